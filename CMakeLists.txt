@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.25)
+project(gradcheck VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Tells whether a backward kernel is right")
+
+option(GRADCHECK_BUILD_TESTS "Build the tests and the examples" OFF)
+option(GRADCHECK_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${GRADCHECK_WARNINGS_AS_ERRORS})
+# Fused multiply-adds would make drawn inputs differ from machine to machine.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
+
+include(cmake/Dependencies.cmake)
+include(cmake/Catalogue.cmake)
+
+set(layers core device io op compare engine suite report)
+list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+gradcheck_catalogue_sources(catalogue_sources)
+
+add_library(gradcheck SHARED ${sources} ${catalogue_sources})
+add_library(gradcheck::gradcheck ALIAS gradcheck)
+set_target_properties(gradcheck PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_compile_features(gradcheck PUBLIC cxx_std_20)
+target_compile_options(gradcheck PRIVATE -fno-semantic-interposition)
+target_compile_definitions(gradcheck PRIVATE EIGEN_DONT_PARALLELIZE)
+target_link_libraries(gradcheck PRIVATE
+  Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+  ${CMAKE_DL_LIBS})
+
+set(public_headers
+  gradcheck catch2 eigen
+  core/attrs core/dtype core/error core/half core/math core/random core/real core/shape
+  core/tensor core/verdict
+  device/device device/view
+  io/safetensors
+  op/call op/domain op/op op/plugin op/reference op/registry
+  compare/fault
+  engine/config
+  suite/check_context suite/property suite/result suite/test_case suite/validator
+  report/json)
+list(TRANSFORM public_headers REPLACE "(.+)" "gradcheck/\\1.hpp")
+target_sources(gradcheck PUBLIC FILE_SET HEADERS FILES ${public_headers})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS gradcheck/cli/*.cpp)
+add_executable(gradcheck_cli ${cli_sources})
+add_executable(gradcheck::cli ALIAS gradcheck_cli)
+set_target_properties(gradcheck_cli PROPERTIES OUTPUT_NAME gradcheck EXPORT_NAME cli)
+target_link_libraries(gradcheck_cli PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
+
+include(cmake/Install.cmake)
+
+if(GRADCHECK_BUILD_TESTS)
+  enable_testing()
+  gradcheck_find_catch2()
+  add_subdirectory(docs/examples)
+  add_subdirectory(tests)
+endif()

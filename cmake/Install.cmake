@@ -1,0 +1,18 @@
+# The library, the command, and the package for find_package(gradcheck).
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(gradcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gradcheck)
+install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck FILE_SET HEADERS
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+# Every dependency is private, so the exported targets are the whole package.
+install(EXPORT gradcheck NAMESPACE gradcheck:: FILE gradcheck-targets.cmake
+  DESTINATION ${package_folder})
+file(CONFIGURE OUTPUT gradcheck-config.cmake @ONLY
+  CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/gradcheck-targets.cmake")]])
+write_basic_package_version_file(gradcheck-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/gradcheck-config.cmake
+  ${PROJECT_BINARY_DIR}/gradcheck-config-version.cmake DESTINATION ${package_folder})

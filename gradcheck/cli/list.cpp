@@ -1,0 +1,38 @@
+// gradcheck list
+#include <algorithm>
+#include <iostream>
+
+#include <gradcheck/cli/commands.hpp>
+#include <gradcheck/core/text.hpp>
+
+namespace gradcheck::cli {
+
+Library::Library(const std::vector<std::string>& plugins) {
+  for (const std::string& plugin : plugins) {
+    std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
+  }
+  if (plugins.empty()) default_ops = registry.op_names();
+}
+
+ExitStatus list(const Library& library) {
+  std::size_t width = 0;
+  for (const std::string& name : library.default_ops) {
+    width = std::max(width, to_string(library.registry.op(name)).size());
+  }
+  for (const std::string& name : library.default_ops) {
+    const Op& op = library.registry.op(name);
+    std::vector<std::string> kernels;
+    for (const Device device : {Device::cpu(), Device::cuda()}) {
+      std::vector<DType> dtypes = op.dtypes();
+      std::erase_if(dtypes, [&](DType dtype) { return !op.backward(dtype, device); });
+      if (dtypes.empty()) continue;
+      kernels.push_back(to_string(device) + ": " +
+                        detail::join(dtypes, " ", [](DType dtype) { return to_string(dtype); }));
+    }
+    std::cout << fmt::format("{:<{}}  {}\n", to_string(op), width,
+                             kernels.empty() ? "no backward kernel" : detail::join(kernels, "; "));
+  }
+  return kPassed;
+}
+
+}  // namespace gradcheck::cli

@@ -1,0 +1,50 @@
+// Where a tensor is wrong, and by how much.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <gradcheck/core/shape.hpp>
+
+namespace gradcheck {
+
+struct WrongElement {
+  std::vector<Index> coordinates;
+  /// What the kernel gave.
+  double actual = 0;
+  /// What it should have given.
+  double expected = 0;
+  /// The error as a multiple of what is allowed. Infinite for a NaN, or where none is allowed.
+  double budget_used = 0;
+};
+
+struct Fault {
+  /// How many of the worst elements a fault lists.
+  static constexpr int kListed = 5;
+
+  /// The name of the input whose gradient is wrong.
+  std::string input;
+  std::string description;
+  /// How many wrong elements were found. A check that is not exhaustive may not find them all.
+  Index count = 0;
+  /// The worst first.
+  std::vector<WrongElement> worst;
+};
+
+/// Collects the elements of one tensor that are over budget. A NaN always is.
+class FaultCollector {
+ public:
+  FaultCollector(std::string input, Shape shape);
+
+  void compare(Index position, double actual, double expected, double budget);
+
+  bool found_any() const { return fault_.count > 0; }
+  /// `what` completes "3 of 128 elements": for example, "not zero".
+  Fault fault(const std::string& what) const;
+
+ private:
+  Shape shape_;
+  Fault fault_;
+};
+
+}  // namespace gradcheck

@@ -1,0 +1,66 @@
+#include <array>
+#include <cfloat>
+#include <ostream>
+
+#include <gradcheck/core/dtype.hpp>
+#include <gradcheck/core/text.hpp>
+
+namespace gradcheck {
+namespace {
+
+struct Names {
+  std::string_view brief;
+  std::string_view full;
+};
+
+// In the order of DType.
+constexpr std::array<Names, 10> kNames{{{"f64", "float64"},
+                                        {"f32", "float32"},
+                                        {"f16", "float16"},
+                                        {"bf16", "bfloat16"},
+                                        {"i64", "int64"},
+                                        {"i32", "int32"},
+                                        {"i16", "int16"},
+                                        {"i8", "int8"},
+                                        {"u8", "uint8"},
+                                        {"bool", "bool"}}};
+
+}  // namespace
+
+std::vector<DType> float_dtypes() { return {DType::F64, DType::F32, DType::F16, DType::BF16}; }
+
+bool is_float(DType dtype) { return dtype <= DType::BF16; }
+
+std::size_t size_of(DType dtype) {
+  return dispatch(dtype, [](auto zero) { return sizeof(zero); });
+}
+
+std::string to_string(DType dtype) {
+  return std::string(kNames.at(static_cast<std::size_t>(dtype)).brief);
+}
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+DType parse_dtype(std::string_view name) {
+  std::vector<std::string> known;
+  for (std::size_t i = 0; i < kNames.size(); ++i) {
+    if (name == kNames[i].brief || name == kNames[i].full) return static_cast<DType>(i);
+    known.emplace_back(kNames[i].brief);
+  }
+  detail::throw_error("unknown dtype '{}'; expected one of: {}", name, detail::join(known, ", "));
+}
+
+FloatFormat float_format(DType dtype) {
+  if (dtype == DType::F64) return {0x1p-53, DBL_MIN, DBL_MAX};
+  if (dtype == DType::F32) return {0x1p-24, FLT_MIN, FLT_MAX};
+  if (dtype == DType::F16) return {0x1p-11, 0x1p-14, 65504};
+  if (dtype == DType::BF16) return {0x1p-8, FLT_MIN, 0x1.fep127};
+  detail::throw_error("expected a floating-point dtype, got {}", to_string(dtype));
+}
+
+double round_to(DType dtype, double value) {
+  return dispatch_float(
+      dtype, [&](auto zero) { return static_cast<double>(static_cast<decltype(zero)>(value)); });
+}
+
+}  // namespace gradcheck

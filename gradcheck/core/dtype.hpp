@@ -1,0 +1,88 @@
+// Element types, and the step from a run-time dtype to a C++ type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <gradcheck/core/error.hpp>
+#include <gradcheck/core/half.hpp>
+
+namespace gradcheck {
+
+enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool };
+
+/// f64, f32, f16 and bf16.
+std::vector<DType> float_dtypes();
+
+bool is_float(DType dtype);
+
+/// Bytes per element.
+std::size_t size_of(DType dtype);
+
+/// "f32", "bf16", "i64", "bool".
+std::string to_string(DType dtype);
+std::ostream& operator<<(std::ostream& stream, DType dtype);
+
+/// The inverse of to_string. Also reads the long names, such as "float32" and "bfloat16".
+DType parse_dtype(std::string_view name);
+
+/// The limits of a floating-point dtype.
+struct FloatFormat {
+  double unit_roundoff;  ///< Half the spacing at 1: 2^-24 for f32.
+  double smallest_normal;
+  double largest;
+};
+FloatFormat float_format(DType dtype);
+
+/// The nearest value that a floating-point dtype holds.
+double round_to(DType dtype, double value);
+
+/// Maps a C++ type to its dtype. Specialise it to read views as a 16-bit type of your own.
+template <class T>
+struct DTypeOf;
+
+template <DType dtype>
+struct DTypeConstant {
+  static constexpr DType value = dtype;
+};
+
+// clang-format off
+template <> struct DTypeOf<double> : DTypeConstant<DType::F64> {};
+template <> struct DTypeOf<float> : DTypeConstant<DType::F32> {};
+template <> struct DTypeOf<Float16> : DTypeConstant<DType::F16> {};
+template <> struct DTypeOf<BFloat16> : DTypeConstant<DType::BF16> {};
+template <> struct DTypeOf<std::int64_t> : DTypeConstant<DType::I64> {};
+template <> struct DTypeOf<std::int32_t> : DTypeConstant<DType::I32> {};
+template <> struct DTypeOf<std::int16_t> : DTypeConstant<DType::I16> {};
+template <> struct DTypeOf<std::int8_t> : DTypeConstant<DType::I8> {};
+template <> struct DTypeOf<std::uint8_t> : DTypeConstant<DType::U8> {};
+template <> struct DTypeOf<bool> : DTypeConstant<DType::Bool> {};
+// clang-format on
+
+/// Calls `function` with a zero of the C++ type of a floating-point dtype.
+template <class Function>
+decltype(auto) dispatch_float(DType dtype, Function&& function) {
+  if (dtype == DType::F64) return function(double{});
+  if (dtype == DType::F32) return function(float{});
+  if (dtype == DType::F16) return function(Float16{});
+  if (dtype == DType::BF16) return function(BFloat16{});
+  throw Error("expected a floating-point dtype, got " + to_string(dtype));
+}
+
+/// Calls `function` with a zero of the C++ type of any dtype.
+template <class Function>
+decltype(auto) dispatch(DType dtype, Function&& function) {
+  if (dtype == DType::I64) return function(std::int64_t{});
+  if (dtype == DType::I32) return function(std::int32_t{});
+  if (dtype == DType::I16) return function(std::int16_t{});
+  if (dtype == DType::I8) return function(std::int8_t{});
+  if (dtype == DType::U8) return function(std::uint8_t{});
+  if (dtype == DType::Bool) return function(bool{});
+  return dispatch_float(dtype, function);
+}
+
+}  // namespace gradcheck

@@ -1,0 +1,37 @@
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+#include <omp.h>
+
+#include <gradcheck/core/parallel.hpp>
+
+namespace gradcheck::detail {
+
+int thread_count(int requested) { return requested > 0 ? requested : omp_get_max_threads(); }
+
+void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>& body) {
+  std::mutex mutex;
+  std::exception_ptr exception;
+  std::atomic<Index> first_failure = jobs;
+#pragma omp parallel num_threads(threads) if (jobs > 1)
+  {
+    omp_set_num_threads(1);  // Lasts for this region only.
+#pragma omp for schedule(dynamic)
+    for (Index job = 0; job < jobs; ++job) {
+      if (job > first_failure) continue;
+      try {
+        body(job, omp_get_thread_num());
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        if (job < first_failure) {
+          first_failure = job;
+          exception = std::current_exception();
+        }
+      }
+    }
+  }
+  if (exception) std::rethrow_exception(exception);
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,17 @@
+#include <array>
+#include <ostream>
+
+#include <gradcheck/core/verdict.hpp>
+
+namespace gradcheck {
+
+std::string to_string(Verdict verdict) {
+  constexpr std::array kNames{"skipped", "pass", "inconclusive", "fail", "error"};
+  return kNames.at(static_cast<std::size_t>(verdict));
+}
+
+std::ostream& operator<<(std::ostream& stream, Verdict verdict) {
+  return stream << to_string(verdict);
+}
+
+}  // namespace gradcheck

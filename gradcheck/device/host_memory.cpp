@@ -1,0 +1,23 @@
+#include <algorithm>
+#include <fstream>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <gradcheck/device/host_memory.hpp>
+
+namespace gradcheck::detail {
+
+double host_memory_limit() {
+  double limit =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (rlimit process{}; getrlimit(RLIMIT_AS, &process) == 0) {
+    limit = std::min(limit, static_cast<double>(process.rlim_cur));
+  }
+  if (double container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> container) {
+    limit = std::min(limit, container);
+  }
+  return limit;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,52 @@
+// A tensor as a kernel sees it.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <gradcheck/core/tensor.hpp>
+#include <gradcheck/device/device.hpp>
+
+namespace gradcheck {
+
+/// Points at elements on a device, and does not own them. Use the two aliases below.
+template <class Void>
+class BasicTensorView {
+ public:
+  /// A contiguous, row-major view.
+  BasicTensorView(Void* data, DType dtype, Device device, Shape shape)
+      : data_(data),
+        dtype_(dtype),
+        device_(device),
+        shape_(std::move(shape)),
+        strides_(shape_.strides()) {}
+
+  /// The first element. Throws unless T is the dtype's type.
+  template <class T>
+  auto* data() const {
+    detail::require_dtype(dtype_, DTypeOf<T>::value);
+    return static_cast<std::conditional_t<std::is_const_v<Void>, const T, T>*>(data_);
+  }
+  /// The first element, untyped.
+  Void* raw() const { return data_; }
+
+  DType dtype() const { return dtype_; }
+  const Device& device() const { return device_; }
+  const Shape& shape() const { return shape_; }
+  Index size() const { return shape_.size(); }
+  /// In elements.
+  const std::vector<Index>& strides() const { return strides_; }
+
+ private:
+  Void* data_;
+  DType dtype_;
+  Device device_;
+  Shape shape_;
+  std::vector<Index> strides_;
+};
+
+using TensorView = BasicTensorView<void>;
+using ConstTensorView = BasicTensorView<const void>;
+
+}  // namespace gradcheck

@@ -1,0 +1,20 @@
+// Finds an error that is within each element's budget, but leans one way over many. Private.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <gradcheck/engine/screening.hpp>
+
+namespace gradcheck::detail {
+
+struct Bias {
+  std::string description;
+  /// False if the rounding of the output could explain it.
+  bool is_certain;
+};
+
+/// Tests the slope of error against truth over the whole tensor, then in each octave of magnitude.
+std::optional<Bias> find_bias(const Subject& subject, const Screening& screening);
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,308 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <gradcheck/core/parallel.hpp>
+#include <gradcheck/engine/differentiator.hpp>
+#include <gradcheck/op/guarded_call.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Real is some hundred times slower than double. Unasked, it is used on cases of up to this many
+// elements, and refines estimates until elements times evaluations reaches the second figure.
+constexpr Index kLargestRealCase = Index{1} << 15;
+constexpr Index kRealWork = Index{1} << 19;
+// Real has 139 more bits than double. Nine are kept in hand.
+constexpr double kRealNoise = 0x1p-130;
+
+/// What the choice of steps needs to know about a direction. Lengths are multiples of it.
+struct Extent {
+  Extent(std::span<const Move> weights, const Variable& x, std::span<const double> hint) {
+    for (const auto& [i, weight] : weights) {
+      const double length = std::abs(weight);
+      const double magnitude = std::isfinite(x.values[i]) ? std::abs(x.values[i]) : 0;
+      norm += weight * weight;
+      largest_weight = std::max(largest_weight, length);
+      largest_value = std::max(largest_value, magnitude);
+      input_rounding += (magnitude * hint[i]) * (magnitude * hint[i]);
+      reach = std::min(reach, std::max(x.reach(i), 1.0) / length);
+      room_ahead = std::min(room_ahead, x.room(i, weight) / length);
+      room_behind = std::min(room_behind, x.room(i, -weight) / length);
+    }
+    norm = std::sqrt(norm);
+    input_rounding = std::sqrt(input_rounding);
+  }
+
+  double norm = 0;
+  double largest_weight = 0;
+  double largest_value = 0;
+  /// How much the weighted outputs move when each input moves by all of itself.
+  double input_rounding = 0;
+  double reach = HUGE_VAL;
+  double room_ahead = HUGE_VAL;
+  double room_behind = HUGE_VAL;
+};
+
+// Steps that are powers of two move a value exactly.
+double power_of_two_below(double value) {
+  return value > 0 && std::isfinite(value) ? std::ldexp(1.0, std::ilogb(value)) : 0;
+}
+
+void apply_stencil(const GradientCheckConfig& config, Ladder::Plan& plan) {
+  const Stencil stencil =
+      config.stencil == Stencil::Automatic && config.step ? Stencil::Central2 : config.stencil;
+  constexpr std::array<std::int8_t, 7> kRungs{0, 1, 1, 1, 2, 3, 0};  // In the order of Stencil.
+  plan.fixed_rungs = kRungs.at(static_cast<std::size_t>(stencil));
+  if (stencil == Stencil::Forward || stencil == Stencil::Backward) plan.side = 1;
+  if (stencil == Stencil::Extrapolated) plan.least_rungs = 3;
+  if (config.step) plan.most_runs = 1;
+}
+
+Estimates estimates_of(const std::vector<std::vector<Ladder>>& ladders) {
+  Estimates estimates(ladders.size());
+  for (std::size_t p = 0; p < ladders.size(); ++p) {
+    estimates[p].reserve(ladders[p].size());
+    for (const Ladder& ladder : ladders[p]) estimates[p].push_back(ladder.estimate());
+  }
+  return estimates;
+}
+
+}  // namespace
+
+void Probe::add(Index block, Index element, double weight) {
+  if (blocks_.empty() || blocks_.back() != block) {
+    blocks_.push_back(block);
+    starts_.push_back(std::ssize(weights_));
+  }
+  weights_.push_back({element, weight});
+}
+
+std::span<const Move> Probe::weights(Index direction) const {
+  const Index end = direction + 1 < size() ? starts_[direction + 1] : std::ssize(weights_);
+  return std::span(weights_).subspan(starts_[direction], end - starts_[direction]);
+}
+
+Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
+                               const Blocks& blocks, std::span<const double> hint, bool always_real)
+    : oracle_(oracle),
+      input_(input),
+      variable_(oracle.problem().inputs[input]),
+      survey_(survey),
+      blocks_(blocks),
+      hint_(hint),
+      always_real_(always_real),
+      real_allowance_(kRealWork / oracle.problem().size()),
+      reserve_(oracle.budget().remaining() / 4),
+      total_noise_(blocks.count() + 1),
+      largest_noise_(blocks.count() + 1) {
+  for (Index j = 0; j < std::ssize(survey.noise); ++j) {
+    const Index block = blocks.block_of_output(j);
+    total_noise_[block] += survey.noise[j] * survey.noise[j];
+    largest_noise_[block] = std::max(largest_noise_[block], survey.noise[j]);
+  }
+  for (double& noise : total_noise_) noise = std::sqrt(noise);
+  if (always_real && !survey.holds_in_real(oracle, input)) {
+    throw OpFailure(
+        "the reference has other slopes in Real than in double; it must not convert "
+        "its scalars to a built-in type");
+  }
+  // What does not move in double may only be too small for it.
+  always_real_ = always_real || (!survey.responds && real_is_usable());
+}
+
+double Differentiator::orient(Index element, double side) const {
+  if (oracle_.config().stencil == Stencil::Forward) side = 1;
+  if (oracle_.config().stencil == Stencil::Backward) side = -1;
+  return variable_.inward(element, side);
+}
+
+bool Differentiator::real_is_usable() {
+  if (!real_is_usable_) {
+    const GradientCheckConfig& config = oracle_.config();
+    real_is_usable_ = !config.step && oracle_.has_real_within(kLargestRealCase) &&
+                      survey_.holds_in_real(oracle_, input_);
+  }
+  return *real_is_usable_;
+}
+
+Estimates Differentiator::measure(std::span<const Probe> probes, const Accuracy& accuracy) {
+  if (always_real_ || (accuracy.careful && careful_means_real())) {
+    return estimates_of(climb(oracle_.in_real(), probes, accuracy, true));
+  }
+  const Ladders ladders = climb(oracle_.in_double(), probes, accuracy, false);
+  Estimates estimates = estimates_of(ladders);
+  refine_in_real(probes, accuracy, ladders, estimates);
+  return estimates;
+}
+
+Estimates Differentiator::measure_around(Evaluator& evaluator, std::span<const Probe> probes,
+                                         const Accuracy& accuracy) {
+  return estimates_of(climb(evaluator, probes, accuracy, false));
+}
+
+void Differentiator::refine_in_real(std::span<const Probe> probes, const Accuracy& accuracy,
+                                    const Ladders& ladders, Estimates& estimates) {
+  constexpr Index kEvaluationsPerProbe = 4;
+  const Index affordable =
+      std::min(real_allowance_, oracle_.budget().remaining() - reserve_) / kEvaluationsPerProbe;
+  std::vector<Probe> again;
+  std::vector<Estimate*> replaced;
+  for (std::size_t p = 0; p < probes.size() && std::ssize(again) < affordable; ++p) {
+    Probe probe;
+    for (Index d = 0; d < probes[p].size(); ++d) {
+      if (ladders[p][d].shortfall() <= 2) continue;
+      for (const Move& move : probes[p].weights(d)) {
+        probe.add(probes[p].block(d), move.element, move.distance);
+      }
+      replaced.push_back(&estimates[p][d]);
+    }
+    if (probe.size() > 0) again.push_back(std::move(probe));
+  }
+  if (again.empty() || !real_is_usable()) return;
+
+  const Index used = oracle_.budget().used;
+  auto target = replaced.begin();
+  for (const auto& of_probe : climb(oracle_.in_real(), again, accuracy, true)) {
+    for (const Ladder& ladder : of_probe) {
+      Estimate& estimate = **target++;
+      if (std::isfinite(ladder.estimate().error)) estimate = ladder.estimate();
+    }
+  }
+  real_allowance_ -= oracle_.budget().used - used;
+}
+
+Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Accuracy& accuracy,
+                                  bool real) const {
+  const auto weights = probe.weights(direction);
+  const Extent extent(weights, variable_, hint_);
+  const double noise_unit = real ? kRealNoise : 1;
+  // The hint may be wrong, so a lone element is taken to have at least a typical gradient.
+  const double lone_rounding = weights.size() == 1 ? extent.largest_value * accuracy.typical : 0;
+  const double input_noise = 0x1p-53 * std::max(extent.input_rounding, lone_rounding);
+
+  Ladder::Plan plan;
+  // A group's sum carries the kernel's rounding of each member, so it can be coarser.
+  plan.accepted_error =
+      accuracy.relative * accuracy.typical * std::clamp(extent.norm / 2, 1.0, 8.0);
+  plan.accepted_relative_error = accuracy.relative / 2;
+  // An output that did not move may have absorbed its change.
+  plan.least_noise = noise_unit * (largest_noise_[probe.block(direction)] + input_noise);
+
+  const double noise = noise_unit * total_noise_[probe.block(direction)] + plan.least_noise;
+  const double shortest = 4 * noise / plan.accepted_error;
+  // A margin over the shortest step allows for noise that the survey missed.
+  const double own = std::min(extent.largest_value, variable_.typical) / extent.largest_weight;
+  double step = real ? std::max(0x1p20 * shortest, 0x1p-80 * own)
+                     : std::clamp(0x1p-30 * own, shortest, 0x1p14 * shortest);
+  if (step == 0) step = (real ? 0x1p-80 : 0x1p-30) * variable_.typical;
+  const auto& fixed_step = oracle_.config().step;
+
+  double room = std::min(extent.room_ahead, extent.room_behind);
+  const double wider = std::max(extent.room_ahead, extent.room_behind);
+  if (room < 16 * fixed_step.value_or(step) && wider > 16 * room) {
+    plan.side = extent.room_ahead == wider ? 1 : -1;
+  }
+  if (accuracy.careful) plan.least_rungs = 2;
+  if (real) plan.most_runs = 2;
+  apply_stencil(oracle_.config(), plan);
+  if (plan.side != 0) room = plan.side > 0 ? extent.room_ahead : extent.room_behind;
+
+  plan.longest_step =
+      std::min(room / 2, fixed_step ? HUGE_VAL : survey_.longest_step * extent.reach);
+  plan.first_step = fixed_step ? std::min(*fixed_step, plan.longest_step / 8)
+                               : power_of_two_below(std::min(step, plan.longest_step / 8));
+  // At a point of odd symmetry one long step would show no curvature.
+  if (plan.first_step * extent.largest_weight > 0x1p-16 * variable_.typical) {
+    plan.least_rungs = std::max<std::int8_t>(plan.least_rungs, 2);
+  }
+  return plan;
+}
+
+Differentiator::Ladders Differentiator::climb(Evaluator& evaluator, std::span<const Probe> probes,
+                                              const Accuracy& accuracy, bool real) {
+  Ladders ladders(probes.size());
+  parallel_for(std::ssize(probes), thread_count(oracle_.config().threads), [&](Index p, int) {
+    ladders[p].reserve(probes[p].size());
+    for (Index d = 0; d < probes[p].size(); ++d) {
+      ladders[p].emplace_back(plan(probes[p], d, accuracy, real));
+    }
+  });
+  while (climb_one_rung(evaluator, probes, ladders, real)) {
+  }
+  return ladders;
+}
+
+bool Differentiator::climb_one_rung(Evaluator& evaluator, std::span<const Probe> probes,
+                                    Ladders& ladders, bool real) {
+  struct Job {
+    Index probe;
+    int side;
+  };
+  const auto moves_on = [](const Ladder& ladder, int side) {
+    return !ladder.done() && ladder.takes_side(side);
+  };
+  std::vector<Job> jobs;
+  bool needed = false;
+  for (Index p = 0; p < std::ssize(probes); ++p) {
+    needed = needed || std::ranges::any_of(ladders[p], &Ladder::needs_rung);
+    for (const int side : {1, -1}) {
+      const auto moves = [&](const Ladder& ladder) { return moves_on(ladder, side); };
+      if (std::ranges::any_of(ladders[p], moves)) jobs.push_back({p, side});
+    }
+  }
+  if (jobs.empty() || (!needed && oracle_.budget().remaining() - std::ssize(jobs) < reserve_)) {
+    return false;
+  }
+
+  const auto displace = [&](Index job, std::vector<Move>& moves) {
+    const auto [p, side] = jobs[job];
+    for (Index d = 0; d < probes[p].size(); ++d) {
+      if (!moves_on(ladders[p][d], side)) continue;
+      for (const Move& weight : probes[p].weights(d)) {
+        moves.push_back({weight.element, side * ladders[p][d].step() * weight.distance});
+      }
+    }
+  };
+  std::vector<std::array<std::vector<Change>, 2>> changes(probes.size());
+  const auto collect = [&](Index job, std::span<const double> change) {
+    const auto [p, side] = jobs[job];
+    std::vector<Change> sums = sum_per_block(change, real);
+    Index unexplained = 0;
+    for (const Change& sum : sums) unexplained += sum.moved;
+    for (Index d = 0; d < probes[p].size(); ++d) {
+      if (moves_on(ladders[p][d], side)) unexplained -= sums[probes[p].block(d)].moved;
+    }
+    if (unexplained > 0) throw WrongBlocks{};
+    changes[p][side > 0 ? 0 : 1] = std::move(sums);
+  };
+  evaluator.run(input_, std::ssize(jobs), displace, collect);
+
+  parallel_for(std::ssize(probes), thread_count(oracle_.config().threads), [&](Index p, int) {
+    for (Index d = 0; d < probes[p].size(); ++d) {
+      Ladder& ladder = ladders[p][d];
+      if (ladder.done()) continue;
+      const Index block = probes[p].block(d);
+      ladder.add_rung(ladder.takes_side(1) ? changes[p][0][block] : Change(),
+                      ladder.takes_side(-1) ? changes[p][1][block] : Change());
+    }
+  });
+  return true;
+}
+
+std::vector<Change> Differentiator::sum_per_block(std::span<const double> change, bool real) const {
+  std::vector<Change> sums(blocks_.count() + 1);
+  const double noise_unit = real ? kRealNoise : 1;
+  for (Index j = 0; j < std::ssize(change); ++j) {
+    if (change[j] == 0) continue;
+    Change& sum = sums[blocks_.block_of_output(j)];
+    const double noise = noise_unit * survey_.noise[j];
+    sum.sum += change[j];
+    sum.sum_of_squares += change[j] * change[j];
+    sum.noise_squared += noise * noise;
+    ++sum.moved;
+  }
+  return sums;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,69 @@
+// How far a right kernel's gradient may be from the truth. docs/method.md gives the reasons.
+// Private.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <gradcheck/engine/config.hpp>
+#include <gradcheck/engine/ladder.hpp>
+#include <gradcheck/op/op.hpp>
+
+namespace gradcheck::detail {
+
+/// What the whole tensor contributes to each element's budget. All of it comes from the truth.
+struct TensorScale {
+  /// The size of a typical element's terms.
+  double typical = 0;
+  /// See Survey::condition.
+  double condition = 0;
+  /// How many terms an element may sum, whatever the number of outputs that it moves.
+  Index term_count = 1;
+  /// Per element, or empty: the effect on it of rounding the output that it is computed from.
+  std::vector<double> output_rounding{};
+};
+
+struct Budget {
+  /// An error within this passes.
+  double conclusive;
+  /// An error past this fails. Between the two, the op is too ill-conditioned to tell.
+  double full;
+};
+
+class ErrorModel {
+ public:
+  ErrorModel(DType dtype, std::optional<Arithmetic> arithmetic, const GradientCheckConfig& config);
+
+  void set_scale(TensorScale scale);
+  void set_typical(double typical);
+  const TensorScale& scale() const { return scale_; }
+  const FloatFormat& format() const { return format_; }
+
+  /// `sensitivity` is the change in the true gradient per relative change of the inputs.
+  Budget budget(Index element, const Estimate& truth, double sensitivity = 0) const;
+  /// The tightest budget of a typical element, relative to it.
+  double relative_budget() const;
+  /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
+  std::optional<double> bias_budget() const;
+
+  double output_rounding(Index element) const;
+  /// Output rounding would excuse errors as large as most of the gradient.
+  bool is_swamped() const { return is_swamped_; }
+  /// Only Real can difference well enough for this budget.
+  bool needs_real() const;
+
+ private:
+  double accumulation(Index term_count) const;
+
+  GradientCheckConfig config_;
+  FloatFormat format_;
+  /// The unit roundoff of the dtype, or of a coarser arithmetic.
+  double unit_;
+  double element_unit_;
+  double bias_unit_;
+  TensorScale scale_;
+  double median_output_rounding_ = 0;
+  bool is_swamped_ = false;
+};
+
+}  // namespace gradcheck::detail

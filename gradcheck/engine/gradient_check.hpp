@@ -1,0 +1,31 @@
+// The engine's entry: judges the gradient of one input against finite differences. Private.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include <gradcheck/compare/fault.hpp>
+#include <gradcheck/core/verdict.hpp>
+#include <gradcheck/engine/error_model.hpp>
+#include <gradcheck/engine/oracle.hpp>
+
+namespace gradcheck::detail {
+
+struct Judgement {
+  Verdict verdict = Verdict::Inconclusive;
+  /// Why it is inconclusive, or a remark on a pass.
+  std::string message{};
+  std::optional<double> resolution{};
+  std::optional<Fault> fault{};
+};
+
+/// Leaves in `model` the scale that it measured. Throws OpFailure if the forward function does.
+/// The input must not be empty.
+Judgement check_gradient(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model);
+
+/// The true gradient at some elements. Nothing where differences cannot find it.
+std::vector<std::optional<double>> true_gradient(Oracle& oracle, int input,
+                                                 std::span<const Index> elements, ErrorModel model);
+
+}  // namespace gradcheck::detail

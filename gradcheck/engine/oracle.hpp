@@ -1,0 +1,43 @@
+// The forward function of one case, in each precision, and the tests that it is fit to be
+// differenced. Private.
+#pragma once
+
+#include <memory>
+
+#include <gradcheck/engine/config.hpp>
+#include <gradcheck/engine/evaluator.hpp>
+
+namespace gradcheck::detail {
+
+class Oracle {
+ public:
+  Oracle(Problem problem, const GradientCheckConfig& config, EvaluationBudget& budget);
+
+  const Problem& problem() const { return problem_; }
+  const GradientCheckConfig& config() const { return config_; }
+  EvaluationBudget& budget() const { return budget_; }
+
+  /// Throws Undecidable if the forward function is random, or not finite at the inputs.
+  Evaluator& in_double();
+  /// Throws OpFailure if the reference gives other values than in double.
+  Evaluator& in_real();
+  /// In double, around inputs that are each moved by `relative` of themselves, up or down.
+  std::unique_ptr<Evaluator> shifted(double relative, Index draw);
+
+  /// Whether Real is allowed, and inputs and outputs have at most `size` elements.
+  bool has_real_within(Index size) const;
+  const std::vector<double>& outputs();
+
+ private:
+  Evaluator::Point point() const;
+  void require_finite_and_repeatable(Evaluator& evaluator) const;
+
+  Problem problem_;
+  GradientCheckConfig config_;
+  EvaluationBudget& budget_;
+  std::unique_ptr<Evaluator> in_double_;
+  std::unique_ptr<Evaluator> in_real_;
+  std::vector<double> outputs_;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/engine/scale.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Per block: the size of an element's terms.
+std::vector<double> terms_per_block(const Variable& x, const Survey& survey, const Blocks& blocks) {
+  // An element that is masked by a huge value moves far, to no effect.
+  const double longest = blocks.size() > 1 ? 16 * survey.spacing * x.typical : HUGE_VAL;
+  std::vector<double> changes(blocks.count() + 1);
+  std::vector<double> lengths(blocks.count());
+  for (const Transect& transect : survey.transects) {
+    for (Index j = 0; j < std::ssize(transect.change); ++j) {
+      const double change = transect.change[j];
+      if (std::abs(change) > 4 * survey.noise[j])
+        changes[blocks.block_of_output(j)] += change * change;
+    }
+    for (Index block = 0; block < blocks.count(); ++block) {
+      for (Index member = 0; member < blocks.size(); ++member) {
+        const double move =
+            std::min(std::abs(transect.moves[blocks.element(block, member)]), longest);
+        lengths[block] += move * move;
+      }
+    }
+  }
+  changes.pop_back();
+  for (Index block = 0; block < blocks.count(); ++block) {
+    changes[block] = std::sqrt(changes[block] / lengths[block]);
+  }
+  return changes;
+}
+
+// The truth gives the size. The kernel only tells how heavy the tails are, which one sum per block
+// cannot.
+double guess_typical(const std::vector<double>& terms, std::span<const double> kernel) {
+  const double from_truth = typical_magnitude(terms);
+  const double from_kernel = typical_magnitude(kernel);
+  if (from_kernel == 0) return from_truth;
+  const double tail_ratio = from_kernel / root_mean_square(kernel);
+  return std::min(from_truth, std::max(from_kernel, root_mean_square(terms) * tail_ratio));
+}
+
+// Kernels often compute the gradient from the rounded output, as in 1 - y * y for tanh.
+std::vector<double> output_rounding(Oracle& oracle, const Variable& x, const Survey& survey) {
+  std::vector<double> rounding;
+  if (survey.is_linear) return rounding;
+  // The length over which the gradient changes.
+  const double length = std::max(1.0, x.typical / std::max(1.0, survey.condition));
+  const std::vector<double>& upstream = oracle.problem().upstream;
+  const std::vector<double>& outputs = oracle.outputs();
+  Index first = 0;
+  for (const Slot& output : oracle.problem().outputs) {
+    if (output.shape == x.shape) {
+      rounding.resize(x.size());
+      for (Index i = 0; i < x.size(); ++i) {
+        if (upstream[first + i] == 0) continue;
+        const double weighted = std::abs(upstream[first + i] * outputs[first + i]);
+        rounding[i] = std::max(rounding[i], 2 * weighted / length);
+      }
+    }
+    first += output.shape.size();
+  }
+  return rounding;
+}
+
+// A reduced output hides the sums behind a gradient: a normaliser along an axis of the block, or
+// the elements of a larger input that this one is broadcast against.
+Index hidden_term_count(const Problem& problem, const Variable& x, const Blocks& blocks) {
+  Index count = blocks.longest_axis();
+  for (const Variable& other : problem.inputs) count = std::max(count, other.size() / x.size());
+  return count;
+}
+
+}  // namespace
+
+TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const Blocks& blocks,
+                        std::span<const double> kernel) {
+  const Variable& x = oracle.problem().inputs[input];
+  double typical = guess_typical(terms_per_block(x, survey, blocks), kernel);
+  if (typical == 0) {
+    const double claimed = typical_magnitude(kernel);
+    typical = std::min(scale_of_zero_gradient(oracle, input), claimed > 0 ? claimed : HUGE_VAL);
+  }
+  return {typical, survey.condition,
+          survey.is_linear ? 1 : hidden_term_count(oracle.problem(), x, blocks),
+          output_rounding(oracle, x, survey)};
+}
+
+double scale_of_zero_gradient(Oracle& oracle, int input) {
+  const double gain = typical_magnitude(oracle.outputs()) / oracle.problem().inputs[input].typical;
+  return typical_magnitude(oracle.problem().upstream) * (gain > 0 ? std::min(gain, 1.0) : 1);
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,46 @@
+// A first look at the forward function along one input: how noisy it is, over what length it is
+// smooth, and how well conditioned its gradient is. Private.
+#pragma once
+
+#include <vector>
+
+#include <gradcheck/engine/oracle.hpp>
+
+namespace gradcheck::detail {
+
+/// The weighted outputs at five evenly spaced points, with the whole input moving.
+struct Transect {
+  /// Per input element: the spacing of the points.
+  std::vector<double> moves;
+  /// Per output: the central difference over one spacing.
+  std::vector<double> change;
+  /// Per output: the fourth difference, scaled to the deviation of noise that would explain it.
+  std::vector<double> roughness;
+};
+
+struct Survey {
+  Survey(Oracle& oracle, int input);
+
+  /// Whether the reference has the same slopes in Real. It has not if it passes through double.
+  bool holds_in_real(Oracle& oracle, int input) const;
+
+  /// Several if the outputs are too few to estimate their noise from one.
+  std::vector<Transect> transects;
+  /// Per output: a bound on the noise of its weighted value in double.
+  std::vector<double> noise;
+  /// The transects' spacing, relative to an element's reach.
+  double spacing = 0;
+  /// The longest step to take, likewise.
+  double longest_step = 0.5;
+  /// Whether any output moves.
+  bool responds = false;
+  /// The relative change of a typical gradient element per relative change of the inputs.
+  double condition = 0;
+  /// Whether the gradient was seen to be the same at other inputs.
+  bool is_linear = false;
+
+ private:
+  void measure_condition(Oracle& oracle, int input);
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,12 @@
+// The public API. <gradcheck/catch2.hpp> and <gradcheck/eigen.hpp> are opt-in.
+#pragma once
+
+#include <gradcheck/core/math.hpp>
+#include <gradcheck/io/safetensors.hpp>
+#include <gradcheck/op/op.hpp>
+#include <gradcheck/op/plugin.hpp>
+#include <gradcheck/op/registry.hpp>
+#include <gradcheck/report/json.hpp>
+#include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/test_case.hpp>
+#include <gradcheck/suite/validator.hpp>

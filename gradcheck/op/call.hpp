@@ -1,0 +1,113 @@
+// The argument of a forward or a backward kernel.
+#pragma once
+
+#include <any>
+#include <functional>
+#include <string_view>
+
+#include <gradcheck/core/attrs.hpp>
+#include <gradcheck/device/view.hpp>
+
+namespace gradcheck {
+
+namespace detail {
+struct Frame;
+}
+
+/// What both kinds of kernel get. Views are valid from the forward kernel's start to the backward
+/// kernel's end. Each accessor throws if there is no such tensor. Its template form gives the
+/// pointer: `call.input<float>(0)` is `call.input(0).data<float>()`.
+class KernelCall {
+ public:
+  explicit KernelCall(detail::Frame& frame) : frame_(&frame) {}
+
+  /// The case's dtype. A tensor may have another: ask its view.
+  DType dtype() const;
+  Device device() const;
+  const Attrs& attrs() const;
+  int input_count() const;
+  int output_count() const;
+
+  ConstTensorView input(int index) const;
+  template <class T>
+  const T* input(int index) const {
+    return input(index).data<T>();
+  }
+
+ protected:
+  detail::Frame* frame_;
+};
+
+class ForwardCall : public KernelCall {
+ public:
+  using KernelCall::KernelCall;
+
+  TensorView output(int index) const;
+  template <class T>
+  T* output(int index) const {
+    return output(index).data<T>();
+  }
+
+  TensorView saved(std::string_view name) const;
+  template <class T>
+  T* saved(std::string_view name) const {
+    return saved(name).data<T>();
+  }
+
+  /// Leaves any copyable object for the backward kernel.
+  void set_workspace(std::any workspace) const;
+};
+
+class BackwardCall : public KernelCall {
+ public:
+  using KernelCall::KernelCall;
+
+  /// From the forward kernel if there is one, or else the reference's, rounded. So is saved().
+  ConstTensorView output(int index) const;
+  template <class T>
+  const T* output(int index) const {
+    return output(index).data<T>();
+  }
+
+  ConstTensorView saved(std::string_view name) const;
+  template <class T>
+  const T* saved(std::string_view name) const {
+    return saved(name).data<T>();
+  }
+
+  /// The gradient that arrives at an output.
+  ConstTensorView upstream(int output) const;
+  template <class T>
+  const T* upstream(int output) const {
+    return upstream(output).data<T>();
+  }
+
+  /// False for an input that gets no gradient, such as an integer one.
+  bool wants_gradient(int input) const;
+
+  /// Where to write an input's gradient. It starts as NaN, or as zeros if the op accumulates.
+  TensorView gradient(int input) const;
+  template <class T>
+  T* gradient(int input) const {
+    return gradient(input).data<T>();
+  }
+
+  /// For a kernel that allocates its own result: hands it over in place of writing gradient().
+  void set_gradient(int input, Tensor gradient) const;
+
+  /// What the forward kernel left. Throws if it left nothing of this type.
+  template <class T>
+  const T& workspace() const {
+    const T* const held = std::any_cast<T>(&any_workspace());
+    if (held == nullptr) throw Error("the forward kernel left no workspace of that type");
+    return *held;
+  }
+
+ private:
+  const std::any& any_workspace() const;
+};
+
+using ForwardKernel = std::function<void(const ForwardCall&)>;
+using BackwardKernel = std::function<void(const BackwardCall&)>;
+
+}  // namespace gradcheck

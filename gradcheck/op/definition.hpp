@@ -1,0 +1,63 @@
+// What an Op holds. Private.
+#pragma once
+
+#include <map>
+
+#include <gradcheck/op/op.hpp>
+
+namespace gradcheck::detail {
+
+struct InputDeclaration {
+  std::string name;
+  Domain domain = Domain::normal();
+  std::optional<DType> dtype{};
+  std::optional<DType> gradient_dtype{};
+  bool constant = false;
+};
+
+struct OutputDeclaration {
+  std::string name;
+  std::optional<DType> dtype{};
+};
+
+struct SavedDeclaration {
+  std::string name;
+  SavedShapeRule shape;
+  std::optional<DType> dtype;
+};
+
+struct OpDefinition {
+  using KernelKey = std::pair<DType, Device::Kind>;
+
+  static const OpDefinition& of(const Op& op) { return *op.definition_; }
+  /// Marks `op` as one that the command can find by its name: in `plugin`, or if that is empty,
+  /// in the catalogue.
+  static Op published(const Op& op, const std::string& plugin);
+
+  /// Throws unless the op takes `count` inputs.
+  void require_input_count(std::size_t count) const;
+  /// The declaration of an input, which for an undeclared one is the default.
+  InputDeclaration input(std::size_t index) const;
+
+  std::string name;
+  std::vector<InputDeclaration> inputs;
+  /// The number of inputs, where the reference shows it.
+  std::optional<std::size_t> arity;
+  std::vector<OutputDeclaration> outputs;
+  std::vector<SavedDeclaration> saved;
+  Attrs attrs;
+  ShapeRule shape_rule;
+  std::vector<Example> examples;
+  Reference<double> reference_in_double;
+  Reference<Real> reference_in_real;
+  std::map<KernelKey, ForwardKernel> forward;
+  std::map<KernelKey, BackwardKernel> backward;
+  std::optional<Arithmetic> arithmetic;
+  bool serial_reference = false;
+  bool thread_safe_kernels = false;
+  bool accumulates = false;
+  /// Set by published(), and cleared by any change.
+  std::optional<std::string> source;
+};
+
+}  // namespace gradcheck::detail

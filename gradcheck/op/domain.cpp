@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/op/domain.hpp>
+
+namespace gradcheck {
+namespace {
+
+using detail::throw_error;
+
+template <class Value>
+Domain::Generator each_element(Value value) {
+  return [value](const Draw& draw) {
+    std::vector<double> values(draw.shape.size());
+    for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<double>(value(draw, i));
+    return values;
+  };
+}
+
+// Each of the four octaves of [1/4, 4) is as likely as the others.
+double moderate_magnitude(const Draw& draw, Index i) {
+  return std::ldexp(1 + draw.random.uniform(i), static_cast<int>(draw.random.below(4, ~i)) - 2);
+}
+
+double spacing_at(DType dtype, double value) {
+  const FloatFormat format = float_format(dtype);
+  return std::ldexp(2 * format.unit_roundoff,
+                    std::ilogb(std::max(std::abs(value), format.smallest_normal)));
+}
+
+// The next value of the dtype below a positive one.
+double next_below(DType dtype, double value) {
+  return value - spacing_at(dtype, std::nextafter(value, 0.0));
+}
+
+// An even grid, whose values are pushed towards zero where the dtype is too coarse for it.
+std::vector<double> distinct_values(const Draw& draw) {
+  const Index size = draw.shape.size();
+  const std::vector<Index> order = draw.random.permutation(size);
+  const double gap = 4 / static_cast<double>(size + 1);
+  const double offset = gap * draw.random.uniform(-1) / 2;
+  std::vector<double> values(size);
+  double magnitude = 4;
+  for (Index i = 0; i < size; ++i) {
+    if (i % 2 == 0) {
+      const double on_grid = 2 - offset - gap * static_cast<double>(i) / 2;
+      magnitude = std::min(round_to(draw.dtype, on_grid), next_below(draw.dtype, magnitude));
+    }
+    if (magnitude <= 0) {
+      throw_error("{} has only {} distinct values in [-2, 2], and shape {} needs {}",
+                  to_string(draw.dtype), i, to_string(draw.shape), size);
+    }
+    values[order[i]] = i % 2 == 0 ? magnitude : -magnitude;
+  }
+  return values;
+}
+
+}  // namespace
+
+Domain::Domain(Generator generator, std::optional<DType> dtype)
+    : generator_(std::move(generator)), dtype_(dtype) {}
+
+Domain Domain::normal(double mean, double deviation) {
+  return Domain(each_element(
+      [=](const Draw& draw, Index i) { return mean + deviation * draw.random.normal(i); }));
+}
+
+Domain Domain::range(double lower, double upper) {
+  if (!std::isfinite(upper - lower)) throw_error("cannot draw from [{}, {}]", lower, upper);
+  const auto value = [=](const Draw& draw, Index i) {
+    const double drawn = lower + (upper - lower) * draw.random.uniform(i);
+    if (!is_float(draw.dtype)) return std::round(drawn);
+    // Rounding must not leave the range, or land on a bound, where the op may be singular.
+    const double rounded = round_to(draw.dtype, drawn);
+    const double spacing = spacing_at(draw.dtype, rounded);
+    if (rounded <= lower && rounded + spacing <= upper) return rounded + spacing;
+    if (rounded >= upper && rounded - spacing >= lower) return rounded - spacing;
+    return rounded;
+  };
+  return Domain(each_element(value)).with_bounds(lower, upper);
+}
+
+Domain Domain::positive() {
+  return Domain(each_element(moderate_magnitude))
+      .with_bounds(0, std::numeric_limits<double>::infinity());
+}
+
+Domain Domain::nonzero() {
+  return Domain(each_element(
+      [](const Draw& draw, Index i) { return draw.random.sign(i) * moderate_magnitude(draw, i); }));
+}
+
+Domain Domain::distinct() { return Domain(distinct_values); }
+
+Domain Domain::integers(Index lower, Index upper) {
+  constexpr Index kExact = Index{1} << 53;
+  if (lower > upper || lower < -kExact || upper > kExact) {
+    throw_error("expected integer bounds in order and within 2^53, got [{}, {}]", lower, upper);
+  }
+  const auto value = [=](const Draw& draw, Index i) {
+    return lower + draw.random.below(upper - lower + 1, i);
+  };
+  return Domain(each_element(value), DType::I64);
+}
+
+Domain Domain::indices(int input, int axis) {
+  const IndexedAxis indexed{input, axis};
+  const auto value = [=](const Draw& draw, Index i) {
+    return draw.random.below(indexed.extent(draw.input_shapes), i);
+  };
+  Domain domain(each_element(value), DType::I64);
+  domain.indexed_ = indexed;
+  return domain;
+}
+
+Domain Domain::mask(double probability_of_true) {
+  const auto value = [=](const Draw& draw, Index i) {
+    return draw.random.uniform(i) < probability_of_true;
+  };
+  return Domain(each_element(value), DType::Bool);
+}
+
+Domain Domain::custom(Generator generator) { return Domain(std::move(generator)); }
+
+Domain Domain::with_bounds(double lower, double upper) const {
+  if (!(lower < upper)) throw_error("expected lower < upper, got [{}, {}]", lower, upper);
+  Domain domain = *this;
+  domain.lower_ = lower;
+  domain.upper_ = upper;
+  return domain;
+}
+
+Tensor Domain::generate(const Draw& draw) const {
+  return {draw.dtype, draw.shape, generator_(draw)};
+}
+
+void Domain::require_valid(const Tensor& values, const std::vector<Shape>& input_shapes) const {
+  if (!indexed_) return;
+  const auto extent = static_cast<double>(indexed_->extent(input_shapes));
+  for (const double index : values.values()) {
+    if (!(index >= 0 && index < extent)) {
+      throw_error("index {} is out of range for an axis of extent {}", index, extent);
+    }
+  }
+}
+
+Index Domain::IndexedAxis::extent(const std::vector<Shape>& input_shapes) const {
+  if (input < 0 || input >= std::ssize(input_shapes)) {
+    throw_error("the indices refer to input {}, but there are {}", input, input_shapes.size());
+  }
+  return input_shapes[input][axis];
+}
+
+}  // namespace gradcheck

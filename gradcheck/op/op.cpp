@@ -1,0 +1,231 @@
+#include <algorithm>
+#include <array>
+#include <ostream>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
+
+namespace gradcheck {
+
+using detail::OpDefinition;
+using detail::throw_error;
+
+namespace {
+
+template <class Declaration>
+void declare(std::vector<Declaration>& declarations, Declaration next) {
+  if (std::ranges::count(declarations, next.name, &Declaration::name) > 0) {
+    throw_error("'{}' is declared twice", next.name);
+  }
+  declarations.push_back(std::move(next));
+}
+
+detail::InputDeclaration& declared_input(OpDefinition& op, const std::string& name) {
+  std::vector<std::string> known;
+  for (detail::InputDeclaration& input : op.inputs) {
+    if (input.name == name) return input;
+    known.push_back(input.name);
+  }
+  throw Error(detail::unknown_name("input", name, known));
+}
+
+template <class Kernel>
+void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
+                const std::vector<DType>& dtypes, Device device, const Kernel& kernel) {
+  if (!kernel) throw Error("the kernel is an empty function");
+  for (const DType dtype : dtypes) {
+    if (!is_float(dtype)) {
+      throw_error("expected a kernel for a floating-point dtype, got {}", to_string(dtype));
+    }
+    kernels[{dtype, device.kind()}] = kernel;
+  }
+}
+
+template <class Kernel>
+Kernel find_kernel(const std::map<OpDefinition::KernelKey, Kernel>& kernels, DType dtype,
+                   Device device) {
+  const auto found = kernels.find({dtype, device.kind()});
+  return found == kernels.end() ? Kernel() : found->second;
+}
+
+}  // namespace
+
+std::string to_string(Arithmetic arithmetic) {
+  constexpr std::array kNames{"f32", "tf32", "f16", "bf16"};
+  return kNames.at(static_cast<std::size_t>(arithmetic));
+}
+
+Op OpDefinition::published(const Op& op, const std::string& plugin) {
+  return op.changed([&](OpDefinition& copy) { copy.source = plugin; });
+}
+
+void OpDefinition::require_input_count(std::size_t count) const {
+  if (count == 0) throw Error("expected the shape of at least one input");
+  const std::size_t expected = inputs.empty() ? arity.value_or(count) : inputs.size();
+  if (count == expected) return;
+  const std::string names = join(inputs, ", ", [](const auto& each) { return each.name; });
+  throw_error("expected {}{}, got {}", count_of(static_cast<Index>(expected), "input"),
+              names.empty() ? "" : " (" + names + ")", count);
+}
+
+detail::InputDeclaration OpDefinition::input(std::size_t index) const {
+  return index < inputs.size() ? inputs[index] : InputDeclaration{fmt::format("input{}", index)};
+}
+
+Op::Op(std::string name) : definition_(std::make_shared<OpDefinition>()) {
+  *this = with_name(std::move(name));
+}
+
+Op Op::changed(const std::function<void(OpDefinition&)>& change) const {
+  const auto definition = std::make_shared<OpDefinition>(*definition_);
+  definition->source.reset();
+  try {
+    change(*definition);
+  } catch (const Error& error) {
+    throw_error("{}: {}", name(), error.what());
+  }
+  Op op = *this;
+  op.definition_ = definition;
+  return op;
+}
+
+Op Op::with_name(std::string name) const {
+  if (name.empty()) throw Error("an op needs a name");
+  return changed([&](OpDefinition& op) { op.name = std::move(name); });
+}
+
+Op Op::with_input(std::string name, Domain domain, std::optional<DType> dtype) const {
+  return changed(
+      [&](OpDefinition& op) { declare(op.inputs, {std::move(name), std::move(domain), dtype}); });
+}
+
+Op Op::with_domain(const std::string& input, Domain domain) const {
+  return changed([&](OpDefinition& op) { declared_input(op, input).domain = std::move(domain); });
+}
+
+Op Op::with_gradient_dtype(const std::string& input, DType dtype) const {
+  return changed([&](OpDefinition& op) { declared_input(op, input).gradient_dtype = dtype; });
+}
+
+Op Op::without_gradient(const std::string& input) const {
+  return changed([&](OpDefinition& op) { declared_input(op, input).constant = true; });
+}
+
+Op Op::with_output(std::string name, std::optional<DType> dtype) const {
+  return changed([&](OpDefinition& op) { declare(op.outputs, {std::move(name), dtype}); });
+}
+
+Op Op::with_saved(std::string name, SavedShapeRule shape, std::optional<DType> dtype) const {
+  return changed(
+      [&](OpDefinition& op) { declare(op.saved, {std::move(name), std::move(shape), dtype}); });
+}
+
+Op Op::with_attr(const std::string& name, AttrValue default_value) const {
+  return changed([&](OpDefinition& op) { op.attrs.set(name, std::move(default_value)); });
+}
+
+Op Op::with_shape_rule(ShapeRule rule) const {
+  return changed([&](OpDefinition& op) { op.shape_rule = std::move(rule); });
+}
+
+Op Op::with_example(std::vector<Shape> shapes, Attrs attrs) const {
+  return changed(
+      [&](OpDefinition& op) { op.examples.push_back({std::move(shapes), std::move(attrs)}); });
+}
+
+Op Op::with_references(Reference<double> in_double, Reference<Real> in_real) const {
+  return changed([&](OpDefinition& op) {
+    op.reference_in_double = std::move(in_double);
+    op.reference_in_real = std::move(in_real);
+    op.arity.reset();
+  });
+}
+
+Op Op::with_arity(std::size_t inputs) const {
+  return changed([&](OpDefinition& op) { op.arity = inputs; });
+}
+
+Op Op::with_serial_reference() const {
+  return changed([](OpDefinition& op) { op.serial_reference = true; });
+}
+
+Op Op::with_forward(DType dtype, Device device, const ForwardKernel& kernel) const {
+  return with_forward(std::vector{dtype}, device, kernel);
+}
+
+Op Op::with_forward(const std::vector<DType>& dtypes, Device device,
+                    const ForwardKernel& kernel) const {
+  return changed([&](OpDefinition& op) { add_kernel(op.forward, dtypes, device, kernel); });
+}
+
+Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel) const {
+  return with_backward(std::vector{dtype}, device, kernel);
+}
+
+Op Op::with_backward(const std::vector<DType>& dtypes, Device device,
+                     const BackwardKernel& kernel) const {
+  return changed([&](OpDefinition& op) { add_kernel(op.backward, dtypes, device, kernel); });
+}
+
+Op Op::without_kernels() const {
+  return changed([](OpDefinition& op) {
+    op.forward.clear();
+    op.backward.clear();
+    op.thread_safe_kernels = false;
+    op.accumulates = false;
+    op.arithmetic.reset();
+  });
+}
+
+Op Op::with_thread_safe_kernels() const {
+  return changed([](OpDefinition& op) { op.thread_safe_kernels = true; });
+}
+
+Op Op::with_accumulation() const {
+  return changed([](OpDefinition& op) { op.accumulates = true; });
+}
+
+Op Op::with_arithmetic(Arithmetic arithmetic) const {
+  return changed([&](OpDefinition& op) { op.arithmetic = arithmetic; });
+}
+
+const std::string& Op::name() const { return definition_->name; }
+const Attrs& Op::default_attrs() const { return definition_->attrs; }
+const std::vector<Example>& Op::examples() const { return definition_->examples; }
+
+std::vector<std::string> Op::input_names() const {
+  std::vector<std::string> names(
+      std::max(definition_->inputs.size(), definition_->arity.value_or(0)));
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = definition_->input(i).name;
+  return names;
+}
+
+std::vector<DType> Op::dtypes() const {
+  std::vector<DType> dtypes = float_dtypes();
+  std::erase_if(dtypes, [&](DType dtype) { return devices(dtype).empty(); });
+  return dtypes;
+}
+
+std::vector<Device> Op::devices(DType dtype) const {
+  std::vector devices{Device::cpu(), Device::cuda()};
+  std::erase_if(devices, [&](Device device) { return !backward(dtype, device); });
+  return devices;
+}
+
+ForwardKernel Op::forward(DType dtype, Device device) const {
+  return find_kernel(definition_->forward, dtype, device);
+}
+
+BackwardKernel Op::backward(DType dtype, Device device) const {
+  return find_kernel(definition_->backward, dtype, device);
+}
+
+std::string to_string(const Op& op) {
+  const std::vector<std::string> inputs = op.input_names();
+  return fmt::format("{}({}{}{})", op.name(), inputs.empty() ? "..." : detail::join(inputs, ", "),
+                     op.default_attrs().empty() ? "" : "; ", to_string(op.default_attrs()));
+}
+
+std::ostream& operator<<(std::ostream& stream, const Op& op) { return stream << to_string(op); }
+
+}  // namespace gradcheck

@@ -1,0 +1,127 @@
+// The description of an op: its tensors, its reference and its kernels.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <gradcheck/op/call.hpp>
+#include <gradcheck/op/domain.hpp>
+#include <gradcheck/op/reference.hpp>
+
+namespace gradcheck {
+
+namespace detail {
+struct OpDefinition;
+}
+
+/// Gives the outputs' shapes. Throws an Error that says what it expected if the inputs do not fit.
+using ShapeRule = std::function<std::vector<Shape>(const std::vector<Shape>& inputs, const Attrs&)>;
+using SavedShapeRule = std::function<Shape(const std::vector<Shape>& inputs, const Attrs&)>;
+
+/// A precision that a kernel computes in although its tensors are wider.
+enum class Arithmetic : std::uint8_t { F32, TF32, F16, BF16 };
+std::string to_string(Arithmetic arithmetic);
+
+/// Shapes and attributes that an op is checked with when none are asked for.
+struct Example {
+  std::vector<Shape> shapes;
+  Attrs attrs;
+};
+
+/// A value that is cheap to copy. Each `with_` gives a changed copy.
+class Op {
+ public:
+  explicit Op(std::string name);
+
+  [[nodiscard]] Op with_name(std::string name) const;
+
+  /// Declares the next input. Its dtype is the case's unless it, or its domain, has its own.
+  /// An op that declares no input takes any number, named input0, input1 and so on.
+  [[nodiscard]] Op with_input(std::string name, Domain domain = Domain::normal(),
+                              std::optional<DType> dtype = std::nullopt) const;
+  /// Replaces the domain of a declared input.
+  [[nodiscard]] Op with_domain(const std::string& input, Domain domain) const;
+  /// Gives a declared input's gradient another dtype than the input's.
+  [[nodiscard]] Op with_gradient_dtype(const std::string& input, DType dtype) const;
+  /// Makes a declared floating-point input a constant, which gets no gradient.
+  [[nodiscard]] Op without_gradient(const std::string& input) const;
+  /// Declares the next output. An integer output gets no upstream gradient.
+  [[nodiscard]] Op with_output(std::string name, std::optional<DType> dtype = std::nullopt) const;
+  /// Declares a value that the forward pass keeps for the backward. By default it is f64 in an
+  /// f64 case, and f32 in any other.
+  [[nodiscard]] Op with_saved(std::string name, SavedShapeRule shape,
+                              std::optional<DType> dtype = std::nullopt) const;
+  /// Declares an attribute and its default.
+  [[nodiscard]] Op with_attr(const std::string& name, AttrValue default_value) const;
+  /// Without a rule, every output has the inputs' broadcast shape.
+  [[nodiscard]] Op with_shape_rule(ShapeRule rule) const;
+  [[nodiscard]] Op with_example(std::vector<Shape> shapes, Attrs attrs = {}) const;
+
+  /// The forward function, as `(auto in, auto out)` or `(auto in, auto out, const Attrs&)`. It is
+  /// compiled for double and for Real, and called from several threads at once.
+  template <class Function>
+  [[nodiscard]] Op with_reference(Function function) const {
+    return with_references(detail::make_reference<double>(function),
+                           detail::make_reference<Real>(function));
+  }
+  /// A reference for one output, as a function of one scalar per input. Inputs are broadcast.
+  template <class Function>
+  [[nodiscard]] Op with_elementwise_reference(Function function) const {
+    constexpr std::size_t kCount = detail::count_arguments<Function>(std::index_sequence<0>());
+    return with_reference([function](auto in, auto out) {
+             detail::apply_elementwise(function, in, out[0], std::make_index_sequence<kCount>());
+           })
+        .with_arity(kCount);
+  }
+  /// Calls the reference only on the calling thread, one call at a time.
+  [[nodiscard]] Op with_serial_reference() const;
+
+  /// Adds or replaces a kernel. Without a reference, the f64 forward kernel is differenced.
+  [[nodiscard]] Op with_forward(DType dtype, Device device, const ForwardKernel& kernel) const;
+  [[nodiscard]] Op with_forward(const std::vector<DType>& dtypes, Device device,
+                                const ForwardKernel& kernel) const;
+  [[nodiscard]] Op with_backward(DType dtype, Device device, const BackwardKernel& kernel) const;
+  [[nodiscard]] Op with_backward(const std::vector<DType>& dtypes, Device device,
+                                 const BackwardKernel& kernel) const;
+  /// Keeps all but the kernels, to borrow a catalogue op's reference.
+  [[nodiscard]] Op without_kernels() const;
+  /// Lets the f64 forward kernel be called from several threads at once.
+  [[nodiscard]] Op with_thread_safe_kernels() const;
+  /// The backward kernels add to their gradients, which then start as zeros.
+  [[nodiscard]] Op with_accumulation() const;
+  /// Judges gradients as no more precise than this. Every report says so.
+  [[nodiscard]] Op with_arithmetic(Arithmetic arithmetic) const;
+
+  const std::string& name() const;
+  std::vector<std::string> input_names() const;
+  const Attrs& default_attrs() const;
+  const std::vector<Example>& examples() const;
+  /// The dtypes that have a backward kernel.
+  std::vector<DType> dtypes() const;
+  /// The devices that have a backward kernel for a dtype.
+  std::vector<Device> devices(DType dtype) const;
+  /// A kernel, to wrap or to reuse. Empty if there is none.
+  ForwardKernel forward(DType dtype, Device device) const;
+  BackwardKernel backward(DType dtype, Device device) const;
+
+ private:
+  friend struct detail::OpDefinition;
+
+  [[nodiscard]] Op with_references(Reference<double> in_double, Reference<Real> in_real) const;
+  [[nodiscard]] Op with_arity(std::size_t inputs) const;
+  [[nodiscard]] Op changed(const std::function<void(detail::OpDefinition&)>& change) const;
+
+  std::shared_ptr<const detail::OpDefinition> definition_;
+};
+
+/// "layer_norm(x, weight, bias; eps=1e-05)".
+std::string to_string(const Op& op);
+std::ostream& operator<<(std::ostream& stream, const Op& op);
+
+}  // namespace gradcheck

@@ -1,0 +1,30 @@
+// The forward function that the truth comes from. Private.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include <gradcheck/op/signature.hpp>
+
+namespace gradcheck::detail {
+
+/// Reads one array per input. Writes the outputs and then the saved values, end to end.
+template <class T>
+using Evaluation = std::function<void(std::span<const T* const> inputs, T* results)>;
+
+struct PreciseForward {
+  /// The op's reference, or else its f64 forward kernel, if it has either.
+  static std::optional<PreciseForward> of(const Signature& signature);
+
+  /// The results at `inputs`, in double.
+  std::vector<double> operator()(const std::vector<Tensor>& inputs) const;
+
+  Evaluation<double> in_double;
+  /// Empty for a kernel.
+  Evaluation<Real> in_real;
+  Index result_size = 0;
+  bool thread_safe = false;
+};
+
+}  // namespace gradcheck::detail

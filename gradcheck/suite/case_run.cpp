@@ -1,0 +1,109 @@
+// Running a case.
+#include <algorithm>
+#include <chrono>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/evaluator.hpp>
+#include <gradcheck/op/definition.hpp>
+#include <gradcheck/op/guarded_call.hpp>
+#include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/instance.hpp>
+#include <gradcheck/suite/misshapen_gradient.hpp>
+
+namespace gradcheck {
+namespace {
+
+std::optional<std::string> why_skipped(const GradientTestCase& test_case,
+                                       const detail::Signature& signature, Device device) {
+  if (auto why = device.why_unavailable()) return why;
+  if (!test_case.operation().backward(test_case.dtype(), device)) {
+    return fmt::format("no {} backward kernel on {}", to_string(test_case.dtype()),
+                       to_string(device));
+  }
+  if (std::ranges::none_of(signature.inputs, &detail::InputSlot::differentiable)) {
+    return "no input gets a gradient";
+  }
+  if (test_case.properties().empty()) return "the case has no properties";
+  return std::nullopt;
+}
+
+// What `check` throws becomes its verdict.
+template <class Check>
+PropertyResult outcome_of(const Check& check) {
+  const auto error = [](std::string why) {
+    return PropertyResult{.verdict = Verdict::Error, .message = std::move(why)};
+  };
+  try {
+    return check();
+  } catch (const detail::Undecidable& reason) {
+    return PropertyResult::inconclusive(reason.what());
+  } catch (const detail::MisshapenGradient& reason) {
+    return PropertyResult::fail(reason.what());
+  } catch (const detail::OpFailure& failure) {
+    return error(failure.what());
+  } catch (const std::bad_alloc&) {
+    return error("out of memory");
+  } catch (const std::exception& exception) {
+    return error(std::string("the property threw: ") + exception.what());
+  } catch (...) {
+    return error("the property threw something that is not a std::exception");
+  }
+}
+
+}  // namespace
+
+void GradientTestCase::validate() const { detail::Instance::of(*this); }
+
+Result GradientTestCase::run_on(Device device, const detail::Instance& instance) const {
+  const auto start = std::chrono::steady_clock::now();
+  Result result;
+  result.id = id(device);
+  result.op = operation_.name();
+  result.dtype = dtype_;
+  result.device = device;
+  result.shapes = input_shapes_;
+  result.attrs = changed_attrs();
+  result.seed = seed_;
+  result.arithmetic = detail::OpDefinition::of(operation_).arithmetic;
+  result.replay = replay(device);
+
+  CheckContext context(*this, instance, device);
+  const PropertyResult kernels = outcome_of([&] {
+    if (auto why = why_skipped(*this, instance.signature, device))
+      return PropertyResult::skipped(*why);
+    context.run_kernels();
+    return PropertyResult::pass();
+  });
+  const bool ran = kernels.verdict == Verdict::Pass;
+  result.verdict = ran ? Verdict::Skipped : kernels.verdict;
+  result.message =
+      ran && !context.has_gradient_elements() ? "the gradients are empty" : kernels.message;
+
+  for (const GradientProperty& property : properties_) {
+    PropertyResult outcome =
+        ran ? outcome_of([&] { return property.check(context); }) : PropertyResult::skipped("");
+    outcome.name = property.name();
+    result.verdict = std::max(result.verdict, outcome.verdict);
+    if (property == GradientProperty::NumericalConsistency) result.resolution = outcome.resolution;
+    result.properties.push_back(std::move(outcome));
+  }
+  result.evaluations = context.evaluations();
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+std::vector<Result> GradientTestCase::run_on_each_device() const {
+  const detail::Instance instance = detail::Instance::of(*this);
+  std::vector<Device> devices = device_ ? std::vector{*device_} : operation_.devices(dtype_);
+  if (devices.empty()) devices.push_back(Device::cpu());
+  std::vector<Result> results;
+  results.reserve(devices.size());
+  for (const Device device : devices) results.push_back(run_on(device, instance));
+  return results;
+}
+
+Result GradientTestCase::run() const {
+  return std::ranges::max(run_on_each_device(), {}, &Result::verdict);
+}
+
+}  // namespace gradcheck

@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/device/buffer.hpp>
+#include <gradcheck/op/guarded_call.hpp>
+#include <gradcheck/op/kernel_run.hpp>
+#include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/misshapen_gradient.hpp>
+
+namespace gradcheck {
+
+using detail::InputSlot;
+using detail::KernelRun;
+using detail::Signature;
+
+namespace {
+
+std::vector<std::string> misshapen(const Signature& signature,
+                                   const std::vector<Tensor>& gradients) {
+  std::vector<std::string> sentences;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    const InputSlot& input = signature.inputs[i];
+    const Tensor& gradient = gradients[i];
+    if (input.differentiable &&
+        (gradient.shape() != input.shape || gradient.dtype() != input.gradient_dtype)) {
+      sentences.push_back(fmt::format("gradient of {}: expected {}{}, got {}{}", input.name,
+                                      to_string(input.gradient_dtype), to_string(input.shape),
+                                      to_string(gradient.dtype()), to_string(gradient.shape())));
+    }
+  }
+  return sentences;
+}
+
+void require_well_shaped(const Signature& signature, const std::vector<Tensor>& gradients) {
+  if (const auto sentences = misshapen(signature, gradients); !sentences.empty()) {
+    throw detail::MisshapenGradient(sentences.front());
+  }
+}
+
+// The power of two that lifts f16 gradients out of the subnormal range, as loss scaling does. It
+// leaves a wide margin, since values inside the kernel may be larger than its results.
+int loss_scale_exponent(const std::vector<Tensor>& gradients) {
+  constexpr int kMost = 10;
+  constexpr double kLargestResult = 256;
+  bool underflows = false;
+  double largest = 0;
+  for (const Tensor& gradient : gradients) {
+    if (gradient.dtype() != DType::F16 || gradient.size() == 0) continue;
+    const std::vector<double> values = gradient.values();
+    const double median = detail::median_of_nonzero(values);
+    underflows = underflows || median < float_format(DType::F16).smallest_normal;
+    largest = std::max(largest, detail::quantile(values, 1));
+  }
+  if (!underflows) return 0;
+  return largest == 0 ? kMost : std::clamp(std::ilogb(kLargestResult / largest), 0, kMost);
+}
+
+}  // namespace
+
+struct CheckContext::State {
+  KernelRun run_kernels(const std::vector<Tensor>& with_upstream) {
+    const Signature& signature = instance.signature;
+    if (!signature.op.forward(signature.dtype, device) && !stand_in) {
+      if (!instance.precise_forward) {
+        throw detail::OpFailure("the op has neither a reference nor a forward kernel");
+      }
+      budget.spend(1);
+      stand_in = (*instance.precise_forward)(instance.inputs);
+    }
+    return detail::run_kernels(
+        signature, device, instance.inputs, with_upstream,
+        stand_in ? std::span<const double>(*stand_in) : std::span<const double>());
+  }
+
+  detail::Consistency& engine() {
+    if (!consistency) {
+      consistency.emplace(instance, instance.precise_forward, upstream, test_case.config(), budget);
+    }
+    return *consistency;
+  }
+
+  const InputSlot& input(int index) const {
+    const std::vector<InputSlot>& inputs = instance.signature.inputs;
+    if (index < 0 || index >= std::ssize(inputs))
+      detail::throw_bad_tensor("input", index, inputs.size());
+    return inputs[index];
+  }
+
+  void require_position(int index, Index position) const {
+    const Shape& shape = input(index).shape;
+    if (position < 0 || position >= shape.size()) detail::throw_bad_position(position, shape);
+  }
+
+  const GradientTestCase& test_case;
+  const detail::Instance& instance;
+  Device device;
+  std::vector<Tensor> upstream;
+  detail::EvaluationBudget budget{};
+  std::optional<std::vector<double>> stand_in{};
+  KernelRun run{};
+  std::optional<detail::Consistency> consistency{};
+  std::optional<PropertyResult> consistency_result{};
+};
+
+CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Instance& instance,
+                           Device device)
+    : state_(new State{test_case, instance, device, instance.upstream}) {
+  state_->budget.limit = test_case.config().max_evaluations.value_or(state_->budget.limit);
+}
+
+CheckContext::~CheckContext() = default;
+
+void CheckContext::run_kernels() {
+  state_->run = state_->run_kernels(state_->upstream);
+  const int exponent =
+      state_->instance.upstream_is_given ? 0 : loss_scale_exponent(state_->run.gradients);
+  if (exponent == 0) return;
+  for (Tensor& tensor : state_->upstream) {
+    std::vector<double> values = tensor.values();
+    for (double& value : values) value = std::ldexp(value, exponent);
+    tensor = Tensor(tensor.dtype(), tensor.shape(), values);
+  }
+  state_->run = state_->run_kernels(state_->upstream);
+}
+
+Index CheckContext::evaluations() const { return state_->budget.used; }
+const GradientTestCase& CheckContext::test_case() const { return state_->test_case; }
+Device CheckContext::device() const { return state_->device; }
+Random CheckContext::random() const { return state_->instance.random.stream("properties"); }
+const std::string& CheckContext::input_name(int input) const { return state_->input(input).name; }
+DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
+const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }
+const std::vector<Tensor>& CheckContext::upstream() const { return state_->upstream; }
+const std::vector<Tensor>& CheckContext::outputs() const { return state_->run.outputs; }
+
+std::vector<int> CheckContext::differentiable_inputs() const {
+  std::vector<int> indices;
+  for (int i = 0; i < std::ssize(inputs()); ++i) {
+    if (state_->input(i).differentiable) indices.push_back(i);
+  }
+  return indices;
+}
+
+bool CheckContext::has_gradient_elements() const {
+  return std::ranges::any_of(differentiable_inputs(),
+                             [&](int i) { return inputs()[i].size() > 0; });
+}
+
+const std::vector<Tensor>& CheckContext::gradients() const {
+  require_well_shaped(state_->instance.signature, state_->run.gradients);
+  return state_->run.gradients;
+}
+
+std::vector<std::string> CheckContext::shape_faults() const {
+  std::vector<std::string> sentences = misshapen(state_->instance.signature, state_->run.gradients);
+  sentences.insert(sentences.end(), state_->run.stray_writes.begin(),
+                   state_->run.stray_writes.end());
+  return sentences;
+}
+
+bool CheckContext::is_unwritten(int input, Index position) const {
+  state_->require_position(input, position);
+  return state_->input(input).differentiable && detail::is_poison(gradients()[input], position);
+}
+
+std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) {
+  const auto is_like = [](const Tensor& a, const Tensor& b) {
+    return a.dtype() == b.dtype() && a.shape() == b.shape();
+  };
+  if (!std::ranges::equal(upstream, state_->upstream, is_like)) {
+    throw Error("backward() expects tensors of the shapes and dtypes of upstream()");
+  }
+  std::vector<Tensor> gradients = state_->run_kernels(upstream).gradients;
+  require_well_shaped(state_->instance.signature, gradients);
+  return gradients;
+}
+
+Tensor CheckContext::backward_of(const Op& other, const Tensor& input, const Tensor& upstream) {
+  const GradientTestCase test_case = GradientTestCase(other, input.dtype(), {input.shape()})
+                                         .with_input(0, input)
+                                         .with_upstream(upstream);
+  if (!other.backward(input.dtype(), device())) {
+    detail::throw_error("{} has no {} backward kernel on {}", other.name(),
+                        to_string(input.dtype()), to_string(device()));
+  }
+  const detail::Instance instance = detail::Instance::of(test_case);
+  CheckContext context(test_case, instance, device());
+  context.run_kernels();
+  return context.gradients().front();
+}
+
+Tensor CheckContext::draw_input(int input, Random random) const {
+  return state_->instance.draw_input(input, random);
+}
+
+std::optional<std::vector<Tensor>> CheckContext::true_outputs(const std::vector<Tensor>& inputs) {
+  if (!std::ranges::equal(inputs, this->inputs(), {}, &Tensor::shape, &Tensor::shape)) {
+    throw Error("true_outputs() expects tensors of the shapes of inputs()");
+  }
+  if (!state_->instance.precise_forward) return std::nullopt;
+  state_->budget.spend(1);
+  const std::vector<double> results = (*state_->instance.precise_forward)(inputs);
+  std::vector<Tensor> outputs;
+  auto next = results.begin();
+  for (const detail::Slot& slot : state_->instance.signature.outputs) {
+    outputs.emplace_back(DType::F64, slot.shape, std::vector(next, next + slot.shape.size()));
+    next += slot.shape.size();
+  }
+  return outputs;
+}
+
+std::vector<std::optional<double>> CheckContext::true_gradient(
+    int input, const std::vector<Index>& positions) {
+  for (const Index position : positions) state_->require_position(input, position);
+  return state_->engine().true_gradient(input, positions);
+}
+
+const PropertyResult& CheckContext::check_gradients() {
+  if (!state_->consistency_result) state_->consistency_result = state_->engine().check(gradients());
+  return *state_->consistency_result;
+}
+
+PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& gradients,
+                                                      const Followers& followers) {
+  const detail::Instance& instance = state_->instance;
+  if (gradients.size() != inputs().size() || followers.size() != outputs().size()) {
+    throw Error(
+        "check_composed_gradients() expects a gradient per input and a follower per output");
+  }
+  require_well_shaped(instance.signature, gradients);
+  std::optional<detail::PreciseForward> forward = instance.precise_forward;
+  if (forward) forward = detail::compose(instance.signature, *forward, followers);
+  GradientCheckConfig config = test_case().config();
+  config.budget_scale *= 2;
+  return detail::Consistency(instance, forward, upstream(), config, state_->budget)
+      .check(gradients);
+}
+
+double CheckContext::error_budget(int input, Index position, double magnitude) {
+  state_->require_position(input, position);
+  if (!state_->consistency_result) check_gradients();
+  return state_->engine().model(input).budget(position, {.value = magnitude}).full;
+}
+
+}  // namespace gradcheck

@@ -1,0 +1,79 @@
+// What a property works with.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradcheck/suite/test_case.hpp>
+
+namespace gradcheck {
+
+/// One case on one device, after its kernels have run once. Lists of tensors are by input or by
+/// output, and in the case's dtypes. An input that gets no gradient has an empty one.
+class CheckContext {
+ public:
+  /// An op with one input and one output, of any shape, to apply after one of the case's outputs.
+  using Followers = std::vector<std::optional<Op>>;
+
+  CheckContext(const CheckContext&) = delete;
+  CheckContext& operator=(const CheckContext&) = delete;
+  ~CheckContext();
+
+  const GradientTestCase& test_case() const;
+  Device device() const;
+  /// A generator of the case's seed. Take a stream of it, named after the property.
+  Random random() const;
+
+  const std::string& input_name(int input) const;
+  /// The inputs that get a gradient.
+  std::vector<int> differentiable_inputs() const;
+  DType gradient_dtype(int input) const;
+  /// Whether any gradient has an element to look at.
+  bool has_gradient_elements() const;
+
+  const std::vector<Tensor>& inputs() const;
+  const std::vector<Tensor>& upstream() const;
+  /// From the forward kernel, or else the reference's, rounded.
+  const std::vector<Tensor>& outputs() const;
+  /// Fails the property if the kernel handed over a gradient of the wrong shape or dtype.
+  const std::vector<Tensor>& gradients() const;
+  /// Sentences on gradients of the wrong shape or dtype, and on writes outside a tensor.
+  std::vector<std::string> shape_faults() const;
+  /// Whether the kernel left an element of gradients() as it found it.
+  bool is_unwritten(int input, Index position) const;
+
+  /// Runs the kernels again, with another upstream gradient.
+  std::vector<Tensor> backward(const std::vector<Tensor>& upstream);
+  /// Runs another op's backward kernel on this device, at one input and one upstream gradient.
+  Tensor backward_of(const Op& other, const Tensor& input, const Tensor& upstream);
+
+  /// Other values for an input, from its domain.
+  Tensor draw_input(int input, Random random) const;
+  /// The true outputs, in f64. Nothing if the op has neither a reference nor an f64 forward.
+  std::optional<std::vector<Tensor>> true_outputs(const std::vector<Tensor>& inputs);
+  /// The true gradient at some elements. Nothing where there is no way to find it.
+  std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
+
+  /// Judges gradients() against finite differences. The work is done once.
+  const PropertyResult& check_gradients();
+  /// Judges the gradients of the op followed by `followers`, at upstream(). The budget is twice
+  /// the usual, for two kernels' rounding.
+  PropertyResult check_composed_gradients(const std::vector<Tensor>& gradients,
+                                          const Followers& followers);
+  /// The error that a gradient element is allowed, if it and its terms are of size `magnitude`.
+  double error_budget(int input, Index position, double magnitude);
+
+ private:
+  friend class GradientTestCase;
+  struct State;
+
+  CheckContext(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
+  void run_kernels();
+  Index evaluations() const;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gradcheck

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/gradient_check.hpp>
+#include <gradcheck/op/definition.hpp>
+#include <gradcheck/suite/consistency.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// What one input may spend when the config sets no limit, besides what its groups need.
+constexpr Index kEvaluationsPerInput = 1500;
+
+bool has_elements_to_check(const InputSlot& input) {
+  return input.differentiable && input.shape.size() > 0;
+}
+
+void merge(PropertyResult& result, const std::string& input, Judgement judgement) {
+  result.verdict = std::max(result.verdict, judgement.verdict);
+  if (judgement.resolution) {
+    result.resolution = std::max(result.resolution.value_or(0), *judgement.resolution);
+  }
+  if (judgement.fault) result.faults.push_back(std::move(*judgement.fault));
+  if (!judgement.message.empty()) {
+    result.message += fmt::format("{}gradient of {}: {}", result.message.empty() ? "" : "\n", input,
+                                  judgement.message);
+  }
+}
+
+template <class T>
+Evaluation<T> then(Evaluation<T> first, Evaluation<T> second, Index offset, Index size,
+                   Index scratch) {
+  if (!first || !second) return {};
+  return [=](std::span<const T* const> inputs, T* results) {
+    first(inputs, results);
+    const T* const middle = results + offset;
+    std::vector<T> last(scratch);
+    second({&middle, 1}, last.data());
+    std::copy_n(last.begin(), size, results + offset);
+  };
+}
+
+}  // namespace
+
+Consistency::Consistency(const Instance& instance, const std::optional<PreciseForward>& forward,
+                         const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
+                         EvaluationBudget& budget)
+    : signature_(instance.signature) {
+  if (forward) {
+    oracle_ = std::make_unique<Oracle>(
+        Problem(signature_, *forward, instance.inputs, upstream, instance.random.stream("engine")),
+        config, budget);
+  }
+  for (const InputSlot& input : signature_.inputs) {
+    models_.emplace_back(input.differentiable ? input.gradient_dtype : signature_.dtype,
+                         OpDefinition::of(signature_.op).arithmetic, config);
+  }
+}
+
+// Gives `work` one of `shares` equal parts of the evaluations that are left.
+template <class Work>
+auto Consistency::within_share(Index shares, const Work& work) {
+  struct Restore {
+    ~Restore() { budget.limit = limit; }
+    EvaluationBudget& budget;
+    Index limit;
+  } const restore{oracle_->budget(), oracle_->budget().limit};
+  EvaluationBudget& budget = restore.budget;
+  const bool is_limited = oracle_->config().max_evaluations.has_value();
+  budget.limit = budget.used + (is_limited ? budget.remaining() / shares : kEvaluationsPerInput);
+  return work();
+}
+
+PropertyResult Consistency::check(const std::vector<Tensor>& gradients) {
+  Index left = std::ranges::count_if(signature_.inputs, has_elements_to_check);
+  if (left == 0) return PropertyResult::skipped("no gradient has any elements");
+  if (!oracle_) {
+    return PropertyResult::inconclusive(
+        "there is nothing precise to difference; give the op a reference, or an f64 forward "
+        "kernel");
+  }
+  PropertyResult result = PropertyResult::pass();
+  for (int i = 0; i < std::ssize(signature_.inputs); ++i) {
+    if (!has_elements_to_check(signature_.inputs[i])) continue;
+    merge(result, signature_.inputs[i].name, within_share(left--, [&] {
+            return check_gradient(*oracle_, i, gradients[i], models_[i]);
+          }));
+  }
+  if (result.verdict != Verdict::Pass) result.resolution.reset();
+  return result;
+}
+
+std::vector<std::optional<double>> Consistency::true_gradient(int input,
+                                                              const std::vector<Index>& positions) {
+  if (!oracle_ || positions.empty()) return std::vector<std::optional<double>>(positions.size());
+  return within_share(
+      1, [&] { return detail::true_gradient(*oracle_, input, positions, model(input)); });
+}
+
+PreciseForward compose(const Signature& signature, const PreciseForward& forward,
+                       const CheckContext::Followers& followers) {
+  PreciseForward composed = forward;
+  Index offset = 0;
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
+    const Slot& output = signature.outputs[i];
+    if (const std::optional<Op>& op = followers.at(i)) {
+      const Signature next(*op, DType::F64, {output.shape}, op->default_attrs());
+      const std::optional<PreciseForward> follower = PreciseForward::of(next);
+      if (!follower || next.outputs.size() != 1 || next.outputs[0].shape != output.shape) {
+        throw_error("{}: expected a reference, and one output of its input's shape", op->name());
+      }
+      const Index size = output.shape.size();
+      composed.in_double =
+          then(composed.in_double, follower->in_double, offset, size, follower->result_size);
+      composed.in_real =
+          then(composed.in_real, follower->in_real, offset, size, follower->result_size);
+      composed.thread_safe = composed.thread_safe && follower->thread_safe;
+    }
+    offset += output.shape.size();
+  }
+  return composed;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,29 @@
+// A case with its tensors drawn. Private.
+#pragma once
+
+#include <gradcheck/op/precise_forward.hpp>
+#include <gradcheck/suite/test_case.hpp>
+
+namespace gradcheck::detail {
+
+struct Instance {
+  /// Throws an Error that names the op if the case does not fit it, or does not fit in memory.
+  static Instance of(const GradientTestCase& test_case);
+
+  /// Fresh values for an input, from its domain.
+  Tensor draw_input(int input, Random source) const;
+
+  Signature signature;
+  std::optional<PreciseForward> precise_forward;
+  Random random;
+  std::vector<Tensor> inputs{};
+  /// One per output. Zeros for an integer output.
+  std::vector<Tensor> upstream{};
+  bool upstream_is_given = false;
+
+ private:
+  void take_inputs(const GradientTestCase& test_case);
+  void take_upstream(const GradientTestCase& test_case);
+};
+
+}  // namespace gradcheck::detail

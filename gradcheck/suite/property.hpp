@@ -1,0 +1,68 @@
+// Something that a right backward kernel satisfies.
+#pragma once
+
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradcheck/suite/result.hpp>
+
+namespace gradcheck {
+
+class CheckContext;
+class Registry;
+
+/// A name and a check. Two properties are equal if their names are.
+class GradientProperty {
+ public:
+  using Check = std::function<PropertyResult(CheckContext&)>;
+
+  /// The gradient agrees with finite differences, within the error model. Default.
+  static const GradientProperty NumericalConsistency;
+  /// Outputs and gradients hold no NaN or infinity where the true value is finite. Default.
+  static const GradientProperty Finiteness;
+  /// Each gradient has its input's shape and dtype, and nothing is written outside one. Default.
+  static const GradientProperty ShapeConsistency;
+  /// A zero upstream gradient, and an input that no output depends on, give exact zeros.
+  static const GradientProperty ZeroForConstants;
+  /// The gradient is linear in the upstream gradient.
+  static const GradientProperty Linearity;
+  /// The op followed by another, through both backward kernels, agrees with finite differences.
+  static const GradientProperty ChainRule;
+
+  static std::vector<GradientProperty> defaults();
+
+  GradientProperty(std::string name, Check check);
+
+  std::string name() const;
+  bool is_built_in() const { return custom_ == nullptr; }
+  PropertyResult check(CheckContext& context) const;
+
+  bool operator==(const GradientProperty& other) const { return name() == other.name(); }
+
+ private:
+  friend class Registry;
+  friend class GradientTestCase;
+
+  struct Custom;
+  struct BuiltIn {
+    const char* name = nullptr;
+    PropertyResult (*check)(CheckContext&) = nullptr;
+  };
+
+  // A constant expression, so that other static objects can use the built-in properties.
+  constexpr explicit GradientProperty(BuiltIn built_in) : built_in_(built_in) {}
+
+  /// Where the command finds it: "" if it is built in, or a plug-in's path.
+  std::optional<std::string> source() const;
+
+  BuiltIn built_in_;
+  std::shared_ptr<const Custom> custom_;
+};
+
+std::ostream& operator<<(std::ostream& stream, const GradientProperty& property);
+
+}  // namespace gradcheck

@@ -1,0 +1,75 @@
+// What a check found.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradcheck/compare/fault.hpp>
+#include <gradcheck/core/verdict.hpp>
+#include <gradcheck/op/op.hpp>
+
+namespace gradcheck {
+
+/// The verdict on one property.
+struct PropertyResult {
+  static PropertyResult pass(std::string remark = "");
+  static PropertyResult fail(std::string why);
+  static PropertyResult inconclusive(std::string why);
+  /// For a property that has nothing to look at in this case.
+  static PropertyResult skipped(std::string why);
+  /// A pass if there are none.
+  static PropertyResult from_faults(std::vector<Fault> faults);
+
+  /// Filled in from the property.
+  std::string name{};
+  Verdict verdict = Verdict::Inconclusive;
+  std::string message{};
+  std::optional<double> resolution{};
+  std::vector<Fault> faults{};
+};
+
+/// The verdict on one case, on one device.
+struct Result {
+  bool passed() const { return verdict == Verdict::Pass; }
+  /// Throws if the case had no such property.
+  const PropertyResult& property(std::string_view name) const;
+
+  /// The same from run to run.
+  std::string id;
+  std::string op;
+  DType dtype = DType::F32;
+  Device device = Device::cpu();
+  std::vector<Shape> shapes;
+  /// Those that differ from the op's defaults.
+  Attrs attrs;
+  std::uint64_t seed = 0;
+  /// The coarser arithmetic that the op declares.
+  std::optional<Arithmetic> arithmetic;
+
+  Verdict verdict = Verdict::Inconclusive;
+  /// Why the case was skipped, or could not be run.
+  std::string message;
+  /// The smallest error in one element, relative to a typical element, that NumericalConsistency
+  /// would have caught.
+  std::optional<double> resolution;
+  /// Calls of the reference, or of the f64 forward kernel that stands in for it.
+  Index evaluations = 0;
+  double seconds = 0;
+  std::vector<PropertyResult> properties;
+  /// A shell command that runs the case again, or C++ where the command cannot express it.
+  std::string replay;
+};
+
+/// One line, which starts with the verdict.
+std::string summary(const Result& result);
+/// The summary, then each property's findings, and for anything but a pass the way to replay it.
+std::string to_string(const Result& result);
+std::ostream& operator<<(std::ostream& stream, const Result& result);
+
+/// The greatest of the results' verdicts. `skipped` if there are none.
+Verdict overall_verdict(const std::vector<Result>& results);
+
+}  // namespace gradcheck

@@ -1,0 +1,68 @@
+// The rows of a table, by index.
+#include "ops/support/cpu.hpp"
+
+namespace gradcheck::ops {
+namespace {
+
+std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+  if (in[0].rank() != 2)
+    throw Error("expected a weight of shape [rows, width], got " + to_string(in[0]));
+  std::vector<Index> extents = in[1].extents();
+  extents.push_back(in[0][1]);
+  return {Shape(extents)};
+}
+
+template <class T>
+void reference(Inputs<T> in, Outputs<T> out) {
+  const Index width = in[0].shape()[1];
+  for (Index i = 0; i < in[1].size(); ++i) {
+    const Index row = in[1].index(i);
+    for (Index k = 0; k < width; ++k) out[0][i * width + k] = in[0](row, k);
+  }
+}
+
+struct Kernels {
+  template <class T>
+  static void forward(const ForwardCall& call) {
+    const Shape table = call.input(0).shape();
+    const Matrix<T> weight = load<T>(call.input(0), table[0], table[1]);
+    const std::vector<Index> indices = load_indices(call.input(1));
+    Matrix<T> rows(std::ssize(indices), table[1]);
+#pragma omp parallel for if (rows.size() > kParallelWork)
+    for (Index i = 0; i < rows.rows(); ++i) rows.row(i) = weight.row(indices[i]);
+    store(rows.data(), call.output(0));
+  }
+
+  template <class T>
+  static void backward(const BackwardCall& call) {
+    // Threads take columns, since rows repeat.
+    constexpr Index kTile = 64;
+    const Shape table = call.input(0).shape();
+    const std::vector<Index> indices = load_indices(call.input(1));
+    const Matrix<T> upstream = load<T>(call.upstream(0), std::ssize(indices), table[1]);
+    Matrix<T> gradient = Matrix<T>::Zero(table[0], table[1]);
+#pragma omp parallel for if (upstream.size() > kParallelWork)
+    for (Index column = 0; column < upstream.cols(); column += kTile) {
+      const Index width = std::min(kTile, upstream.cols() - column);
+      for (Index i = 0; i < upstream.rows(); ++i) {
+        gradient.row(indices[i]).segment(column, width) += upstream.row(i).segment(column, width);
+      }
+    }
+    store_gradient(gradient, call, 0);
+  }
+};
+
+}  // namespace
+
+Op embedding_op() {
+  return with_cpu_kernels<Kernels>(
+      Op("embedding")
+          .with_input("weight")
+          .with_input("indices", Domain::indices(0, 0))
+          .with_shape_rule(shape_rule)
+          .with_reference([](auto in, auto out) { reference(in, out); })
+          .with_example({{11, 17}, {23}})
+          .with_example({{37, 5}, {2, 3}}));
+}
+
+}  // namespace gradcheck::ops

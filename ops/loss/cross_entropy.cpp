@@ -1,0 +1,96 @@
+// logsumexp(logits) - logits[label] along the last axis, reduced by "mean", "sum" or "none".
+#include "ops/support/cpu.hpp"
+
+namespace gradcheck::ops {
+namespace {
+
+std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
+  if (in[0].rank() < 1 || in[0][-1] == 0 || in[0].without_axis(-1) != in[1]) {
+    throw Error("expected logits [..., classes] and labels [...], got " + to_string(in[0]) +
+                " and " + to_string(in[1]));
+  }
+  const std::string& reduction = attrs.text("reduction");
+  if (reduction != "mean" && reduction != "sum" && reduction != "none") {
+    throw Error("expected reduction mean, sum or none, got '" + reduction + "'");
+  }
+  return {reduction == "none" ? in[1] : Shape{}};
+}
+
+struct Reduction {
+  Reduction(const Attrs& attrs, Index rows)
+      : per_row(attrs.text("reduction") == "none"),
+        divisor(attrs.text("reduction") == "mean" ? rows : 1) {}
+
+  Index output_of(Index row) const { return per_row ? row : 0; }
+
+  bool per_row;
+  Index divisor;
+};
+
+template <class T>
+void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+  const Index classes = in[0].shape()[-1];
+  const Reduction reduction(attrs, in[1].size());
+  for (Index row = 0; row < in[1].size(); ++row) {
+    const T* const x = &in[0][row * classes];
+    const T largest = *std::max_element(x, x + classes);
+    T sum = 0;
+    for (Index k = 0; k < classes; ++k) sum += math::exp(x[k] - largest);
+    const T loss = math::log(sum) - (x[in[1].index(row)] - largest);
+    out[0][reduction.output_of(row)] += loss / reduction.divisor;
+  }
+}
+
+struct Kernels {
+  template <class T>
+  static void forward(const ForwardCall& call) {
+    const std::vector<Index> labels = load_indices(call.input(1));
+    const Matrix<T> x = load<T>(call.input(0), std::ssize(labels), call.input(0).shape()[-1]);
+    const Reduction reduction(call.attrs(), x.rows());
+    Vector<T> losses(x.rows());
+#pragma omp parallel for if (x.size() > kParallelWork)
+    for (Index row = 0; row < x.rows(); ++row) {
+      const Vector<T> shifted = x.row(row) - x.row(row).maxCoeff();
+      const Vector<T> weights = exp_of(shifted);
+      losses[row] =
+          (std::log(weights.sum()) - shifted[labels[row]]) / static_cast<T>(reduction.divisor);
+    }
+    const T total = losses.sum();
+    store(reduction.per_row ? losses.data() : &total, call.output(0));
+  }
+
+  template <class T>
+  static void backward(const BackwardCall& call) {
+    const std::vector<Index> labels = load_indices(call.input(1));
+    const Vector<T> upstream = load<T>(call.upstream(0));
+    Matrix<T> x = load<T>(call.input(0), std::ssize(labels), call.input(0).shape()[-1]);
+    const Reduction reduction(call.attrs(), x.rows());
+#pragma omp parallel for if (x.size() > kParallelWork)
+    for (Index row = 0; row < x.rows(); ++row) {
+      Vector<T> weights = exp_of(x.row(row) - x.row(row).maxCoeff());
+      // The label's p - 1 would cancel when p is near 1. It equals minus the sum of the others.
+      const T own = std::exchange(weights[labels[row]], 0);
+      const T others = weights.sum();
+      weights[labels[row]] = -others;
+      x.row(row) = weights / (own + others) *
+                   (upstream[reduction.output_of(row)] / static_cast<T>(reduction.divisor));
+    }
+    store_gradient(x, call, 0);
+  }
+};
+
+}  // namespace
+
+Op cross_entropy_op() {
+  return with_cpu_kernels<Kernels>(
+      Op("cross_entropy")
+          .with_input("logits")
+          .with_input("labels", Domain::indices(0, -1))
+          .with_attr("reduction", "mean")
+          .with_shape_rule(shape_rule)
+          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_example({{7, 29}, {7}})
+          .with_example({{2, 3, 17}, {2, 3}}, {{"reduction", "none"}}));
+}
+
+}  // namespace gradcheck::ops

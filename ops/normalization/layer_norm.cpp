@@ -1,0 +1,109 @@
+// Normalises the trailing axes that the weight spans, then scales by it and adds the bias.
+#include "ops/support/cpu.hpp"
+
+namespace gradcheck::ops {
+namespace {
+
+// One value per group of elements that are normalised together.
+Shape statistics_shape(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+  const std::vector<Index>& x = in[0].extents();
+  return Shape(std::vector(x.begin(), x.end() - in[1].rank()));
+}
+
+std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+  const std::vector<Index>& weight = in[1].extents();
+  if (in[1] != in[2] || weight.empty() || in[1].rank() > in[0].rank() ||
+      !std::equal(weight.rbegin(), weight.rend(), in[0].extents().rbegin())) {
+    throw Error("expected weight and bias with the trailing extents of x " + to_string(in[0]) +
+                ", got " + to_string(in[1]) + " and " + to_string(in[2]));
+  }
+  return {in[0]};
+}
+
+template <class T>
+void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+  const Index width = in[1].size();
+  const double eps = attrs.number("eps");
+  const Array<T> means = out.saved("mean");
+  const Array<T> rstds = out.saved("rstd");
+  for (Index row = 0; row < means.size(); ++row) {
+    const T* const x = in[0].data() + row * width;
+    T mean = 0;
+    for (Index k = 0; k < width; ++k) mean += x[k];
+    mean /= width;
+    T variance = 0;
+    for (Index k = 0; k < width; ++k) variance += (x[k] - mean) * (x[k] - mean);
+    const T rstd = 1 / math::sqrt(variance / width + eps);
+    for (Index k = 0; k < width; ++k)
+      out[0][row * width + k] = (x[k] - mean) * rstd * in[1][k] + in[2][k];
+    means[row] = mean;
+    rstds[row] = rstd;
+  }
+}
+
+struct Kernels {
+  template <class T>
+  static void forward(const ForwardCall& call) {
+    const Vector<T> weight = load<T>(call.input(1));
+    const Vector<T> bias = load<T>(call.input(2));
+    const auto eps = static_cast<T>(call.attrs().number("eps"));
+    Vector<T> mean = Vector<T>::Zero(call.saved("mean").size());
+    Vector<T> rstd = mean;
+    Matrix<T> x = load<T>(call.input(0), mean.size(), weight.size());
+#pragma omp parallel for if (x.size() > kParallelWork)
+    for (Index row = 0; row < (x.size() > 0 ? x.rows() : 0); ++row) {
+      mean[row] = x.row(row).mean();
+      const Vector<T> centred = x.row(row) - mean[row];
+      rstd[row] = 1 / std::sqrt(centred.square().mean() + eps);
+      x.row(row) = centred * rstd[row] * weight + bias;
+    }
+    store(x.data(), call.output(0));
+    store(mean.data(), call.saved("mean"));
+    store(rstd.data(), call.saved("rstd"));
+  }
+
+  template <class T>
+  static void backward(const BackwardCall& call) {
+    const Vector<T> weight = load<T>(call.input(1));
+    const Vector<T> mean = load<T>(call.saved("mean"));
+    const Vector<T> rstd = load<T>(call.saved("rstd"));
+    const Matrix<T> upstream = load<T>(call.upstream(0), mean.size(), weight.size());
+    Matrix<T> normalised = load<T>(call.input(0), mean.size(), weight.size());
+    Matrix<T> dx(mean.size(), weight.size());
+#pragma omp parallel for if (dx.size() > kParallelWork)
+    for (Index row = 0; row < (dx.size() > 0 ? dx.rows() : 0); ++row) {
+      const Vector<T> unit = (normalised.row(row) - mean[row]) * rstd[row];
+      const Vector<T> scaled = upstream.row(row).transpose() * weight;
+      dx.row(row) = rstd[row] * (scaled - scaled.mean() - unit * (scaled * unit).mean());
+      normalised.row(row) = unit;
+    }
+    Vector<T> dweight = Vector<T>::Zero(weight.size());
+    Vector<T> dbias = dweight;
+    for (Index row = 0; row < dx.rows(); ++row) {
+      dweight += upstream.row(row) * normalised.row(row);
+      dbias += upstream.row(row);
+    }
+    store_gradient(dx, call, 0);
+    store_gradient(dweight, call, 1);
+    store_gradient(dbias, call, 2);
+  }
+};
+
+}  // namespace
+
+Op layer_norm_op() {
+  return with_cpu_kernels<Kernels>(
+      Op("layer_norm")
+          .with_input("x")
+          .with_input("weight", Domain::normal(1, 0.25))
+          .with_input("bias", Domain::normal(0, 0.25))
+          .with_attr("eps", 1e-5)
+          .with_shape_rule(shape_rule)
+          .with_saved("mean", statistics_shape)
+          .with_saved("rstd", statistics_shape)
+          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_example({{7, 29}, {29}, {29}})
+          .with_example({{2, 3, 5, 7}, {5, 7}, {5, 7}}, {{"eps", 0.1}}));
+}
+
+}  // namespace gradcheck::ops

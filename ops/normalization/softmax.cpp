@@ -1,0 +1,70 @@
+// exp(x) divided by its sum along an axis.
+#include "ops/support/cpu.hpp"
+#include "ops/support/lanes.hpp"
+
+namespace gradcheck::ops {
+namespace {
+
+template <class T>
+void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+  const Lanes lanes(in[0].shape(), attrs.integer("axis"));
+  for (Index lane = 0; lane < lanes.count && lanes.length > 0; ++lane) {
+    const T* const x = &in[0][lanes.start(lane)];
+    T* const y = &out[0][lanes.start(lane)];
+    const Index end = lanes.length * lanes.stride;
+    T largest = x[0];
+    for (Index k = 0; k < end; k += lanes.stride) largest = math::max(largest, x[k]);
+    T sum = 0;
+    for (Index k = 0; k < end; k += lanes.stride) sum += y[k] = math::exp(x[k] - largest);
+    for (Index k = 0; k < end; k += lanes.stride) y[k] /= sum;
+  }
+}
+
+struct Kernels {
+  template <class T>
+  static void forward(const ForwardCall& call) {
+    const Lanes lanes(call.input(0).shape(), call.attrs().integer("axis"));
+    Vector<T> values = load<T>(call.input(0));
+    if (values.size() == 0) return;
+#pragma omp parallel for if (values.size() > kParallelWork)
+    for (Index lane = 0; lane < lanes.count; ++lane) {
+      Vector<T> x = lanes.of(values, lane);
+      x = exp_of(x - x.maxCoeff());
+      lanes.of(values, lane) = x / x.sum();
+    }
+    store(values.data(), call.output(0));
+  }
+
+  template <class T>
+  static void backward(const BackwardCall& call) {
+    const Lanes lanes(call.input(0).shape(), call.attrs().integer("axis"));
+    const Vector<T> outputs = load<T>(call.output(0));
+    Vector<T> gradient = load<T>(call.upstream(0));
+    if (gradient.size() == 0) return;
+#pragma omp parallel for if (gradient.size() > kParallelWork)
+    for (Index lane = 0; lane < lanes.count; ++lane) {
+      const Vector<T> y = lanes.of(outputs, lane);
+      const Vector<T> upstream = lanes.of(gradient, lane);
+      lanes.of(gradient, lane) = y * (upstream - (upstream * y).sum());
+    }
+    store_gradient(gradient, call, 0);
+  }
+};
+
+}  // namespace
+
+Op softmax_op() {
+  return with_cpu_kernels<Kernels>(
+      Op("softmax")
+          .with_input("x")
+          .with_attr("axis", -1)
+          .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
+            in[0].resolve_axis(attrs.integer("axis"));
+            return in;
+          })
+          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_example({{7, 29}})
+          .with_example({{3, 13, 5}}, {{"axis", 1}}));
+}
+
+}  // namespace gradcheck::ops

@@ -1,0 +1,75 @@
+// The sum over some axes, or over all of them if none is named.
+#include "ops/support/cpu.hpp"
+
+namespace gradcheck::ops {
+namespace {
+
+Shape reduced_shape(const Shape& shape, const Attrs& attrs, bool keep_axes) {
+  const std::vector<Index>& axes = attrs.integers("axes");
+  std::vector<bool> summed(shape.rank(), axes.empty());
+  for (const Index axis : axes) {
+    if (summed[shape.resolve_axis(axis)])
+      throw Error("axis " + std::to_string(axis) + " is named twice");
+    summed[shape.resolve_axis(axis)] = true;
+  }
+  std::vector<Index> extents;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!summed[axis] || keep_axes) extents.push_back(summed[axis] ? 1 : shape[axis]);
+  }
+  return Shape(extents);
+}
+
+// For each element of the input, the output that it is added to.
+std::vector<Index> targets(const Shape& shape, const Attrs& attrs) {
+  return broadcast_positions(reduced_shape(shape, attrs, true), shape);
+}
+
+template <class T>
+void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+  const std::vector<Index> target = targets(in[0].shape(), attrs);
+  for (Index i = 0; i < in[0].size(); ++i) out[0][target[i]] += in[0][i];
+}
+
+struct Kernels {
+  // Kahan's summation: the error does not grow with the number of terms.
+  template <class T>
+  static void forward(const ForwardCall& call) {
+    const Vector<T> x = load<T>(call.input(0));
+    const std::vector<Index> target = targets(call.input(0).shape(), call.attrs());
+    Vector<T> sums = Vector<T>::Zero(call.output(0).size());
+    Vector<T> excess = sums;
+    for (Index i = 0; i < x.size(); ++i) {
+      const T term = x[i] - excess[target[i]];
+      const T sum = sums[target[i]] + term;
+      excess[target[i]] = std::isfinite(sum) ? (sum - sums[target[i]]) - term : 0;
+      sums[target[i]] = sum;
+    }
+    store(sums.data(), call.output(0));
+  }
+
+  template <class T>
+  static void backward(const BackwardCall& call) {
+    const Vector<T> gradient =
+        load<T>(call.upstream(0))(targets(call.input(0).shape(), call.attrs()));
+    store_gradient(gradient, call, 0);
+  }
+};
+
+}  // namespace
+
+Op sum_op() {
+  return with_cpu_kernels<Kernels>(
+      Op("sum")
+          .with_input("x")
+          .with_attr("axes", std::vector<Index>{})
+          .with_attr("keepdims", false)
+          .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
+            return std::vector{reduced_shape(in[0], attrs, attrs.flag("keepdims"))};
+          })
+          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_example({{7, 29}})
+          .with_example({{3, 5, 13}}, {{"axes", "0,2"}})
+          .with_example({{7, 29}}, {{"axes", -1}, {"keepdims", true}}));
+}
+
+}  // namespace gradcheck::ops

@@ -1,0 +1,96 @@
+// Outputs and gradients hold no NaN or infinity where the true value is finite.
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <gradcheck/gradcheck.hpp>
+
+namespace gradcheck {
+namespace {
+
+std::vector<Index> non_finite_positions(const Tensor& tensor) {
+  std::vector<Index> positions;
+  const std::vector<double> values = tensor.values();
+  for (Index i = 0; i < tensor.size(); ++i) {
+    if (!std::isfinite(values[i])) positions.push_back(i);
+  }
+  return positions;
+}
+
+// Within a sixteenth of the largest value, rounding may overflow.
+bool fits(double truth, DType dtype) {
+  return std::abs(truth) < float_format(dtype).largest * 15 / 16;
+}
+
+void add(PropertyResult& result, Verdict verdict, const std::string& sentence) {
+  result.verdict = std::max(result.verdict, verdict);
+  result.message += (result.message.empty() ? "" : "\n") + sentence;
+}
+
+void check_outputs(CheckContext& context, PropertyResult& result) {
+  std::optional<std::vector<Tensor>> truth;
+  for (std::size_t k = 0; k < context.outputs().size(); ++k) {
+    const Tensor& output = context.outputs()[k];
+    for (const Index i : non_finite_positions(output)) {
+      if (!truth) truth = context.true_outputs(context.inputs());
+      if (truth && !fits((*truth)[k].at(i), output.dtype())) continue;
+      add(result, Verdict::Fail,
+          fmt::format("the forward kernel gives {} at [{}] of output {}", output.at(i),
+                      fmt::join(output.shape().coordinates(i), ", "), k));
+      break;
+    }
+  }
+}
+
+void check_gradient(CheckContext& context, int input, PropertyResult& result) {
+  const Tensor& gradient = context.gradients()[input];
+  std::vector<Index> positions = non_finite_positions(gradient);
+  if (positions.empty()) return;
+  const Index count = std::ssize(positions);
+  const Index unwritten =
+      std::ranges::count_if(positions, [&](Index i) { return context.is_unwritten(input, i); });
+  std::string description =
+      fmt::format("{} of {} not finite, from [{}]", count, gradient.size(),
+                  fmt::join(gradient.shape().coordinates(positions.front()), ", "));
+  if (unwritten > 0) {
+    description += fmt::format(
+        "; {} never written (a kernel that adds to zeroed gradients needs "
+        "with_accumulation())",
+        unwritten);
+  }
+
+  positions.resize(std::min<Index>(count, Fault::kListed));
+  const auto is_unexpected = [&](const std::optional<double>& truth) {
+    return truth && fits(*truth, gradient.dtype());
+  };
+  if (unwritten > 0 ||
+      std::ranges::any_of(context.true_gradient(input, positions), is_unexpected) ||
+      !context.true_outputs(context.inputs())) {
+    result.verdict = Verdict::Fail;
+    result.faults.push_back({context.input_name(input), description, count, {}});
+  } else {
+    add(result, Verdict::Inconclusive,
+        fmt::format("gradient of {}: {}, where the true gradient may overflow or not exist; use "
+                    "other inputs",
+                    context.input_name(input), description));
+  }
+}
+
+PropertyResult check_finiteness(CheckContext& context) {
+  PropertyResult result = PropertyResult::pass();
+  check_outputs(context, result);
+  if (result.verdict == Verdict::Pass && !context.has_gradient_elements()) {
+    return PropertyResult::skipped("no gradient has any elements");
+  }
+  for (const int input : context.differentiable_inputs()) check_gradient(context, input, result);
+  return result;
+}
+
+}  // namespace
+
+constinit const GradientProperty GradientProperty::Finiteness(BuiltIn{"Finiteness",
+                                                                      check_finiteness});
+
+}  // namespace gradcheck

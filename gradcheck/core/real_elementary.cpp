@@ -32,6 +32,16 @@ BoostReal small_expm1(const BoostReal& x) {
   return sum;
 }
 
+// For |x| up to about 1/2. Each step of Halley's method triples the digits of double's answer.
+Real small_log1p(const Real& x) {
+  Real y = std::log1p(static_cast<double>(x));
+  for (int step = 0; step < 2; ++step) {
+    const Real guess = expm1(y);
+    y += 2 * (x - guess) / (2 + x + guess);
+  }
+  return y;
+}
+
 }  // namespace
 
 template <>
@@ -50,23 +60,14 @@ Real exp(const Real& x) {
 Real exp2(const Real& x) { return exp(x * ln2()); }
 Real expm1(const Real& x) { return abs(x) <= 0.5 ? pack(small_expm1(unpack(x))) : exp(x) - 1; }
 
-// Each step of Halley's method triples the digits of double's answer.
-Real log1p(const Real& x) {
-  if (!(abs(x) <= 0.5)) return log(1 + x);
-  Real y = std::log1p(static_cast<double>(x));
-  for (int step = 0; step < 2; ++step) {
-    const Real guess = expm1(y);
-    y += 2 * (x - guess) / (2 + x + guess);
-  }
-  return y;
-}
+Real log1p(const Real& x) { return abs(x) <= 0.5 ? small_log1p(x) : log(1 + x); }
 
 Real log(const Real& x) {
   if (!(x > 0) || isinf(x)) return x < 0 ? std::nan("") : std::log(static_cast<double>(x));
   int exponent = 0;
   frexp(unpack(x * (4.0 / 3)), &exponent);
   --exponent;  // x / 2^exponent is in [3/4, 3/2).
-  return log1p(pack(ldexp(unpack(x), -exponent)) - 1) + exponent * ln2();
+  return small_log1p(pack(ldexp(unpack(x), -exponent)) - 1) + exponent * ln2();
 }
 
 Real log2(const Real& x) { return log(x) / ln2(); }

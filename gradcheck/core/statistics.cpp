@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <gradcheck/core/statistics.hpp>
 
@@ -36,8 +37,33 @@ double median_of_nonzero(std::span<const double> values) {
   return quantile(std::move(nonzero), 0.5);
 }
 
+double bulk_magnitude(std::span<const double> values) {
+  constexpr int kWideSpread = 12;  // Octaves between the quartiles.
+  constexpr double kNegligibleShare = 0x1p-13;
+  constexpr int kLowest = -1074;
+  std::vector<double> counts(1024 - kLowest);
+  double count = 0;
+  for (const double value : values) {
+    if (value == 0 || !std::isfinite(value)) continue;
+    ++counts[std::ilogb(value) - kLowest];
+    ++count;
+  }
+  const auto octave_at = [](const std::vector<double>& weights, double share) {
+    double left = share * std::accumulate(weights.begin(), weights.end(), 0.0);
+    return static_cast<int>(
+               std::ranges::find_if(weights, [&](double w) { return (left -= w) < 0; }) -
+               weights.begin()) +
+           kLowest;
+  };
+  const double bulk = 16 * median_of_nonzero(values);
+  if (count == 0 || octave_at(counts, 0.75) - octave_at(counts, 0.25) < kWideSpread) return bulk;
+  std::vector<double> sums = counts;
+  for (int i = 0; i < std::ssize(sums); ++i) sums[i] = std::ldexp(counts[i] / count, i + kLowest);
+  return std::max(bulk, std::ldexp(1.0, octave_at(sums, kNegligibleShare)));
+}
+
 double typical_magnitude(std::span<const double> values) {
-  return std::min(root_mean_square(values), 16 * median_of_nonzero(values));
+  return std::min(root_mean_square(values), bulk_magnitude(values));
 }
 
 }  // namespace gradcheck::detail

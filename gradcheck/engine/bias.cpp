@@ -62,8 +62,9 @@ std::optional<double> significant_slope(const std::vector<Sample>& samples, Inde
   }
   double by_block = 0;
   for (const double score : per_block) by_block += square(score);
-  // With one sample, two modelled errors then come to the element's whole budget.
-  const double few_samples = 1 + 3 * concentration * square(largest);
+  // With one sample, two modelled errors come to the element's whole budget. With many, the
+  // scatter can be trusted.
+  const double few_samples = 0.3 + 3.7 * concentration * square(largest);
   const double standard_error =
       std::max(std::sqrt(std::max(scattered, by_block)), few_samples * std::sqrt(modelled));
 
@@ -82,6 +83,7 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
                                          double output_share) {
   const FloatFormat& format = subject.model.format();
   const double typical = subject.model.scale().typical;
+  const Index term_count = most_terms(screening.elements);
   std::vector<Sample> samples;
   for (std::size_t p = 0; p < screening.probes.size(); ++p) {
     for (Index d = 0; d < screening.probes[p].size(); ++d) {
@@ -91,7 +93,9 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
       double rounding = 0;
       double subnormal = 0;
       for (const auto& [element, weight] : screening.probes[p].weights(d)) {
-        budgets += std::pow(weight * subject.likely_budget(element) / typical, 2);
+        const double budget =
+            subject.likely_budget(element, term_count, reading.truth.terms / reading.norm);
+        budgets += std::pow(weight * budget / typical, 2);
         rounding += std::pow(weight * subject.model.output_rounding(element) / typical, 2);
         if (std::abs(subject.kernel[element]) < format.smallest_normal)
           subnormal += weight * weight;
@@ -159,7 +163,7 @@ Sample octave_sample(const Subject& subject, const Probe& probe, Index direction
   Sample sample{probe.block(direction), truth.value, -truth.value, truth.error, 0, 0, 1};
   for (const auto& [element, weight] : weights) {
     sample.error += weight * subject.kernel[element];
-    sample.deviation += std::pow(subject.likely_budget(element) / typical, 2);
+    sample.deviation += std::pow(subject.likely_budget(element, 1) / typical, 2);
     sample.scale +=
         std::max(std::abs(subject.kernel[element]), subject.model.output_rounding(element));
   }
@@ -212,7 +216,7 @@ SamplesByOctave probe_octaves(const Subject& subject) {
 }  // namespace
 
 std::optional<Bias> find_bias(const Subject& subject, const Screening& screening) {
-  const std::optional<double> allowed = subject.model.bias_budget();
+  const std::optional<double> allowed = subject.model.bias_budget(most_terms(screening.elements));
   if (!allowed) return std::nullopt;
   const Index block_count = subject.blocks.count();
   const auto whole_slope = [&](double output_share) {

@@ -183,14 +183,15 @@ Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Acc
 
   Ladder::Plan plan;
   // A group's sum carries the kernel's rounding of each member, so it can be coarser.
-  plan.accepted_error =
-      accuracy.relative * accuracy.typical * std::clamp(extent.norm / 2, 1.0, 8.0);
+  plan.accepted_error = accuracy.relative * accuracy.typical *
+                        (weights.size() == 1 ? 1 : std::clamp(extent.norm / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
   // An output that did not move may have absorbed its change.
   plan.least_noise = noise_unit * (largest_noise_[probe.block(direction)] + input_noise);
 
   const double noise = noise_unit * total_noise_[probe.block(direction)] + plan.least_noise;
-  const double shortest = 4 * noise / plan.accepted_error;
+  // Among a million blocks, some have several times the usual noise.
+  const double shortest = 16 * noise / plan.accepted_error;
   // A margin over the shortest step allows for noise that the survey missed.
   const double own = std::min(extent.largest_value, variable_.typical) / extent.largest_weight;
   double step = real ? std::max(0x1p20 * shortest, 0x1p-80 * own)

@@ -43,7 +43,7 @@ void ErrorModel::set_scale(TensorScale scale) {
 
 void ErrorModel::set_typical(double typical) {
   scale_.typical = typical;
-  is_swamped_ = element_unit_ * median_output_rounding_ > typical / 2;
+  is_swamped_ = config_.budget_scale * element_unit_ * median_output_rounding_ > typical / 4;
 }
 
 // The relative error of a sum in the accumulator's precision.
@@ -76,7 +76,8 @@ Budget ErrorModel::budget(Index element, const Estimate& truth, double sensitivi
     from_inputs = std::max(from_inputs, element_unit_ * std::min(sensitivity, most));
   }
 
-  const double believable = size / 2;
+  // An excuse as large as the gradient is no evidence that the gradient is right.
+  const double believable = size / 4 / factor;
   const double conclusive =
       std::max({plain, is_swamped_ ? std::min(from_output, believable) : from_output,
                 std::min(from_inputs, believable)});
@@ -84,17 +85,18 @@ Budget ErrorModel::budget(Index element, const Estimate& truth, double sensitivi
 }
 
 double ErrorModel::relative_budget() const {
-  if (!config_.rtol && !config_.atol) return config_.budget_scale * element_unit_;
+  if (!config_.rtol && !config_.atol)
+    return config_.budget_scale * std::max(element_unit_, accumulation(1));
   const double fixed = config_.rtol.value_or(0) + config_.atol.value_or(0) / scale_.typical;
   return std::max(config_.budget_scale * fixed, 0x1p-48);
 }
 
-std::optional<double> ErrorModel::bias_budget() const {
+std::optional<double> ErrorModel::bias_budget(Index term_count) const {
   if (config_.rtol || config_.atol) return std::nullopt;
   const double from_inputs = kWideBias * std::min(unit_, kF32Unit) * scale_.condition;
-  return config_.budget_scale * std::max({bias_unit_, accumulation(1) / 2, from_inputs});
+  return config_.budget_scale * std::max({bias_unit_, accumulation(term_count) / 2, from_inputs});
 }
 
-bool ErrorModel::needs_real() const { return relative_budget() < 1e-12; }
+bool ErrorModel::needs_real() const { return relative_budget() < kPlainF64 / 100; }
 
 }  // namespace gradcheck::detail

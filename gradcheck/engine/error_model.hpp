@@ -15,6 +15,8 @@ namespace gradcheck::detail {
 struct TensorScale {
   /// The size of a typical element's terms.
   double typical = 0;
+  /// Their rms over the tensor, roughly.
+  double rms = 0;
   /// See Survey::condition.
   double condition = 0;
   /// How many terms an element may sum, whatever the number of outputs that it moves.
@@ -44,7 +46,7 @@ class ErrorModel {
   /// The tightest budget of a typical element, relative to it.
   double relative_budget() const;
   /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
-  std::optional<double> bias_budget() const;
+  std::optional<double> bias_budget(Index term_count) const;
 
   double output_rounding(Index element) const;
   /// Output rounding would excuse errors as large as most of the gradient.

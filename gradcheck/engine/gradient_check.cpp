@@ -102,7 +102,7 @@ class GradientCheck {
 
   Judgement judge(Index groups, bool& more_groups_would_help) const {
     Screening screening(subject_, groups);
-    const double typical = screening.typical_terms();
+    const double typical = screening.typical_terms(subject_);
     subject_.model.set_typical(typical > 0 ? typical
                                            : scale_of_zero_gradient(subject_.oracle, input_));
 
@@ -151,7 +151,8 @@ class GradientCheck {
         if (!(excess > 2 * subject_.model.relative_budget() * reading.truth.terms)) continue;
         double budgets = 0;
         for (const auto& [element, weight] : screening.probes[p].weights(reading.block)) {
-          const double budget = subject_.likely_budget(element, reading.truth.term_count);
+          const double budget = subject_.likely_budget(element, reading.truth.term_count,
+                                                       reading.truth.terms / reading.norm);
           budgets += std::pow(weight * budget / typical, 2);
         }
         if (excess > 4 * typical * std::sqrt(budgets)) return true;
@@ -169,7 +170,8 @@ class GradientCheck {
   }
 
   static std::string remark(Index kinks, double typical) {
-    if (typical == 0) return "the true gradient is zero at these inputs";
+    if (typical == 0)
+      return "the true gradient is zero at these inputs, or too small to move the outputs";
     if (kinks == 0) return "";
     return count_of(kinks, "element") + " on a kink, where any value between the two slopes passes";
   }
@@ -186,8 +188,8 @@ class GradientCheck {
     if (resolution.budget + resolution.differences > 1) {
       return hidden + (config.step
                            ? "inside the error of the given step; change it, or leave it out"
-                           : "inside the error of the finite differences; use "
-                             "Precision::Real with a generic reference, or other inputs");
+                           : "inside the error of the finite differences, as at a jump or in "
+                             "noise; use other inputs, or Precision::Real");
     }
     return "a fault could hide inside a group; raise max_evaluations";
   }
@@ -210,10 +212,9 @@ class GradientCheck {
 
   Judgement blame(std::string description, Index count, std::vector<WrongElement> worst,
                   const std::vector<Measured>& elements) const {
-    Index terms = 1;
-    for (const Measured& measured : elements) terms = std::max(terms, measured.truth.term_count);
     Oracle& oracle = subject_.oracle;
-    if (oracle.has_real_within(kComparedBeforeBlame / terms) && oracle.budget().remaining() > 0) {
+    if (oracle.has_real_within(kComparedBeforeBlame / most_terms(elements)) &&
+        oracle.budget().remaining() > 0) {
       oracle.in_real();
     }
     return {

@@ -87,14 +87,15 @@ void Ladder::add_rung(const Change& ahead, const Change& behind) {
 
 void Ladder::consider(const Estimate& candidate) {
   const double distance = std::abs(candidate.value - best_.value);
-  if (distance <= candidate.error + best_.error) {
-    if (candidate.error < best_.error) best_ = candidate;
-    return;
-  }
-  // One of the two errors is understated. A clear slope at a shorter step is the one to believe.
-  if (rungs_ == least_rungs() && !rising_ && std::abs(candidate.value) > 16 * candidate.error) {
+  const bool agree = distance <= candidate.error + best_.error;
+  // If they disagree, one error is understated. A shorter step is believed if it shows a clear
+  // slope, or if the longer one was rough anyway.
+  const bool is_shorter = !rising_ && runs_ > best_run_;
+  const bool overrules = is_shorter && (std::abs(candidate.value) > 16 * candidate.error || distance < 8 * best_.error);
+  if (agree ? candidate.error < best_.error : overrules) {
     best_ = candidate;
-  } else {
+    best_run_ = runs_;
+  } else if (!agree) {
     best_.error = distance;
   }
 }

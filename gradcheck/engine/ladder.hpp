@@ -91,6 +91,7 @@ class Ladder {
   double previous_gap_ = 0;
   std::int8_t rungs_ = 0;
   std::int8_t runs_ = 0;
+  std::int8_t best_run_ = 0;
   bool rising_ = false;
 };
 

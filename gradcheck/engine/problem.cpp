@@ -18,10 +18,12 @@ Variable::Variable(const InputSlot& slot, const Tensor& tensor)
   constexpr double kMaskRatio = 0x1p16;
   std::vector<double> unmasked = values;
   std::erase(unmasked, 0.0);
-  const double mask = kMaskRatio * quantile(unmasked, 0.1);
-  std::erase_if(unmasked, [&](double value) { return value < -std::max(mask, kMaskRatio); });
-  typical = typical_magnitude(unmasked);
+  const double small = quantile(unmasked, 0.1);
+  const double mask = kMaskRatio * std::max(small, 1.0);
+  std::erase_if(unmasked, [&](double value) { return value < -mask; });
+  typical = std::min(root_mean_square(unmasked), 16 * median_of_nonzero(unmasked));
   if (typical == 0) typical = 1;
+  least_reach = small > 0 ? std::min(typical, 16 * small) : typical;
 }
 
 double Variable::room(Index element, double side) const {
@@ -32,7 +34,8 @@ double Variable::room(Index element, double side) const {
 }
 
 double Variable::reach(Index element) const {
-  return std::isfinite(values[element]) ? std::max(std::abs(values[element]), typical) : typical;
+  return std::isfinite(values[element]) ? std::max(std::abs(values[element]), least_reach)
+                                        : typical;
 }
 
 double Variable::inward(Index element, double side) const {

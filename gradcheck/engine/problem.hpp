@@ -29,6 +29,8 @@ struct Variable {
   double upper;
   /// The typical magnitude of the values, or 1 if they are all zero.
   double typical;
+  /// The same, unless many values are far smaller.
+  double least_reach;
 };
 
 struct Problem {

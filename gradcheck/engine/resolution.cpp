@@ -10,11 +10,10 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
   const auto yardstick = [&](double size) { return std::max(typical, 0.4 * size); };
 
   std::vector<double> budgets;
-  Index term_count = 1;
+  const Index term_count = most_terms(screening.elements);
   for (const auto& [element, truth] : screening.elements) {
     const double length = yardstick(std::max(std::abs(truth.value), truth.terms));
     budgets.push_back(subject.model.budget(element, truth).conclusive / length);
-    term_count = std::max(term_count, truth.term_count);
     if (!truth.kink) differences = std::max(differences, 2 * truth.error / length);
   }
 

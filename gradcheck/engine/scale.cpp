@@ -54,11 +54,13 @@ std::vector<double> output_rounding(Oracle& oracle, const Variable& x, const Sur
   const std::vector<double>& outputs = oracle.outputs();
   Index first = 0;
   for (const Slot& output : oracle.problem().outputs) {
-    if (output.shape == x.shape) {
+    if (output.shape == x.shape && is_float(output.dtype)) {
+      const double least = float_format(output.dtype).smallest_normal;
       rounding.resize(x.size());
       for (Index i = 0; i < x.size(); ++i) {
         if (upstream[first + i] == 0) continue;
-        const double weighted = std::abs(upstream[first + i] * outputs[first + i]);
+        const double weighted =
+            std::abs(upstream[first + i]) * std::max(std::abs(outputs[first + i]), least);
         rounding[i] = std::max(rounding[i], 2 * weighted / length);
       }
     }
@@ -80,12 +82,13 @@ Index hidden_term_count(const Problem& problem, const Variable& x, const Blocks&
 TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const Blocks& blocks,
                         std::span<const double> kernel) {
   const Variable& x = oracle.problem().inputs[input];
-  double typical = guess_typical(terms_per_block(x, survey, blocks), kernel);
+  const std::vector<double> terms = terms_per_block(x, survey, blocks);
+  double typical = guess_typical(terms, kernel);
   if (typical == 0) {
     const double claimed = typical_magnitude(kernel);
     typical = std::min(scale_of_zero_gradient(oracle, input), claimed > 0 ? claimed : HUGE_VAL);
   }
-  return {typical, survey.condition,
+  return {typical, root_mean_square(terms), survey.condition,
           survey.is_linear ? 1 : hidden_term_count(oracle.problem(), x, blocks),
           output_rounding(oracle, x, survey)};
 }

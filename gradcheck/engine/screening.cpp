@@ -33,13 +33,16 @@ class Grouping {
 
  private:
   // Unequal magnitudes keep two swapped elements from cancelling, and few bits keep moves exact.
-  // Elements that the kernel calls large weigh less, or their rounding would drown the others.
+  // Large elements weigh less, or their rounding would drown the others.
   double weight(Index element) const {
     const double side = subject_.differentiator.orient(element, random_.sign(element));
     const double magnitude = 1 + std::floor(1024 * random_.uniform(element)) / 1024;
     if (subject_.differentiator.has_fixed_step())
       return subject_.blocks.size() == 1 ? side : side * magnitude;
-    const double excess = std::abs(subject_.kernel[element]) / (4 * subject_.model.scale().typical);
+    const ErrorModel& model = subject_.model;
+    const double size = std::max(std::abs(subject_.kernel[element]),
+                                 model.is_swamped() ? 0 : model.output_rounding(element) / 2);
+    const double excess = size / (4 * model.scale().typical);
     if (!(excess > 1)) return side * magnitude;
     return std::ldexp(side * magnitude, -1 - std::ilogb(std::min(excess, 0x1p200)));
   }
@@ -135,16 +138,23 @@ Screening::Screening(const Subject& subject, Index groups)
   take_single_elements(last, read(subject, {&last, 1}).front(), elements);
 }
 
-double Screening::typical_terms() const {
+double Screening::typical_terms(const Subject& subject) const {
   std::vector<double> terms;
   for (const auto& of_probe : readings) {
     for (const Reading& reading : of_probe) {
       const Estimate& truth = reading.truth;
-      const double size = std::max(truth.terms, truth.terms > 0 ? 0 : std::abs(truth.value));
+      // The squares of very small terms underflow.
+      const double size = truth.terms > 0 ? truth.terms : std::abs(truth.value);
       terms.push_back(truth.kink || size > 4 * truth.error ? size / reading.norm : 0);
     }
   }
-  return typical_magnitude(terms);
+  if (exhaustive_) return typical_magnitude(terms);
+  // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
+  // kernel's only chooses between the two. A group's rms is about twice its median element.
+  const double least = root_mean_square(terms);
+  const double rms = std::clamp(root_mean_square(subject.kernel), least,
+                                std::max(least, subject.model.scale().rms));
+  return std::min(rms, bulk_magnitude(terms) / 2);
 }
 
 }  // namespace gradcheck::detail

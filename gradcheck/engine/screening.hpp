@@ -25,7 +25,7 @@ struct Screening {
 
   bool is_exhaustive() const { return exhaustive_; }
   /// The size of a typical element's terms, or 0 if no term stands clear of its error.
-  double typical_terms() const;
+  double typical_terms(const Subject& subject) const;
 
   /// The probes, and for each the readings of its directions.
   std::vector<Probe> probes;

@@ -1,7 +1,9 @@
 // One input's gradient under test, with the instruments that examine it. Private.
 #pragma once
 
+#include <algorithm>
 #include <span>
+#include <vector>
 
 #include <gradcheck/engine/differentiator.hpp>
 #include <gradcheck/engine/error_model.hpp>
@@ -14,8 +16,10 @@ struct Subject {
 
   /// An element's budget, with the kernel's value standing in for a truth that was not measured.
   /// For weighing evidence; never for judging that element.
-  double likely_budget(Index element, Index term_count = 1) const {
-    return model.budget(element, {.value = kernel[element], .term_count = term_count}).conclusive;
+  double likely_budget(Index element, Index term_count, double terms = 0) const {
+    return model
+        .budget(element, {.value = kernel[element], .terms = terms, .term_count = term_count})
+        .conclusive;
   }
 
   Oracle& oracle;
@@ -32,5 +36,12 @@ struct Measured {
   Index element;
   Estimate truth;
 };
+
+/// The most outputs that one of the elements moved.
+inline Index most_terms(const std::vector<Measured>& elements) {
+  Index count = 1;
+  for (const Measured& measured : elements) count = std::max(count, measured.truth.term_count);
+  return count;
+}
 
 }  // namespace gradcheck::detail

@@ -130,7 +130,7 @@ bool gives_f32_values(Oracle& oracle) {
 Survey::Survey(Oracle& oracle, int input) {
   Look best = look(oracle, input, kFirstSpacing);
   // Inputs near zero, or outputs with a large offset, need a wider look.
-  const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].typical);
+  const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].least_reach);
   if (!best.responds && unit > 16) best = look(oracle, input, kFirstSpacing * unit);
   if (!best.responds) best = look(oracle, input, 0x1p-8 * unit);
 
@@ -194,9 +194,11 @@ bool Survey::holds_in_real(Oracle& oracle, int input) const {
   Index contradicted = 0;
   for (std::size_t j = 0; j < precise.size(); ++j) {
     const double size = std::abs(transect.change[j]);
-    if (!(size > 1024 * (transect.roughness[j] + noise[j]))) continue;
+    const double doubt = 4 * (transect.roughness[j] + noise[j]);
+    if (!(size > 2 * doubt)) continue;
     ++clear;
-    contradicted += std::abs(precise[j] / kShrink - transect.change[j]) <= size / 64 ? 0 : 1;
+    contradicted +=
+        std::abs(precise[j] / kShrink - transect.change[j]) <= size / 64 + doubt ? 0 : 1;
   }
   return 20 * contradicted <= clear;
 }

@@ -1,0 +1,19 @@
+add_library(swiglu_ops MODULE swiglu_plugin.cpp)
+target_link_libraries(swiglu_ops PRIVATE gradcheck::gradcheck)
+
+add_executable(example_tests first_test.cpp own_property_test.cpp rms_norm_test.cpp)
+target_link_libraries(example_tests PRIVATE gradcheck::gradcheck gradcheck_catch2_main)
+add_test(NAME examples COMMAND example_tests)
+
+# The tests build project/ against an installed copy. This target is for the linters.
+add_executable(example_validate EXCLUDE_FROM_ALL project/validate.cpp)
+target_link_libraries(example_validate PRIVATE gradcheck::gradcheck)
+
+# oneDNN's own CMake package asks for OpenCL's headers, which this does not need.
+find_path(ONEDNN_INCLUDE_DIR dnnl.hpp)
+find_library(ONEDNN_LIBRARY dnnl)
+if(ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
+  add_library(onednn_ops MODULE onednn/plugin.cpp)
+  target_include_directories(onednn_ops SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+  target_link_libraries(onednn_ops PRIVATE gradcheck::gradcheck ${ONEDNN_LIBRARY})
+endif()

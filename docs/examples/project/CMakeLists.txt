@@ -1,0 +1,15 @@
+# A project that uses an installed gradcheck.
+cmake_minimum_required(VERSION 3.25)
+project(my_kernels LANGUAGES CXX)
+
+find_package(gradcheck REQUIRED)
+
+add_executable(validate validate.cpp)
+target_link_libraries(validate PRIVATE gradcheck::gradcheck)
+
+add_library(my_ops MODULE ../swiglu_plugin.cpp)
+target_link_libraries(my_ops PRIVATE gradcheck::gradcheck)
+
+enable_testing()
+add_test(NAME validate COMMAND validate)
+add_test(NAME swiglu COMMAND gradcheck::cli check swiglu_right --plugin $<TARGET_FILE:my_ops>)

@@ -1,0 +1,56 @@
+#include "tests/support/faults.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/core/statistics.hpp>
+
+namespace gradcheck::testing {
+
+Op spoiled(const Op& op, int input, const Spoil& spoil) {
+  Op wrong = op;
+  for (const DType dtype : op.dtypes()) {
+    const auto kernel = [=, right = op.backward(dtype, Device::cpu())](const BackwardCall& call) {
+      right(call);
+      const TensorView view = call.gradient(input);
+      dispatch_float(view.dtype(), [&]<class T>(T) {
+        Values values(view.data<T>(), view.data<T>() + view.size());
+        spoil(values);
+        std::ranges::transform(values, view.data<T>(), [](double v) { return static_cast<T>(v); });
+      });
+    };
+    wrong = wrong.with_backward(dtype, Device::cpu(), kernel);
+  }
+  return wrong;
+}
+
+Spoil scaled_by(double factor) {
+  return [=](Values& gradient) {
+    for (double& value : gradient) value *= factor;
+  };
+}
+
+Spoil off_by_rms(Index position, double fraction) {
+  return [=](Values& gradient) {
+    gradient.at(position) += fraction * detail::root_mean_square(gradient);
+  };
+}
+
+Spoil typical_element_zeroed(Index* position) {
+  return [=](Values& gradient) {
+    const double rms = detail::root_mean_square(gradient);
+    const auto nearest = std::ranges::min_element(gradient, {}, [&](double value) {
+      return value == 0 ? HUGE_VAL : std::abs(std::abs(value) - rms);
+    });
+    *nearest = 0;
+    if (position != nullptr) *position = nearest - gradient.begin();
+  };
+}
+
+Fault only_fault(const Result& result) {
+  const std::vector<Fault>& faults = result.property("NumericalConsistency").faults;
+  if (faults.size() != 1) throw Error("expected one fault in:\n" + to_string(result));
+  return faults.front();
+}
+
+}  // namespace gradcheck::testing

@@ -88,7 +88,7 @@ Real cos(const Real& x) { return pack(cos(unpack(x))); }
 Real tan(const Real& x) { return sin(x) / cos(x); }
 Real atan(const Real& x) { return pack(atan(unpack(x))); }
 Real atan2(const Real& a, const Real& b) { return pack(atan2(unpack(a), unpack(b))); }
-Real asin(const Real& x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
+Real asin(const Real& x) { return atan(x / sqrt((1 - x) * (1 + x))); }
 Real acos(const Real& x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
 
 Real sinh(const Real& x) { return (expm1(x) - expm1(-x)) / 2; }

@@ -12,8 +12,8 @@
 
 namespace gradcheck {
 
-/// The finite-difference formula. A fixed one is also evaluated at one wider step, which gives
-/// its error.
+/// The finite-difference formula. The error of a fixed formula or step is measured against the
+/// automatic estimate, so it can coarsen the resolution but never fail a right kernel.
 enum class Stencil : std::uint8_t {
   Automatic,     ///< As many points as each element needs. Central2 if the step is fixed.
   Forward,       ///< x and x + h.
@@ -45,7 +45,7 @@ struct GradientCheckConfig {
   static GradientCheckConfig preset(std::string_view name);
   static std::vector<std::string> preset_names();
 
-  /// The absolute step. A poor one coarsens the resolution; it never fails a right kernel.
+  /// The absolute step. In a group, each element moves by one to two steps.
   std::optional<double> step{};
   /// Setting either replaces the error model with |error| <= atol + rtol * |truth|, in which the
   /// other one is 0.

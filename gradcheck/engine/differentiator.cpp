@@ -56,7 +56,7 @@ void apply_stencil(const GradientCheckConfig& config, Ladder::Plan& plan) {
   plan.fixed_rungs = kRungs.at(static_cast<std::size_t>(stencil));
   if (stencil == Stencil::Forward || stencil == Stencil::Backward) plan.side = 1;
   if (stencil == Stencil::Extrapolated) plan.least_rungs = 3;
-  if (config.step) plan.most_runs = 1;
+  if (config.step || plan.fixed_rungs > 0) plan.most_runs = 1;
 }
 
 Estimates estimates_of(const std::vector<std::vector<Ladder>>& ladders) {
@@ -117,28 +117,50 @@ double Differentiator::orient(Index element, double side) const {
   return variable_.inward(element, side);
 }
 
+int Differentiator::bookkeeping_threads() const {
+  constexpr Index kWorthThreads = Index{1} << 15;
+  return variable_.size() < kWorthThreads ? 1 : thread_count(oracle_.config().threads);
+}
+
 bool Differentiator::real_is_usable() {
   if (!real_is_usable_) {
-    const GradientCheckConfig& config = oracle_.config();
-    real_is_usable_ = !config.step && oracle_.has_real_within(kLargestRealCase) &&
-                      survey_.holds_in_real(oracle_, input_);
+    real_is_usable_ =
+        oracle_.has_real_within(kLargestRealCase) && survey_.holds_in_real(oracle_, input_);
   }
   return *real_is_usable_;
 }
 
 Estimates Differentiator::measure(std::span<const Probe> probes, const Accuracy& accuracy) {
-  if (always_real_ || (accuracy.careful && careful_means_real())) {
-    return estimates_of(climb(oracle_.in_real(), probes, accuracy, true));
-  }
-  const Ladders ladders = climb(oracle_.in_double(), probes, accuracy, false);
+  const bool real = always_real_ || (accuracy.careful && careful_means_real());
+  const Ladders ladders =
+      climb(real ? oracle_.in_real() : oracle_.in_double(), probes, accuracy, {.real = real});
   Estimates estimates = estimates_of(ladders);
-  refine_in_real(probes, accuracy, ladders, estimates);
+  if (!real) refine_in_real(probes, accuracy, ladders, estimates);
+  if (!accuracy.careful && (has_fixed_step() || oracle_.config().stencil != Stencil::Automatic)) {
+    use_configured_stencil(probes, accuracy, estimates);
+  }
   return estimates;
+}
+
+// A step that is far too long cannot see its own error, so the automatic estimate supplies it.
+void Differentiator::use_configured_stencil(std::span<const Probe> probes, const Accuracy& accuracy,
+                                            Estimates& estimates) {
+  const Ladders ladders = climb(always_real_ ? oracle_.in_real() : oracle_.in_double(), probes,
+                                accuracy, {.real = always_real_, .as_configured = true});
+  for (std::size_t p = 0; p < probes.size(); ++p) {
+    for (std::size_t d = 0; d < estimates[p].size(); ++d) {
+      Estimate& estimate = estimates[p][d];
+      if (estimate.kink) continue;
+      const double configured = ladders[p][d].estimate().value;
+      estimate.error += std::abs(configured - estimate.value);
+      estimate.value = configured;
+    }
+  }
 }
 
 Estimates Differentiator::measure_around(Evaluator& evaluator, std::span<const Probe> probes,
                                          const Accuracy& accuracy) {
-  return estimates_of(climb(evaluator, probes, accuracy, false));
+  return estimates_of(climb(evaluator, probes, accuracy, {}));
 }
 
 void Differentiator::refine_in_real(std::span<const Probe> probes, const Accuracy& accuracy,
@@ -163,7 +185,7 @@ void Differentiator::refine_in_real(std::span<const Probe> probes, const Accurac
 
   const Index used = oracle_.budget().used;
   auto target = replaced.begin();
-  for (const auto& of_probe : climb(oracle_.in_real(), again, accuracy, true)) {
+  for (const auto& of_probe : climb(oracle_.in_real(), again, accuracy, {.real = true})) {
     for (const Ladder& ladder : of_probe) {
       Estimate& estimate = **target++;
       if (std::isfinite(ladder.estimate().error)) estimate = ladder.estimate();
@@ -173,7 +195,8 @@ void Differentiator::refine_in_real(std::span<const Probe> probes, const Accurac
 }
 
 Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Accuracy& accuracy,
-                                  bool real) const {
+                                  Method method) const {
+  const bool real = method.real;
   const auto weights = probe.weights(direction);
   const Extent extent(weights, variable_, hint_);
   const double noise_unit = real ? kRealNoise : 1;
@@ -197,7 +220,7 @@ Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Acc
   double step = real ? std::max(0x1p20 * shortest, 0x1p-80 * own)
                      : std::clamp(0x1p-30 * own, shortest, 0x1p14 * shortest);
   if (step == 0) step = (real ? 0x1p-80 : 0x1p-30) * variable_.typical;
-  const auto& fixed_step = oracle_.config().step;
+  const auto fixed_step = method.as_configured ? oracle_.config().step : std::nullopt;
 
   double room = std::min(extent.room_ahead, extent.room_behind);
   const double wider = std::max(extent.room_ahead, extent.room_behind);
@@ -206,7 +229,7 @@ Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Acc
   }
   if (accuracy.careful) plan.least_rungs = 2;
   if (real) plan.most_runs = 2;
-  apply_stencil(oracle_.config(), plan);
+  if (method.as_configured) apply_stencil(oracle_.config(), plan);
   if (plan.side != 0) room = plan.side > 0 ? extent.room_ahead : extent.room_behind;
 
   plan.longest_step =
@@ -221,15 +244,15 @@ Ladder::Plan Differentiator::plan(const Probe& probe, Index direction, const Acc
 }
 
 Differentiator::Ladders Differentiator::climb(Evaluator& evaluator, std::span<const Probe> probes,
-                                              const Accuracy& accuracy, bool real) {
+                                              const Accuracy& accuracy, Method method) {
   Ladders ladders(probes.size());
-  parallel_for(std::ssize(probes), thread_count(oracle_.config().threads), [&](Index p, int) {
+  parallel_for(std::ssize(probes), bookkeeping_threads(), [&](Index p, int) {
     ladders[p].reserve(probes[p].size());
     for (Index d = 0; d < probes[p].size(); ++d) {
-      ladders[p].emplace_back(plan(probes[p], d, accuracy, real));
+      ladders[p].emplace_back(plan(probes[p], d, accuracy, method));
     }
   });
-  while (climb_one_rung(evaluator, probes, ladders, real)) {
+  while (climb_one_rung(evaluator, probes, ladders, method.real)) {
   }
   return ladders;
 }
@@ -279,7 +302,7 @@ bool Differentiator::climb_one_rung(Evaluator& evaluator, std::span<const Probe>
   };
   evaluator.run(input_, std::ssize(jobs), displace, collect);
 
-  parallel_for(std::ssize(probes), thread_count(oracle_.config().threads), [&](Index p, int) {
+  parallel_for(std::ssize(probes), bookkeeping_threads(), [&](Index p, int) {
     for (Index d = 0; d < probes[p].size(); ++d) {
       Ladder& ladder = ladders[p][d];
       if (ladder.done()) continue;

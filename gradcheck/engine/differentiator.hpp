@@ -61,13 +61,22 @@ class Differentiator {
 
  private:
   using Ladders = std::vector<std::vector<Ladder>>;
+  struct Method {
+    bool real = false;
+    /// With the config's step and stencil.
+    bool as_configured = false;
+  };
 
+  int bookkeeping_threads() const;
   bool real_is_usable();
+  void use_configured_stencil(std::span<const Probe> probes, const Accuracy& accuracy,
+                              Estimates& estimates);
   void refine_in_real(std::span<const Probe> probes, const Accuracy& accuracy,
                       const Ladders& ladders, Estimates& estimates);
-  Ladder::Plan plan(const Probe& probe, Index direction, const Accuracy& accuracy, bool real) const;
+  Ladder::Plan plan(const Probe& probe, Index direction, const Accuracy& accuracy,
+                    Method method) const;
   Ladders climb(Evaluator& evaluator, std::span<const Probe> probes, const Accuracy& accuracy,
-                bool real);
+                Method method);
   bool climb_one_rung(Evaluator& evaluator, std::span<const Probe> probes, Ladders& ladders,
                       bool real);
   std::vector<Change> sum_per_block(std::span<const double> change, bool real) const;

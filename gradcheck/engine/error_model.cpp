@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include <gradcheck/core/statistics.hpp>
 #include <gradcheck/engine/error_model.hpp>
@@ -17,18 +16,12 @@ constexpr double kNarrowBias = 1.5;
 // What differences in double can resolve.
 constexpr double kPlainF64 = 1e-9;
 
-double unit_of(std::optional<Arithmetic> arithmetic) {
-  constexpr std::array kUnits{kF32Unit, 0x1p-11, 0x1p-11, 0x1p-8};  // In the order of Arithmetic.
-  return arithmetic ? kUnits.at(static_cast<std::size_t>(*arithmetic)) : 0;
-}
-
 }  // namespace
 
-ErrorModel::ErrorModel(DType dtype, std::optional<Arithmetic> arithmetic,
-                       const GradientCheckConfig& config)
+ErrorModel::ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config)
     : config_(config),
       format_(float_format(dtype)),
-      unit_(std::max(format_.unit_roundoff, unit_of(arithmetic))) {
+      unit_(std::max(format_.unit_roundoff, arithmetic_unit)) {
   const double least = config.strict_f64 ? 0 : kPlainF64;
   const bool narrow = unit_ > kF32Unit;
   element_unit_ = std::max(least, (narrow ? kNarrowElement : kWideElement) * unit_);

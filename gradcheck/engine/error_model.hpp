@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include <gradcheck/core/dtype.hpp>
 #include <gradcheck/engine/config.hpp>
 #include <gradcheck/engine/ladder.hpp>
-#include <gradcheck/op/op.hpp>
 
 namespace gradcheck::detail {
 
@@ -34,7 +34,9 @@ struct Budget {
 
 class ErrorModel {
  public:
-  ErrorModel(DType dtype, std::optional<Arithmetic> arithmetic, const GradientCheckConfig& config);
+  /// `arithmetic_unit` is the unit roundoff of the computation, if that is coarser than the
+  /// dtype's.
+  ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config);
 
   void set_scale(TensorScale scale);
   void set_typical(double typical);

@@ -1,3 +1,4 @@
+#include <chrono>
 #include <cmath>
 #include <type_traits>
 
@@ -31,7 +32,9 @@ class EvaluatorIn final : public Evaluator {
       for (const auto& values : point) point_.emplace_back(values.begin(), values.end());
     }
     for (const std::vector<T>& values : point_) pointers_.push_back(values.data());
+    const auto start = std::chrono::steady_clock::now();
     for_each_job(1, [&](Index, int) { evaluate(pointers_, base_.data()); });
+    job_time_ = std::chrono::steady_clock::now() - start;
   }
 
   std::vector<double> outputs() const override {
@@ -61,7 +64,9 @@ class EvaluatorIn final : public Evaluator {
   void for_each_job(Index jobs, const std::function<void(Index, int)>& body) {
     budget_.spend(jobs);
     if (problem_.forward.thread_safe) {
-      parallel_for(jobs, static_cast<int>(workers_.size()), body);
+      // Waking threads for less than this costs more than it gains, and far more on a busy machine.
+      const bool is_worth_threads = jobs * job_time_ > std::chrono::milliseconds(1);
+      parallel_for(jobs, is_worth_threads ? static_cast<int>(workers_.size()) : 1, body);
     } else {
       for (Index job = 0; job < jobs; ++job) body(job, 0);
     }
@@ -101,6 +106,7 @@ class EvaluatorIn final : public Evaluator {
   std::vector<std::vector<T>> point_;
   std::vector<const T*> pointers_;
   std::vector<T> base_;
+  std::chrono::steady_clock::duration job_time_{};
 };
 
 }  // namespace

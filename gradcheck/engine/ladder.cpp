@@ -31,7 +31,7 @@ bool Estimate::is_settled(double typical) const {
 Ladder::Ladder(const Plan& plan) : plan_(plan), step_(plan.first_step) {}
 
 int Ladder::least_rungs() const {
-  if (plan_.fixed_rungs > 0) return plan_.fixed_rungs + 1;
+  if (plan_.fixed_rungs > 0) return plan_.fixed_rungs;
   return std::max<int>(plan_.least_rungs, plan_.side == 0 ? 1 : 2);
 }
 
@@ -61,16 +61,19 @@ void Ladder::add_rung(const Change& ahead, const Change& behind) {
     run_ = {0, HUGE_VAL, terms, std::max(ahead.moved, behind.moved)};
     run_noise_ = (plan_.side == 0 ? 1 : 4) * (noise + plan_.least_noise) / step_ + 0x1p-52 * terms;
   }
-  const double lower_order = slopes_[std::max(rungs_ - 1, 0)];
   Estimate candidate = run_;
   candidate.error = extrapolate(slope, gap) + run_noise_;
-  candidate.value = plan_.fixed_rungs > 0 ? lower_order : slopes_[rungs_ - 1];
+  candidate.value = slopes_[rungs_ - 1];
   const bool finite = std::isfinite(candidate.error + candidate.value);
+
+  // Across a kink the table converges too, to a wrong slope, but only after a rung that gains
+  // nothing. One side's first rung has no error to gain on.
+  converging_ = rungs_ == 1 || (converging_ && candidate.error < last_error_ / 2);
+  last_error_ = plan_.side != 0 && rungs_ == 1 ? HUGE_VAL : candidate.error;
 
   bool climb = finite && rungs_ < least_rungs();
   if (finite && !climb) {
-    climb = plan_.fixed_rungs == 0 && candidate.error < run_.error / 2 &&
-            candidate.error > 2 * run_noise_;
+    climb = plan_.fixed_rungs == 0 && converging_ && candidate.error > 2 * run_noise_;
     if (candidate.error < run_.error) run_ = candidate;
     consider(candidate);
     if (shortfall() <= 1) {
@@ -91,7 +94,8 @@ void Ladder::consider(const Estimate& candidate) {
   // If they disagree, one error is understated. A shorter step is believed if it shows a clear
   // slope, or if the longer one was rough anyway.
   const bool is_shorter = !rising_ && runs_ > best_run_;
-  const bool overrules = is_shorter && (std::abs(candidate.value) > 16 * candidate.error || distance < 8 * best_.error);
+  const bool overrules = is_shorter && (std::abs(candidate.value) > 16 * candidate.error ||
+                                        distance < 8 * best_.error);
   if (agree ? candidate.error < best_.error : overrules) {
     best_ = candidate;
     best_run_ = runs_;

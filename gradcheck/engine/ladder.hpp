@@ -52,7 +52,7 @@ class Ladder {
     /// 0 for central differences, or the one side that may be stepped to.
     std::int8_t side = 0;
     std::int8_t least_rungs = 1;
-    /// If not 0, the estimate is from exactly this many rungs.
+    /// If not 0, the estimate is from exactly this many rungs, and its error means little.
     std::int8_t fixed_rungs = 0;
     std::int8_t most_runs = 8;
   };
@@ -87,11 +87,14 @@ class Ladder {
   /// From the run's first rung.
   Estimate run_;
   double run_noise_ = 0;
+  double last_error_ = 0;
+  /// From the run before.
   double previous_error_ = HUGE_VAL;
   double previous_gap_ = 0;
   std::int8_t rungs_ = 0;
   std::int8_t runs_ = 0;
   std::int8_t best_run_ = 0;
+  bool converging_ = false;
   bool rising_ = false;
 };
 

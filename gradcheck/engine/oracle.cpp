@@ -67,9 +67,10 @@ Evaluator& Oracle::in_real() {
   const std::vector<double>& plain = outputs();
   auto evaluator = Evaluator::around<Real>(point(), problem_, budget_, config_.threads);
   const std::vector<double> precise = evaluator->outputs();
-  // Outputs that all cancel to zero keep some roundings of the inputs.
+  // Outputs that all cancel to zero keep some roundings of the inputs, or of a constant.
   double size = root_mean_square(precise);
-  for (const Variable& input : problem_.inputs) size = std::max(size, 1e-8 * input.typical);
+  for (const Variable& input : problem_.inputs)
+    size = std::max(size, 1e-8 * std::max(input.typical, 1.0));
   for (Index j = 0; j < std::ssize(plain); ++j) {
     const double allowed = kSameValue * std::max(size, std::abs(plain[j]));
     if (problem_.upstream[j] == 0 || std::abs(plain[j] - precise[j]) <= allowed) continue;

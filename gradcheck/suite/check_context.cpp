@@ -234,7 +234,12 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
   if (forward) forward = detail::compose(instance.signature, *forward, followers);
   GradientCheckConfig config = test_case().config();
   config.budget_scale *= 2;
-  return detail::Consistency(instance, forward, upstream(), config, state_->budget)
+  double middle_unit = 0;
+  for (const Tensor& output : outputs()) {
+    if (is_float(output.dtype()))
+      middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
+  }
+  return detail::Consistency(instance, forward, upstream(), config, state_->budget, middle_unit)
       .check(gradients);
 }
 

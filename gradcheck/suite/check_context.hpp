@@ -59,7 +59,8 @@ class CheckContext {
   /// Judges gradients() against finite differences. The work is done once.
   const PropertyResult& check_gradients();
   /// Judges the gradients of the op followed by `followers`, at upstream(). The budget is twice
-  /// the usual, for two kernels' rounding.
+  /// the usual, for two kernels' rounding, and no finer than the outputs' dtype, which the
+  /// gradient passes through.
   PropertyResult check_composed_gradients(const std::vector<Tensor>& gradients,
                                           const Followers& followers);
   /// The error that a gradient element is allowed, if it and its terms are of size `magnitude`.

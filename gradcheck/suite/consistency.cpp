@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/gradient_check.hpp>
@@ -10,6 +11,11 @@ namespace {
 
 // What one input may spend when the config sets no limit, besides what its groups need.
 constexpr Index kEvaluationsPerInput = 1500;
+
+double unit_of(std::optional<Arithmetic> arithmetic) {
+  constexpr std::array kUnits{0x1p-24, 0x1p-11, 0x1p-11, 0x1p-8};  // In the order of Arithmetic.
+  return arithmetic ? kUnits.at(static_cast<std::size_t>(*arithmetic)) : 0;
+}
 
 bool has_elements_to_check(const InputSlot& input) {
   return input.differentiable && input.shape.size() > 0;
@@ -44,7 +50,7 @@ Evaluation<T> then(Evaluation<T> first, Evaluation<T> second, Index offset, Inde
 
 Consistency::Consistency(const Instance& instance, const std::optional<PreciseForward>& forward,
                          const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
-                         EvaluationBudget& budget)
+                         EvaluationBudget& budget, double coarsest_unit)
     : signature_(instance.signature) {
   if (forward) {
     oracle_ = std::make_unique<Oracle>(
@@ -52,8 +58,9 @@ Consistency::Consistency(const Instance& instance, const std::optional<PreciseFo
         config, budget);
   }
   for (const InputSlot& input : signature_.inputs) {
-    models_.emplace_back(input.differentiable ? input.gradient_dtype : signature_.dtype,
-                         OpDefinition::of(signature_.op).arithmetic, config);
+    models_.emplace_back(
+        input.differentiable ? input.gradient_dtype : signature_.dtype,
+        std::max(coarsest_unit, unit_of(OpDefinition::of(signature_.op).arithmetic)), config);
   }
 }
 

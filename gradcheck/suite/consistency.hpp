@@ -12,9 +12,10 @@ namespace gradcheck::detail {
 
 class Consistency {
  public:
+  /// No gradient is judged as more precise than `coarsest_unit`, a unit roundoff.
   Consistency(const Instance& instance, const std::optional<PreciseForward>& forward,
               const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
-              EvaluationBudget& budget);
+              EvaluationBudget& budget, double coarsest_unit = 0);
 
   PropertyResult check(const std::vector<Tensor>& gradients);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);

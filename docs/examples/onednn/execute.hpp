@@ -40,7 +40,8 @@ inline void execute(const dnnl::primitive_desc& descriptor,
   // Whether the argument needed memory of its own.
   const auto bind = [&](int argument, const dnnl::memory& given) {
     const Desc wanted = descriptor.query_md(dnnl::query::exec_arg_md, argument);
-    arguments[argument] = wanted == given.get_desc() ? given : dnnl::memory(wanted, engine());
+    arguments[argument] =
+        wanted.is_zero() || wanted == given.get_desc() ? given : dnnl::memory(wanted, engine());
     return arguments[argument] != given;
   };
   const auto reorder = [&](dnnl::memory from, dnnl::memory to) {

@@ -1,0 +1,36 @@
+// Files and commands for tests.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace gradcheck::testing {
+
+/// A folder that is removed with this object.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  std::string path(const std::string& name) const { return folder_ / name; }
+  /// Gives the file's path.
+  std::string write(const std::string& name, const std::string& bytes) const;
+  std::string read(const std::string& name) const;
+
+ private:
+  std::filesystem::path folder_;
+};
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+Outcome run_shell(const std::string& command);
+/// `arguments` go through the shell.
+Outcome run_gradcheck(const std::string& arguments);
+
+}  // namespace gradcheck::testing

@@ -38,7 +38,8 @@ void add_count(CLI::App& command, const std::string& flag, Target& target,
     if (!value || text.starts_with('-')) {
       throw CLI::ValidationError(flag, "expected a whole number, got '" + text + "'");
     }
-    target = *value;
+    const Number count = *value;
+    target = count;
   };
   command.add_option_function<std::string>(flag, store, help)->type_name("N");
 }

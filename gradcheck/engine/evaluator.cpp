@@ -21,7 +21,7 @@ Real displaced(const Real& value, double distance) { return value + distance; }
 template <class T>
 class EvaluatorIn final : public Evaluator {
  public:
-  EvaluatorIn(Point point, const Problem& problem, EvaluationBudget& budget, int threads)
+  EvaluatorIn(Point&& point, const Problem& problem, EvaluationBudget& budget, int threads)
       : problem_(problem),
         budget_(budget),
         workers_(problem.forward.thread_safe ? thread_count(threads) : 1),

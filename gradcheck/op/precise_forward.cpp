@@ -13,6 +13,7 @@ template <class T>
 Evaluation<T> from_reference(const Signature& signature, const Reference<T>& reference) {
   return [signature, reference](std::span<const T* const> inputs, T* results) {
     std::vector<Array<const T>> in;
+    in.reserve(inputs.size());
     for (const Slot& slot : signature.inputs) in.emplace_back(inputs[in.size()], slot.shape);
     const auto take = [&](const std::vector<Slot>& slots, const T& initial) {
       std::vector<Array<T>> arrays;

@@ -34,8 +34,8 @@ void merge(PropertyResult& result, const std::string& input, Judgement judgement
 }
 
 template <class T>
-Evaluation<T> then(Evaluation<T> first, Evaluation<T> second, Index offset, Index size,
-                   Index scratch) {
+Evaluation<T> then(const Evaluation<T>& first, const Evaluation<T>& second, Index offset,
+                   Index size, Index scratch) {
   if (!first || !second) return {};
   return [=](std::span<const T* const> inputs, T* results) {
     first(inputs, results);

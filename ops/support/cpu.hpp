@@ -60,12 +60,12 @@ bool needs_double(const BackwardCall& call);
 template <class Kernels>
 Op with_cpu_kernels(const Op& op) {
   const auto forward = [](const ForwardCall& call) {
-    needs_double(call) ? Kernels::template forward<double>(call)
-                       : Kernels::template forward<float>(call);
+    if (needs_double(call)) return Kernels::template forward<double>(call);
+    Kernels::template forward<float>(call);
   };
   const auto backward = [](const BackwardCall& call) {
-    needs_double(call) ? Kernels::template backward<double>(call)
-                       : Kernels::template backward<float>(call);
+    if (needs_double(call)) return Kernels::template backward<double>(call);
+    Kernels::template backward<float>(call);
   };
   return op.with_forward(float_dtypes(), Device::cpu(), forward)
       .with_backward(float_dtypes(), Device::cpu(), backward)

@@ -115,7 +115,7 @@ TEST_CASE("independent blocks share their evaluations") {
   };
   CHECK(evaluations("tanh", {{100, 100}}) <= 16);
   CHECK(evaluations("softmax", {{1000, 20}}) <= 2 * 20 + 16);
-  CHECK(evaluations("matmul", {{30, 20}, {20, 40}}) <= 2 * (2 * 20 + 16));
+  CHECK(evaluations("matmul", {{30, 20}, {20, 40}}) <= Index{2} * (2 * 20 + 16));
 }
 
 TEST_CASE("a reference runs on several threads, unless the op forbids it") {

@@ -34,6 +34,7 @@ Op bend(const Tensor& output) {
 }
 
 PropertyResult check_chain_rule(CheckContext& context) {
+  context.gradients();  // Ends here if an output overflowed.
   std::vector<Tensor> middle = context.upstream();
   CheckContext::Followers followers(middle.size());
   for (std::size_t k = 0; k < middle.size(); ++k) {

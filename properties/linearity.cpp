@@ -61,6 +61,7 @@ PropertyResult check_linearity(CheckContext& context) {
   const std::vector<Values> sizes = term_sizes(context, random.stream("signs"));
 
   std::vector<Fault> faults;
+  bool overflows = false;
   for (const int input : context.differentiable_inputs()) {
     const Values whole = context.gradients()[input].values();
     const Values a = first[input].values();
@@ -69,6 +70,10 @@ PropertyResult check_linearity(CheckContext& context) {
     FaultCollector additive(context.input_name(input), first[input].shape());
     FaultCollector homogeneous = additive;
     for (Index i = 0; i < std::ssize(whole); ++i) {
+      if (std::isinf(whole[i])) {
+        overflows = true;
+        continue;
+      }
       // Each side is within one budget of the truth.
       const double budget = 2 * context.error_budget(input, i, sizes[input][i]);
       additive.compare(i, whole[i], a[i] + b[i], budget);
@@ -78,6 +83,8 @@ PropertyResult check_linearity(CheckContext& context) {
     if (homogeneous.found_any())
       faults.push_back(homogeneous.fault("where g(-v/2) is not -g(v)/2"));
   }
+  if (overflows && faults.empty())
+    return PropertyResult::inconclusive("a gradient is infinite; use smaller inputs");
   return PropertyResult::from_faults(faults);
 }
 

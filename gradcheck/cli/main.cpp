@@ -5,6 +5,7 @@
 
 #include <gradcheck/cli/commands.hpp>
 #include <gradcheck/core/parse.hpp>
+#include <gradcheck/core/text.hpp>
 
 namespace gradcheck::cli {
 namespace {
@@ -95,6 +96,10 @@ int run(int argc, char** argv) {
   options.program = argv[0];
   add_check_flags(check_command, options);
 
+  if (const std::string first = argc > 1 ? argv[1] : "-";
+      !first.starts_with('-') && first != "list" && first != "check") {
+    throw Error(detail::unknown_name("command", first, {"check", "list"}));
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {

@@ -42,6 +42,7 @@ std::string to_string(DType dtype) {
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
 
 DType parse_dtype(std::string_view name) {
+  if (name.starts_with("fp")) return parse_dtype("f" + std::string(name.substr(2)));
   std::vector<std::string> known;
   for (std::size_t i = 0; i < kNames.size(); ++i) {
     if (name == kNames[i].brief || name == kNames[i].full) return static_cast<DType>(i);

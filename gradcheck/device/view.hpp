@@ -22,6 +22,13 @@ class BasicTensorView {
         shape_(std::move(shape)),
         strides_(shape_.strides()) {}
 
+  /// A view to write is also one to read.
+  operator BasicTensorView<const void>() const
+    requires(!std::is_const_v<Void>)
+  {
+    return {data_, dtype_, device_, shape_};
+  }
+
   /// The first element. Throws unless T is the dtype's type.
   template <class T>
   auto* data() const {

@@ -225,7 +225,9 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   };
   const bool swamped = subject.model.is_swamped();
   if (const auto slope = whole_slope(swamped ? 0 : 0.25)) {
-    return Bias{"the gradient is " + describe(*slope, *allowed), !swamped || whole_slope(1)};
+    const double doubt = subject.model.output_rounding_doubt();
+    return Bias{"the gradient is " + describe(*slope, *allowed),
+                (!swamped && doubt == 1) || whole_slope(doubt)};
   }
 
   const SamplesByOctave octaves = screening.is_exhaustive()

@@ -74,7 +74,16 @@ Budget ErrorModel::budget(Index element, const Estimate& truth, double sensitivi
   const double conclusive =
       std::max({plain, is_swamped_ ? std::min(from_output, believable) : from_output,
                 std::min(from_inputs, believable)});
-  return {factor * conclusive, factor * std::max({plain, from_output, from_inputs})};
+  return {factor * conclusive,
+          factor * std::max({plain, output_rounding_doubt() * from_output, from_inputs})};
+}
+
+// A gradient that is far smaller than its outputs suggest is what is left of terms that cancel, as
+// in a norm over two elements. The truth does not show how large those are. A 16-bit kernel sums
+// them in f32.
+double ErrorModel::output_rounding_doubt() const {
+  const bool cancels = scale_.term_count > 1 && median_output_rounding_ > 16 * scale_.typical;
+  return cancels && unit_ <= kF32Unit ? 256 : 1;
 }
 
 double ErrorModel::relative_budget() const {

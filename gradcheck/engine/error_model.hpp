@@ -53,6 +53,8 @@ class ErrorModel {
   double output_rounding(Index element) const;
   /// Output rounding would excuse errors as large as most of the gradient.
   bool is_swamped() const { return is_swamped_; }
+  /// How many times the output's rounding an error may be, and yet not be certainly wrong.
+  double output_rounding_doubt() const;
   /// Only Real can difference well enough for this budget.
   bool needs_real() const;
 

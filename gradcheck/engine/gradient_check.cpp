@@ -72,6 +72,8 @@ class GradientCheck {
  private:
   // Enough for a ladder to try several runs.
   static constexpr Index kEvaluationsPerGroup = 48;
+  // In budgets.
+  static constexpr double kNearMiss = 16;
 
   Index first_group_count() const {
     const Oracle& oracle = subject_.oracle;
@@ -180,10 +182,9 @@ class GradientCheck {
     const GradientCheckConfig& config = subject_.oracle.config();
     const std::string hidden = "an error as large as a typical element could hide ";
     if (resolution.budget > 1) {
-      return hidden + (config.rtol || config.atol
-                           ? "inside the given tolerance; lower it"
-                           : "inside the rounding of this dtype; use a wider one, or inputs or an "
-                             "upstream gradient that make the gradient larger");
+      return hidden + (config.rtol || config.atol ? "inside the given tolerance; lower it"
+                                                  : "inside the rounding of this dtype; use a "
+                                                    "wider one, or better conditioned inputs");
     }
     if (resolution.budget + resolution.differences > 1) {
       return hidden + (config.step
@@ -217,8 +218,14 @@ class GradientCheck {
         oracle.budget().remaining() > 0) {
       oracle.in_real();
     }
+    const bool is_near_miss = count > 0 && worst.front().budget_used < kNearMiss &&
+                              std::abs(worst.front().actual - worst.front().expected) <
+                                  std::abs(worst.front().expected) / 16;
     return {
         .verdict = Verdict::Fail,
+        .message = is_near_miss ? "the errors are small, so the formula may be right but lose "
+                                  "accuracy, as from a rounded output or saved value"
+                                : "",
         .fault = Fault{subject_.variable.name, std::move(description), count, std::move(worst)}};
   }
 

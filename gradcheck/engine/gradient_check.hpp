@@ -14,7 +14,7 @@ namespace gradcheck::detail {
 
 struct Judgement {
   Verdict verdict = Verdict::Inconclusive;
-  /// Why it is inconclusive, or a remark on a pass.
+  /// Why it is inconclusive, or else a remark.
   std::string message{};
   std::optional<double> resolution{};
   std::optional<Fault> fault{};

@@ -93,7 +93,9 @@ std::unique_ptr<Evaluator> Oracle::shifted(double relative, Index draw) {
       if (!std::isfinite(variable.values[i])) continue;
       // A quarter of the room leaves enough for the steps that are then taken from here.
       const double room = std::min(variable.room(i, 1), variable.room(i, -1)) / 4;
-      moved[input][i] += random.sign(i) * std::min(relative * std::abs(variable.values[i]), room);
+      // Unequal sizes, or two close values would move as one, which a norm does not notice.
+      const double size = (0.5 + random.uniform(i)) * relative * std::abs(variable.values[i]);
+      moved[input][i] += random.sign(i) * std::min(size, room);
     }
   }
   return Evaluator::around<double>(std::move(moved), problem_, budget_, config_.threads);

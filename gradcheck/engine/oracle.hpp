@@ -21,7 +21,7 @@ class Oracle {
   Evaluator& in_double();
   /// Throws OpFailure if the reference gives other values than in double.
   Evaluator& in_real();
-  /// In double, around inputs that are each moved by `relative` of themselves, up or down.
+  /// In double, around inputs that are each moved by about `relative` of themselves, up or down.
   std::unique_ptr<Evaluator> shifted(double relative, Index draw);
 
   /// Whether Real is allowed, and inputs and outputs have at most `size` elements.

@@ -47,9 +47,11 @@ double guess_typical(const std::vector<double>& terms, std::span<const double> k
 // Kernels often compute the gradient from the rounded output, as in 1 - y * y for tanh.
 std::vector<double> output_rounding(Oracle& oracle, const Variable& x, const Survey& survey) {
   std::vector<double> rounding;
-  if (survey.is_linear) return rounding;
-  // The length over which the gradient changes.
-  const double length = std::max(1.0, x.typical / std::max(1.0, survey.condition));
+  if (survey.is_linear()) return rounding;
+  // The length over which the gradient changes. Where it barely does, as in log-softmax, the
+  // output's rounding barely reaches it.
+  const double length = std::max(
+      {1.0, x.typical / std::max(1.0, survey.condition), 2 * x.typical / survey.condition_bound});
   const std::vector<double>& upstream = oracle.problem().upstream;
   const std::vector<double>& outputs = oracle.outputs();
   Index first = 0;
@@ -89,7 +91,7 @@ TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const B
     typical = std::min(scale_of_zero_gradient(oracle, input), claimed > 0 ? claimed : HUGE_VAL);
   }
   return {typical, root_mean_square(terms), survey.condition,
-          survey.is_linear ? 1 : hidden_term_count(oracle.problem(), x, blocks),
+          survey.is_linear() ? 1 : hidden_term_count(oracle.problem(), x, blocks),
           output_rounding(oracle, x, survey)};
 }
 

@@ -183,7 +183,7 @@ void Survey::measure_condition(Oracle& oracle, int input) {
   const double unit = kConditionShift * typical(changes);
   if (unit == 0) return;
   condition = typical(least_drift) / unit;
-  is_linear = quantile(std::move(most_drift), 0.9) < unit / 64;
+  condition_bound = std::max(condition, quantile(std::move(most_drift), 0.9) / unit);
 }
 
 bool Survey::holds_in_real(Oracle& oracle, int input) const {

@@ -2,6 +2,7 @@
 // smooth, and how well conditioned its gradient is. Private.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include <gradcheck/engine/oracle.hpp>
@@ -24,6 +25,9 @@ struct Survey {
   /// Whether the reference has the same slopes in Real. It has not if it passes through double.
   bool holds_in_real(Oracle& oracle, int input) const;
 
+  /// Whether the gradient was seen to be the same at other inputs.
+  bool is_linear() const { return condition_bound < 1.0 / 64; }
+
   /// Several if the outputs are too few to estimate their noise from one.
   std::vector<Transect> transects;
   /// Per output: a bound on the noise of its weighted value in double.
@@ -36,8 +40,8 @@ struct Survey {
   bool responds = false;
   /// The relative change of a typical gradient element per relative change of the inputs.
   double condition = 0;
-  /// Whether the gradient was seen to be the same at other inputs.
-  bool is_linear = false;
+  /// An upper bound on that, which allows for noise and for all but a tenth of the outputs.
+  double condition_bound = HUGE_VAL;
 
  private:
   void measure_condition(Oracle& oracle, int input);

@@ -165,8 +165,8 @@ class Tribunal {
                                   truth.value));
     } else if (budget_used(measured, allowed.full) <= 1) {
       doubt(measured,
-            "is so ill-conditioned that rounding could explain an error as large as its "
-            "gradient; use a wider dtype or other inputs");
+            "is off by more than its budget, but so ill-conditioned that rounding could explain "
+            "it; use a wider dtype or other inputs");
     } else {
       return true;
     }

@@ -71,8 +71,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
   const PropertyResult kernels = outcome_of([&] {
     if (auto why = why_skipped(*this, instance.signature, device))
       return PropertyResult::skipped(*why);
-    context.run_kernels();
-    return PropertyResult::pass();
+    return PropertyResult::pass(context.run_kernels());
   });
   const bool ran = kernels.verdict == Verdict::Pass;
   result.verdict = ran ? Verdict::Skipped : kernels.verdict;

@@ -100,6 +100,7 @@ struct CheckContext::State {
   detail::EvaluationBudget budget{};
   std::optional<std::vector<double>> stand_in{};
   KernelRun run{};
+  bool output_overflows = false;
   std::optional<detail::Consistency> consistency{};
   std::optional<PropertyResult> consistency_result{};
 };
@@ -112,17 +113,39 @@ CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Inst
 
 CheckContext::~CheckContext() = default;
 
-void CheckContext::run_kernels() {
+std::string CheckContext::run_kernels() {
   state_->run = state_->run_kernels(state_->upstream);
   const int exponent =
       state_->instance.upstream_is_given ? 0 : loss_scale_exponent(state_->run.gradients);
-  if (exponent == 0) return;
-  for (Tensor& tensor : state_->upstream) {
-    std::vector<double> values = tensor.values();
-    for (double& value : values) value = std::ldexp(value, exponent);
-    tensor = Tensor(tensor.dtype(), tensor.shape(), values);
+  if (exponent > 0) {
+    for (Tensor& tensor : state_->upstream) {
+      std::vector<double> values = tensor.values();
+      for (double& value : values) value = std::ldexp(value, exponent);
+      tensor = Tensor(tensor.dtype(), tensor.shape(), values);
+    }
+    state_->run = state_->run_kernels(state_->upstream);
   }
-  state_->run = state_->run_kernels(state_->upstream);
+  state_->output_overflows = overflow_spoils_gradients();
+  return exponent > 0 ? fmt::format("upstream gradient times {}", 1 << exponent) : "";
+}
+
+// A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
+bool CheckContext::overflow_spoils_gradients() {
+  const auto is_finite = [](const Tensor& tensor) {
+    return std::ranges::all_of(tensor.values(), [](double value) { return std::isfinite(value); });
+  };
+  if (std::ranges::all_of(state_->run.gradients, is_finite) ||
+      std::ranges::all_of(outputs(), is_finite))
+    return false;
+  const std::optional<std::vector<Tensor>> truth = true_outputs(inputs());
+  for (std::size_t k = 0; truth && k < truth->size(); ++k) {
+    for (Index i = 0; i < outputs()[k].size(); ++i) {
+      if (std::isinf(outputs()[k].at(i)) &&
+          std::isinf(round_to(outputs()[k].dtype(), (*truth)[k].at(i))))
+        return true;
+    }
+  }
+  return false;
 }
 
 Index CheckContext::evaluations() const { return state_->budget.used; }
@@ -150,6 +173,11 @@ bool CheckContext::has_gradient_elements() const {
 
 const std::vector<Tensor>& CheckContext::gradients() const {
   require_well_shaped(state_->instance.signature, state_->run.gradients);
+  if (state_->output_overflows) {
+    throw detail::Undecidable(
+        "a true output is infinite in its dtype, and so the gradient is not finite; use smaller "
+        "inputs");
+  }
   return state_->run.gradients;
 }
 

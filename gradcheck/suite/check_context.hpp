@@ -37,7 +37,8 @@ class CheckContext {
   const std::vector<Tensor>& upstream() const;
   /// From the forward kernel, or else the reference's, rounded.
   const std::vector<Tensor>& outputs() const;
-  /// Fails the property if the kernel handed over a gradient of the wrong shape or dtype.
+  /// Ends the property: as a failure if the kernel handed over a gradient of the wrong shape or
+  /// dtype, and as inconclusive if an output overflows its dtype and a gradient is not finite.
   const std::vector<Tensor>& gradients() const;
   /// Sentences on gradients of the wrong shape or dtype, and on writes outside a tensor.
   std::vector<std::string> shape_faults() const;
@@ -71,7 +72,9 @@ class CheckContext {
   struct State;
 
   CheckContext(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
-  void run_kernels();
+  /// Gives a remark if it scaled the upstream gradient.
+  std::string run_kernels();
+  bool overflow_spoils_gradients();
   Index evaluations() const;
 
   std::unique_ptr<State> state_;

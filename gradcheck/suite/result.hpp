@@ -50,7 +50,7 @@ struct Result {
   std::optional<Arithmetic> arithmetic;
 
   Verdict verdict = Verdict::Inconclusive;
-  /// Why the case was skipped, or could not be run.
+  /// Why the case was not run, or a remark on how it was.
   std::string message;
   /// The smallest error in one element, relative to a typical element, that NumericalConsistency
   /// would have caught.

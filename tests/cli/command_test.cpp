@@ -128,7 +128,7 @@ TEST_CASE("bad usage gives one line and status 2, before any work") {
       {"check tanh --threads 100000", "at most 1024 threads"},
       {"check tanh --json " + scratch.path("absent/r.json"), "cannot write"},
       {"check tanh --frobnicate", "--frobnicate"},
-      {"chekc", "chekc"}};
+      {"chekc", "unknown command 'chekc'; did you mean 'check'?"}};
   for (const auto& [arguments, message] : rows) {
     CAPTURE(arguments);
     const Outcome outcome = run_gradcheck(arguments);

@@ -34,6 +34,7 @@ TEST_CASE("16-bit floats round once, to the nearest, with ties to even") {
 TEST_CASE("dtypes have names") {
   for (const DType dtype : float_dtypes()) CHECK(parse_dtype(to_string(dtype)) == dtype);
   CHECK(parse_dtype("bfloat16") == DType::BF16);
+  CHECK(parse_dtype("fp16") == DType::F16);
   CHECK_ERROR(parse_dtype("f8"), "expected one of: f64, f32");
 }
 

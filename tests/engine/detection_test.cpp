@@ -128,6 +128,15 @@ TEST_CASE("the resolution is honest both ways") {
   }
 }
 
+TEST_CASE("a near miss is called one") {
+  const auto run = [](double factor) {
+    return GradientTestCase(spoiled(catalogue("tanh"), 0, scaled_by(factor)), DType::F32, {{50}})
+        .run();
+  };
+  CHECK_THAT(run(1 + 2e-5), Fails("lose accuracy"));
+  CHECK_THAT(to_string(run(1.01)), !Mentions("lose accuracy"));
+}
+
 TEST_CASE("the budget follows the tensor that is judged") {
   const Op rounded = spoiled(catalogue("layer_norm"), 1, [](Values& gradient) {
     for (double& value : gradient) value = round_to(DType::BF16, value);

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
@@ -120,7 +122,8 @@ TEST_CASE("sharp and masked softmaxes") {
 }
 
 TEST_CASE("an f16 softmax whose outputs are subnormal") {
-  CHECK_THAT(GradientTestCase("softmax", DType::F16, {{100'000}}).run(), Passes());
+  CHECK_THAT(GradientTestCase("softmax", DType::F16, {{100'000}}).run(),
+             Passes("upstream gradient times 1024"));
 }
 
 TEST_CASE("ill-conditioned and cancelling gradients") {
@@ -134,6 +137,56 @@ TEST_CASE("ill-conditioned and cancelling gradients") {
                    .with_upstream(Tensor(dtype, {4, 16}, Values(64, 1)))
                    .run(),
                Passes());
+  }
+}
+
+TEST_CASE("terms that cancel inside the kernel are not blamed") {
+  const Op op = catalogue("layer_norm");
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    const auto run = [&](const Op& candidate) {
+      return GradientTestCase(candidate, DType::F32, {{64, 2}, {2}, {2}}).with_seed(seed).run();
+    };
+    CAPTURE(run(op));
+    CHECK(run(op).verdict < Verdict::Fail);
+    CHECK_THAT(run(spoiled(op, 0, scaled_by(2))), Fails());
+  }
+}
+
+TEST_CASE("a large output does not widen the budget of a gradient that barely depends on it") {
+  constexpr Index kWidth = 513;
+  const Op log_softmax = Op("log_softmax").with_reference([](auto in, auto out) {
+    ScalarOf<decltype(in)> sum = 0;
+    for (const auto& x : in[0]) sum += math::exp(x);
+    for (Index i = 0; i < kWidth; ++i) out[0][i] = in[0][i] - math::log(sum);
+  });
+  const Op op = log_softmax.with_backward(DType::BF16, Device::cpu(), [](const BackwardCall& call) {
+    const auto* const upstream = call.upstream<BFloat16>(0);
+    const float sum = std::accumulate(upstream, upstream + kWidth, 0.F);
+    for (Index i = 0; i < kWidth; ++i)
+      call.gradient<BFloat16>(0)[i] = upstream[i] - std::exp(call.output<BFloat16>(0)[i]) * sum;
+  });
+  CHECK_THAT(GradientTestCase(op, DType::BF16, {{kWidth}}).run(), Passes());
+  CHECK_THAT(GradientTestCase(spoiled(op, 0, off_by_rms(512, 0.25)), DType::BF16, {{kWidth}}).run(),
+             Fails("[512]"));
+}
+
+TEST_CASE("overflow fails no property of a right kernel") {
+  const Op exp = Op("exp")
+                     .with_elementwise_reference([](auto x) { return math::exp(x); })
+                     .with_backward(DType::F16, Device::cpu(), [](const BackwardCall& call) {
+                       *call.gradient<Float16>(0) =
+                           *call.upstream<Float16>(0) * *call.output<Float16>(0);
+                     });
+  // The output overflows, and then only the gradient.
+  for (const auto& [x, upstream] : {std::pair(11.25, 0.5), std::pair(11.0, 1.5)}) {
+    CHECK_THAT(GradientTestCase(exp, DType::F16, {{}})
+                   .with_input(0, Tensor(DType::F16, {}, {x}))
+                   .with_upstream(Tensor(DType::F16, {}, {upstream}))
+                   .with_property(GradientProperty::Linearity)
+                   .with_property(GradientProperty::ZeroForConstants)
+                   .with_property(GradientProperty::ChainRule)
+                   .run(),
+               IsInconclusive("smaller inputs"));
   }
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <gradcheck/engine/blocks.hpp>
-#include <gradcheck/engine/ladder.hpp>
+#include <gradcheck/engine/step_planner.hpp>
 #include <gradcheck/engine/survey.hpp>
 
 namespace gradcheck::detail {
@@ -27,22 +27,12 @@ class Probe {
   std::vector<Move> weights_;
 };
 
-/// How good an estimate has to be.
-struct Accuracy {
-  /// The size of a typical gradient element.
-  double typical;
-  /// The error that is accepted, relative to that or to the estimate's own size.
-  double relative;
-  /// For a suspect: two steps at least, and Real wherever it is affordable.
-  bool careful = false;
-};
-
 /// Per probe and direction.
 using Estimates = std::vector<std::vector<Estimate>>;
 
 class Differentiator {
  public:
-  /// `hint` is the kernel's gradient. It guides the choice of steps, and nothing else.
+  /// `hint` is for the StepPlanner.
   Differentiator(Oracle& oracle, int input, const Survey& survey, const Blocks& blocks,
                  std::span<const double> hint, bool always_real);
 
@@ -61,11 +51,6 @@ class Differentiator {
 
  private:
   using Ladders = std::vector<std::vector<Ladder>>;
-  struct Method {
-    bool real = false;
-    /// With the config's step and stencil.
-    bool as_configured = false;
-  };
 
   int bookkeeping_threads() const;
   bool real_is_usable();
@@ -73,8 +58,6 @@ class Differentiator {
                               Estimates& estimates);
   void refine_in_real(std::span<const Probe> probes, const Accuracy& accuracy,
                       const Ladders& ladders, Estimates& estimates);
-  Ladder::Plan plan(const Probe& probe, Index direction, const Accuracy& accuracy,
-                    Method method) const;
   Ladders climb(Evaluator& evaluator, std::span<const Probe> probes, const Accuracy& accuracy,
                 Method method);
   bool climb_one_rung(Evaluator& evaluator, std::span<const Probe> probes, Ladders& ladders,
@@ -86,16 +69,13 @@ class Differentiator {
   const Variable& variable_;
   const Survey& survey_;
   const Blocks& blocks_;
-  std::span<const double> hint_;
+  StepPlanner planner_;
   bool always_real_;
   std::optional<bool> real_is_usable_;
   /// Real evaluations that refinement may still make.
   Index real_allowance_;
   /// Evaluations that refinement leaves for the rest of the check.
   Index reserve_;
-  /// Per block: the noise of all its outputs together, and of the noisiest.
-  std::vector<double> total_noise_;
-  std::vector<double> largest_noise_;
 };
 
 }  // namespace gradcheck::detail

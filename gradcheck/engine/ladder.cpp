@@ -110,7 +110,7 @@ void Ladder::start_next_run() {
   const double error = run_.error;
   // A kink, or a step far too long: either leaves an error that is a fair part of the slope.
   const bool is_rough =
-      !(error < 0x1p-10 * run_.terms) && !(error <= 16 * run_noise_ && std::isfinite(error));
+      std::isinf(error) || error > std::max(0x1p-10 * run_.terms, 16 * run_noise_);
   if (runs_ > 0 && !rising_) {
     best_.kink = is_rough && std::abs(gap - previous_gap_) < std::abs(gap) / 8;
   }
@@ -120,7 +120,8 @@ void Ladder::start_next_run() {
   if (rising_) {
     if (error < previous_error_ / 2) next = 16 * start;
   } else if (is_rough) {
-    if (!(0x1p11 * run_noise_ > error)) next = start / 64;
+    // Only while a kink would still stand clear of the noise at the shorter step.
+    if (std::isinf(error) || error >= 0x1p11 * run_noise_) next = start / 64;
   } else if (!got_worse && error > 16 * run_noise_) {
     next = start / 8;
   } else if (runs_ == 0 || (runs_ == 1 && got_worse)) {

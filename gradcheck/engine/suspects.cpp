@@ -48,9 +48,9 @@ Accuracy careful_accuracy(const Subject& subject) {
   return accuracy;
 }
 
-class Tribunal {
+class Examiner {
  public:
-  Tribunal(const Subject& subject, std::span<const double> gradient)
+  Examiner(const Subject& subject, std::span<const double> gradient)
       : subject_(subject), gradient_(gradient) {}
 
   Settlement settle(std::vector<Measured>& elements) {
@@ -195,7 +195,7 @@ class Tribunal {
 
 Settlement settle(const Subject& subject, std::span<const double> gradient,
                   std::vector<Measured>& elements) {
-  return Tribunal(subject, gradient).settle(elements);
+  return Examiner(subject, gradient).settle(elements);
 }
 
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements) {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/buffer.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/op/kernel_run.hpp>
 #include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/loss_scale.hpp>
 #include <gradcheck/suite/misshapen_gradient.hpp>
 
 namespace gradcheck {
@@ -37,24 +37,6 @@ void require_well_shaped(const Signature& signature, const std::vector<Tensor>& 
   if (const auto sentences = misshapen(signature, gradients); !sentences.empty()) {
     throw detail::MisshapenGradient(sentences.front());
   }
-}
-
-// The power of two that lifts f16 gradients out of the subnormal range, as loss scaling does. It
-// leaves a wide margin, since values inside the kernel may be larger than its results.
-int loss_scale_exponent(const std::vector<Tensor>& gradients) {
-  constexpr int kMost = 10;
-  constexpr double kLargestResult = 256;
-  bool underflows = false;
-  double largest = 0;
-  for (const Tensor& gradient : gradients) {
-    if (gradient.dtype() != DType::F16 || gradient.size() == 0) continue;
-    const std::vector<double> values = gradient.values();
-    const double median = detail::median_of_nonzero(values);
-    underflows = underflows || median < float_format(DType::F16).smallest_normal;
-    largest = std::max(largest, detail::quantile(values, 1));
-  }
-  if (!underflows) return 0;
-  return largest == 0 ? kMost : std::clamp(std::ilogb(kLargestResult / largest), 0, kMost);
 }
 
 }  // namespace
@@ -116,7 +98,7 @@ CheckContext::~CheckContext() = default;
 std::string CheckContext::run_kernels() {
   state_->run = state_->run_kernels(state_->upstream);
   const int exponent =
-      state_->instance.upstream_is_given ? 0 : loss_scale_exponent(state_->run.gradients);
+      state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
   if (exponent > 0) {
     for (Tensor& tensor : state_->upstream) {
       std::vector<double> values = tensor.values();

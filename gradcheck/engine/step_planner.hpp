@@ -1,0 +1,51 @@
+// Chooses the first step of a direction, its longest, and the sides that it may take. Private.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <gradcheck/engine/blocks.hpp>
+#include <gradcheck/engine/ladder.hpp>
+#include <gradcheck/engine/survey.hpp>
+
+namespace gradcheck::detail {
+
+/// Real's noise relative to double's. It has 139 more bits, and nine are kept in hand.
+inline constexpr double kRealNoise = 0x1p-130;
+
+/// How good an estimate has to be.
+struct Accuracy {
+  /// The size of a typical gradient element.
+  double typical;
+  /// The error that is accepted, relative to that or to the estimate's own size.
+  double relative;
+  /// For a suspect: two steps at least, and Real wherever it is affordable.
+  bool careful = false;
+};
+
+struct Method {
+  bool real = false;
+  /// With the config's step and stencil.
+  bool as_configured = false;
+};
+
+class StepPlanner {
+ public:
+  /// `hint` is the kernel's gradient. It guides the choice of steps, and nothing else.
+  StepPlanner(const Variable& variable, const GradientCheckConfig& config, const Survey& survey,
+              const Blocks& blocks, std::span<const double> hint);
+
+  Ladder::Plan plan(Index block, std::span<const Move> weights, const Accuracy& accuracy,
+                    Method method) const;
+
+ private:
+  const Variable& variable_;
+  const GradientCheckConfig& config_;
+  double longest_step_;
+  std::span<const double> hint_;
+  /// Per block: the noise of all its outputs together, and of the noisiest.
+  std::vector<double> total_noise_;
+  std::vector<double> largest_noise_;
+};
+
+}  // namespace gradcheck::detail

@@ -7,6 +7,15 @@
 
 namespace gradcheck {
 
+void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element) {
+  const auto is_better = [&](const WrongElement& other) {
+    return other.budget_used < element.budget_used;
+  };
+  const auto place = std::ranges::find_if(worst, is_better);
+  worst.insert(place, std::move(element));
+  if (std::ssize(worst) > Fault::kListed) worst.pop_back();
+}
+
 FaultCollector::FaultCollector(std::string input, Shape shape) : shape_(std::move(shape)) {
   fault_.input = std::move(input);
 }
@@ -17,12 +26,7 @@ void FaultCollector::compare(Index position, double actual, double expected, dou
   ++fault_.count;
   const double used =
       std::isfinite(error) && budget > 0 ? error / budget : std::numeric_limits<double>::infinity();
-  std::vector<WrongElement>& worst = fault_.worst;
-  const auto place =
-      std::ranges::find_if(worst, [&](const auto& e) { return e.budget_used < used; });
-  if (place - worst.begin() == Fault::kListed) return;
-  worst.insert(place, {shape_.coordinates(position), actual, expected, used});
-  if (std::ssize(worst) > Fault::kListed) worst.pop_back();
+  keep_if_among_worst(fault_.worst, {shape_.coordinates(position), actual, expected, used});
 }
 
 Fault FaultCollector::fault(const std::string& what) const {

@@ -31,6 +31,9 @@ struct Fault {
   std::vector<WrongElement> worst;
 };
 
+/// Keeps `worst` in order, and no longer than a fault lists.
+void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element);
+
 /// Collects the elements of one tensor that are over budget. A NaN always is.
 class FaultCollector {
  public:

@@ -202,11 +202,8 @@ class GradientCheck {
     for (const auto& [element, truth] : elements) {
       const double used = std::abs(gradient_[element] - truth.value) /
                           (subject_.model.budget(element, truth).full + truth.error);
-      if (std::ssize(worst) == Fault::kListed && used <= worst.back().budget_used) continue;
-      worst.push_back(
-          {subject_.variable.shape.coordinates(element), gradient_[element], truth.value, used});
-      std::ranges::stable_sort(worst, std::greater(), &WrongElement::budget_used);
-      if (std::ssize(worst) > Fault::kListed) worst.pop_back();
+      keep_if_among_worst(worst, {subject_.variable.shape.coordinates(element), gradient_[element],
+                                  truth.value, used});
     }
     return worst;
   }

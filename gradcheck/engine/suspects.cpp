@@ -62,7 +62,8 @@ class Examiner {
         settlement_.had_suspect[subject_.blocks.block_of_element(measured.element)] = true;
       }
     }
-    std::ranges::stable_sort(suspects, std::greater(), [](const auto& s) { return s.first; });
+    std::ranges::sort(suspects, {},
+                      [](const auto& s) { return std::pair(-s.first, s.second->element); });
     settlement_.over_budget = std::ssize(suspects);
 
     // The worst few usually decide. If they are excused, so may many more be.
@@ -75,7 +76,6 @@ class Examiner {
       examine(std::move(batch));
       if (!settlement_.confirmed.empty()) break;
     }
-    std::ranges::stable_sort(settlement_.confirmed, std::greater(), &WrongElement::budget_used);
     return settlement_;
   }
 
@@ -181,9 +181,10 @@ class Examiner {
   }
 
   void confirm(const Measured& measured, double sensitivity) {
-    settlement_.confirmed.push_back({subject_.variable.shape.coordinates(measured.element),
-                                     gradient_[measured.element], measured.truth.value,
-                                     budget_used(measured, budget(measured, sensitivity).full)});
+    keep_if_among_worst(
+        settlement_.confirmed,
+        {subject_.variable.shape.coordinates(measured.element), gradient_[measured.element],
+         measured.truth.value, budget_used(measured, budget(measured, sensitivity).full)});
   }
 
   const Subject& subject_;

@@ -20,7 +20,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>"
 include(cmake/Dependencies.cmake)
 include(cmake/Catalogue.cmake)
 
-set(layers core device io op compare engine suite report)
+set(layers core device io op compare engine engine/passes suite report)
 list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 gradcheck_catalogue_sources(catalogue_sources)
@@ -38,14 +38,14 @@ target_link_libraries(gradcheck PRIVATE
 
 set(public_headers
   gradcheck catch2 eigen
-  core/attrs core/dtype core/error core/half core/math core/random core/real core/shape
-  core/tensor core/verdict
-  device/device device/view
+  core/attrs core/dtype core/error core/half core/host_device core/math core/random core/real
+  core/shape core/tensor core/verdict
+  device/device device/launch_error device/view
   io/safetensors
   op/call op/domain op/op op/plugin op/reference op/registry
   compare/fault
   engine/config
-  suite/check_context suite/property suite/result suite/test_case suite/validator
+  suite/check_context suite/harness suite/property suite/result suite/test_case suite/validator
   report/json)
 list(TRANSFORM public_headers REPLACE "(.+)" "gradcheck/\\1.hpp")
 target_sources(gradcheck PUBLIC FILE_SET HEADERS FILES ${public_headers})

@@ -3,6 +3,7 @@
 function(gradcheck_catalogue_sources result)
   file(GLOB op_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/ops/*/*.cpp)
   file(GLOB property_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/properties/*.cpp)
+  file(GLOB property_support CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/properties/support/*.cpp)
   set(declarations "")
   set(registrations "")
 
@@ -27,6 +28,6 @@ function(gradcheck_catalogue_sources result)
   endforeach()
 
   configure_file(${PROJECT_SOURCE_DIR}/cmake/builtin_registry.cpp.in builtin_registry.cpp @ONLY)
-  set(${result} ${op_sources} ${property_sources} ${PROJECT_BINARY_DIR}/builtin_registry.cpp
+  set(${result} ${op_sources} ${property_sources} ${property_support} ${PROJECT_BINARY_DIR}/builtin_registry.cpp
     PARENT_SCOPE)
 endfunction()

@@ -1,4 +1,4 @@
-// Opt-in: the matcher for Catch2 v2 and v3. It brings Catch2's test macros too.
+// Opt-in: the matcher and the device loop for Catch2 v2 and v3. It brings Catch2's test macros too.
 #pragma once
 
 #if __has_include(<catch2/catch_test_macros.hpp>) && !defined(TWOBLUECUBES_SINGLE_INCLUDE_CATCH_HPP_INCLUDED)
@@ -52,5 +52,30 @@ class PassesGradcheck : public detail::MatcherBase<GradientTestCase> {
   bool accepts_skipped_ = false;
   mutable std::string report_;
 };
+
+/// Calls `body(target)` in a section of its own for each available target, so that a failure names
+/// the device and does not stop the others. Warns of each target that it skips.
+template <class Body>
+void on_each_device(const HardwareHarness& harness, Body&& body) {
+  for (const DeviceTestTarget& target : harness.targets()) {
+    DYNAMIC_SECTION("on " << target.name) {
+      if (target.available) {
+        INFO("device: " << target);
+        static_assert(
+            std::is_void_v<decltype(body(target))>,
+            "a returned verdict would be lost: use CHECK in the body, or HardwareHarness::run");
+        body(target);
+      } else {
+        WARN("skipped on " << target.name << ": " << target.reason);
+      }
+    }
+  }
+}
+
+/// On the CPU and each GPU.
+template <class Body>
+void on_each_device(Body&& body) {
+  on_each_device(HardwareHarness(), body);
+}
 
 }  // namespace gradcheck

@@ -8,5 +8,6 @@
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/report/json.hpp>
 #include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/harness.hpp>
 #include <gradcheck/suite/test_case.hpp>
 #include <gradcheck/suite/validator.hpp>

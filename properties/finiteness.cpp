@@ -10,15 +10,6 @@
 namespace gradcheck {
 namespace {
 
-std::vector<Index> non_finite_positions(const Tensor& tensor) {
-  std::vector<Index> positions;
-  const std::vector<double> values = tensor.values();
-  for (Index i = 0; i < tensor.size(); ++i) {
-    if (!std::isfinite(values[i])) positions.push_back(i);
-  }
-  return positions;
-}
-
 // Within a sixteenth of the largest value, rounding may overflow.
 bool fits(double truth, DType dtype) {
   return std::abs(truth) < float_format(dtype).largest * 15 / 16;
@@ -33,7 +24,7 @@ void check_outputs(CheckContext& context, PropertyResult& result) {
   std::optional<std::vector<Tensor>> truth;
   for (std::size_t k = 0; k < context.outputs().size(); ++k) {
     const Tensor& output = context.outputs()[k];
-    for (const Index i : non_finite_positions(output)) {
+    for (const Index i : output.non_finite_positions()) {
       if (!truth) truth = context.true_outputs(context.inputs());
       if (truth && !fits((*truth)[k].at(i), output.dtype())) continue;
       add(result, Verdict::Fail,
@@ -46,7 +37,7 @@ void check_outputs(CheckContext& context, PropertyResult& result) {
 
 void check_gradient(CheckContext& context, int input, PropertyResult& result) {
   const Tensor& gradient = context.gradients()[input];
-  std::vector<Index> positions = non_finite_positions(gradient);
+  std::vector<Index> positions = gradient.non_finite_positions();
   if (positions.empty()) return;
   const Index count = std::ssize(positions);
   const Index unwritten =

@@ -35,7 +35,6 @@ bool is_ignored(CheckContext& context, int input) {
 PropertyResult check_zeros(CheckContext& context) {
   if (!context.has_gradient_elements())
     return PropertyResult::skipped("no gradient has any elements");
-  context.gradients();  // Zero times an output that overflowed is no fault.
   std::vector<Tensor> zeros;
   for (const Tensor& upstream : context.upstream())
     zeros.emplace_back(upstream.dtype(), upstream.shape());

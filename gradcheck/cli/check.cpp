@@ -33,6 +33,7 @@ GradientCheckConfig config_of(const CheckOptions& options) {
   }
   config.max_evaluations = options.max_evaluations;
   config.threads = options.threads;
+  config.probe_on_host = options.probe_on_host;
   return config;
 }
 

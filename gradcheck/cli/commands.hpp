@@ -36,11 +36,13 @@ struct CheckOptions {
   std::optional<Index> max_evaluations;
   std::uint64_t seed = 0;
   int threads = 0;
+  bool probe_on_host = false;
   std::optional<std::string> json;
   bool verbose = false;
 };
 
 ExitStatus list(const Library& library);
+ExitStatus devices();
 ExitStatus check(const Library& library, const CheckOptions& options);
 
 }  // namespace gradcheck::cli

@@ -1,4 +1,5 @@
 // The command's flags.
+#include <algorithm>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -51,7 +52,7 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
   add_repeatable(command, "--dtype", options.dtypes, "LIST",
                  "f64, f32, f16, bf16. Default: each that has a kernel");
   add_repeatable(command, "--device", options.devices, "LIST",
-                 "cpu, cuda. Default: each that has a kernel");
+                 "cpu, cuda, cuda:N, gpu. Default: each that has a kernel");
   CLI::Option* const shapes =
       add_repeatable(command, "--shapes", options.shapes, "SHAPES",
                      "One per input, as in 8x16,16,scalar. Default: the op's examples");
@@ -72,6 +73,8 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
                    "The most forward calls per case");
   add_count<std::uint64_t>(command, "--seed", options.seed, "Default: 0");
   add_count<int>(command, "--threads", options.threads, "Default: every core");
+  command.add_flag("--probe-on-host", options.probe_on_host,
+                   "Take differences on the host, even if the op has an f64 forward on the GPU");
   command.add_option("--json", options.json, "Write a report; - is standard output")
       ->type_name("FILE");
   command.add_flag("-v,--verbose", options.verbose, "Show each property of a passing case too");
@@ -85,6 +88,9 @@ int run(int argc, char** argv) {
   CLI::App& list_command = *app.add_subcommand("list", "List ops and their kernels");
   CLI::App& check_command =
       *app.add_subcommand("check", "Check backward kernels against finite differences");
+  CLI::App& devices_command =
+      *app.add_subcommand("devices", "List the devices, and why any is not available");
+  devices_command.footer("");
   list_command.footer("Example:\n  gradcheck list --plugin ./libmy_ops.so");
   app.require_subcommand(0, 1);
 
@@ -96,9 +102,10 @@ int run(int argc, char** argv) {
   options.program = argv[0];
   add_check_flags(check_command, options);
 
-  if (const std::string first = argc > 1 ? argv[1] : "-";
-      !first.starts_with('-') && first != "list" && first != "check") {
-    throw Error(detail::unknown_name("command", first, {"check", "list"}));
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  if (argc > 1 && argv[1][0] != '-' && std::ranges::count(commands, argv[1]) == 0) {
+    throw Error(detail::unknown_name("command", argv[1], commands));
   }
   try {
     app.parse(argc, argv);
@@ -106,6 +113,7 @@ int run(int argc, char** argv) {
     return app.exit(help);
   }
   if (list_command.parsed()) return list(Library(plugins));
+  if (devices_command.parsed()) return devices();
   if (check_command.parsed()) return check(Library(plugins), options);
   std::cerr << app.help();
   return kBadUsage;

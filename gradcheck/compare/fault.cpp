@@ -7,6 +7,10 @@
 
 namespace gradcheck {
 
+bool is_among_worst(const std::vector<WrongElement>& worst, double budget_used) {
+  return std::ssize(worst) < Fault::kListed || worst.back().budget_used < budget_used;
+}
+
 void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element) {
   const auto is_better = [&](const WrongElement& other) {
     return other.budget_used < element.budget_used;
@@ -26,6 +30,7 @@ void FaultCollector::compare(Index position, double actual, double expected, dou
   ++fault_.count;
   const double used =
       std::isfinite(error) && budget > 0 ? error / budget : std::numeric_limits<double>::infinity();
+  if (!is_among_worst(fault_.worst, used)) return;
   keep_if_among_worst(fault_.worst, {shape_.coordinates(position), actual, expected, used});
 }
 

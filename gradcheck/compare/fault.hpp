@@ -31,6 +31,8 @@ struct Fault {
   std::vector<WrongElement> worst;
 };
 
+/// Whether keep_if_among_worst would keep such an element.
+bool is_among_worst(const std::vector<WrongElement>& worst, double budget_used);
 /// Keeps `worst` in order, and no longer than a fault lists.
 void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element);
 

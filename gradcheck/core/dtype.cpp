@@ -1,5 +1,6 @@
 #include <array>
 #include <cfloat>
+#include <optional>
 #include <ostream>
 
 #include <gradcheck/core/dtype.hpp>
@@ -11,12 +12,13 @@ namespace {
 struct Names {
   std::string_view brief;
   std::string_view full;
+  std::optional<std::string_view> other{};
 };
 
 // In the order of DType.
-constexpr std::array<Names, 10> kNames{{{"f64", "float64"},
-                                        {"f32", "float32"},
-                                        {"f16", "float16"},
+constexpr std::array<Names, 10> kNames{{{"f64", "float64", "fp64"},
+                                        {"f32", "float32", "fp32"},
+                                        {"f16", "float16", "fp16"},
                                         {"bf16", "bfloat16"},
                                         {"i64", "int64"},
                                         {"i32", "int32"},
@@ -42,10 +44,10 @@ std::string to_string(DType dtype) {
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
 
 DType parse_dtype(std::string_view name) {
-  if (name.starts_with("fp")) return parse_dtype("f" + std::string(name.substr(2)));
   std::vector<std::string> known;
   for (std::size_t i = 0; i < kNames.size(); ++i) {
-    if (name == kNames[i].brief || name == kNames[i].full) return static_cast<DType>(i);
+    if (name == kNames[i].brief || name == kNames[i].full || name == kNames[i].other)
+      return static_cast<DType>(i);
     known.emplace_back(kNames[i].brief);
   }
   detail::throw_error("unknown dtype '{}'; expected one of: {}", name, detail::join(known, ", "));

@@ -11,6 +11,10 @@
 #include <gradcheck/core/error.hpp>
 #include <gradcheck/core/half.hpp>
 
+// CUDA's 16-bit types, so that views give pointers to them without its headers here.
+struct __half;         // NOLINT(bugprone-reserved-identifier)
+struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
+
 namespace gradcheck {
 
 enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool };
@@ -55,6 +59,8 @@ template <> struct DTypeOf<double> : DTypeConstant<DType::F64> {};
 template <> struct DTypeOf<float> : DTypeConstant<DType::F32> {};
 template <> struct DTypeOf<Float16> : DTypeConstant<DType::F16> {};
 template <> struct DTypeOf<BFloat16> : DTypeConstant<DType::BF16> {};
+template <> struct DTypeOf<__half> : DTypeConstant<DType::F16> {};
+template <> struct DTypeOf<__nv_bfloat16> : DTypeConstant<DType::BF16> {};
 template <> struct DTypeOf<std::int64_t> : DTypeConstant<DType::I64> {};
 template <> struct DTypeOf<std::int32_t> : DTypeConstant<DType::I32> {};
 template <> struct DTypeOf<std::int16_t> : DTypeConstant<DType::I16> {};

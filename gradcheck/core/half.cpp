@@ -13,7 +13,7 @@ float round_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   auto bits = std::bit_cast<std::uint32_t>(nearest);
   if (nearest == value || !std::isfinite(nearest)) return nearest;
-  if (std::abs(nearest) > std::abs(value)) --bits;
+  bits -= static_cast<std::uint32_t>(std::abs(nearest) > std::abs(value));
   return std::bit_cast<float>(bits | 1U);
 }
 
@@ -23,11 +23,7 @@ using Eigen::numext::bit_cast;
 
 Float16::Float16(double value) : bits(bit_cast<std::uint16_t>(Eigen::half(round_to_odd(value)))) {}
 
-Float16::operator float() const { return static_cast<float>(bit_cast<Eigen::half>(bits)); }
-
 BFloat16::BFloat16(double value)
     : bits(bit_cast<std::uint16_t>(Eigen::bfloat16(round_to_odd(value)))) {}
-
-BFloat16::operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
 }  // namespace gradcheck

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -14,7 +15,7 @@ void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>
   std::mutex mutex;
   std::exception_ptr exception;
   std::atomic<Index> first_failure = jobs;
-#pragma omp parallel num_threads(threads) if (jobs > 1)
+#pragma omp parallel num_threads(threads) if (jobs > 1 && omp_in_parallel() == 0)
   {
     omp_set_num_threads(1);  // Lasts for this region only.
 #pragma omp for schedule(dynamic)
@@ -32,6 +33,13 @@ void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>
     }
   }
   if (exception) std::rethrow_exception(exception);
+}
+
+void parallel_ranges(Index size, int threads, const std::function<void(Index, Index)>& body) {
+  if (size <= kRangeLength) return body(0, size);
+  parallel_for((size - 1) / kRangeLength + 1, threads, [&](Index range, int) {
+    body(range * kRangeLength, std::min(size, (range + 1) * kRangeLength));
+  });
 }
 
 }  // namespace gradcheck::detail

@@ -1,4 +1,4 @@
-// The engine's one use of OpenMP. Private.
+// The library's one use of OpenMP. Private.
 #pragma once
 
 #include <functional>
@@ -7,11 +7,18 @@
 
 namespace gradcheck::detail {
 
+/// This many elements of light work are worth a thread.
+inline constexpr Index kRangeLength = Index{1} << 15;
+
 /// `requested`, or OpenMP's default if that is 0.
 int thread_count(int requested);
 
 /// Calls `body(job, thread)` for each job in [0, jobs). OpenMP inside `body` gets one thread, so
 /// that its sums do not depend on `threads`. If jobs throw, the lowest one's exception is rethrown.
+/// Inside a team of threads, it starts no other.
 void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>& body);
+
+/// Calls `body(begin, end)` on ranges of kRangeLength that cover [0, size).
+void parallel_ranges(Index size, int threads, const std::function<void(Index, Index)>& body);
 
 }  // namespace gradcheck::detail

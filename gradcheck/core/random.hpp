@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <gradcheck/core/host_device.hpp>
 #include <gradcheck/core/shape.hpp>
 
 namespace gradcheck {
@@ -19,15 +20,17 @@ class Random {
   Random stream(std::string_view name) const;
   Random stream(Index number) const { return Random(~bits(number)); }
 
-  std::uint64_t bits(Index counter) const {
+  GRADCHECK_HOST_DEVICE std::uint64_t bits(Index counter) const {
     return mix(key_ ^ mix(static_cast<std::uint64_t>(counter)));
   }
   /// In [0, 1).
-  double uniform(Index counter) const {
+  GRADCHECK_HOST_DEVICE double uniform(Index counter) const {
     return static_cast<double>(bits(counter) >> 11U) * 0x1p-53;
   }
   /// -1 or 1. Independent of uniform() at the same counter.
-  double sign(Index counter) const { return (bits(counter) & 1U) != 0 ? 1 : -1; }
+  GRADCHECK_HOST_DEVICE double sign(Index counter) const {
+    return (bits(counter) & 1U) != 0 ? 1 : -1;
+  }
   /// In [0, bound).
   Index below(Index bound, Index counter) const;
   /// Close to standard normal, and inside (-6, 6).
@@ -37,7 +40,7 @@ class Random {
 
  private:
   // One step of SplitMix64.
-  static std::uint64_t mix(std::uint64_t x) {
+  GRADCHECK_HOST_DEVICE static std::uint64_t mix(std::uint64_t x) {
     x += 0x9e3779b97f4a7c15U;
     x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;

@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <ostream>
 
-#include <gradcheck/core/tensor.hpp>
+#include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
 
 namespace gradcheck {
@@ -16,32 +15,19 @@ void detail::require_dtype(DType held, DType asked) {
   }
 }
 
-namespace {
-
-template <class T>
-T convert(double value) {
-  if constexpr (std::is_integral_v<T>) {
-    using Limits = std::numeric_limits<T>;
-    if (value != std::trunc(value) || value < static_cast<double>(Limits::min()) ||
-        value >= std::ldexp(1.0, Limits::digits)) {
-      throw_error("{} cannot hold the value {}", to_string(DTypeOf<T>::value), value);
-    }
-  }
-  return static_cast<T>(value);
+void detail::throw_cannot_hold(DType dtype, double value) {
+  throw_error("{} cannot hold the value {}", to_string(dtype), value);
 }
-
-}  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape)
     : dtype_(dtype), shape_(std::move(shape)), bytes_(shape_.size() * size_of(dtype)) {}
 
-Tensor::Tensor(DType dtype, Shape shape, const std::vector<double>& values)
-    : Tensor(dtype, std::move(shape)) {
-  if (std::ssize(values) != size()) {
-    throw_error("shape {} takes {}, got {}", to_string(shape_), detail::count_of(size(), "value"),
-                values.size());
+Tensor::Tensor(DType dtype, const Shape& shape, const std::vector<double>& values) {
+  if (std::ssize(values) != shape.size()) {
+    throw_error("shape {} takes {}, got {}", to_string(shape),
+                detail::count_of(shape.size(), "value"), values.size());
   }
-  dispatch(dtype, [&]<class T>(T) { std::ranges::transform(values, data<T>(), convert<T>); });
+  *this = detail::tabulate(dtype, shape, [&](Index i) { return values[i]; });
 }
 
 double Tensor::at(Index position) const {
@@ -54,6 +40,22 @@ double Tensor::at(Index position) const {
 std::vector<double> Tensor::values() const {
   return dispatch(dtype_,
                   [&]<class T>(T) { return std::vector<double>(data<T>(), data<T>() + size()); });
+}
+
+std::vector<Index> Tensor::non_finite_positions() const {
+  std::vector<std::vector<Index>> per_range(size() / detail::kRangeLength + 1);
+  dispatch(dtype_, [&]<class T>(T) {
+    const T* const elements = data<T>();
+    detail::parallel_ranges(size(), detail::thread_count(0), [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        if (!std::isfinite(static_cast<double>(elements[i])))
+          per_range[begin / detail::kRangeLength].push_back(i);
+      }
+    });
+  });
+  std::vector<Index> positions;
+  for (const auto& found : per_range) positions.insert(positions.end(), found.begin(), found.end());
+  return positions;
 }
 
 Tensor Tensor::to(DType dtype) const {

@@ -23,7 +23,7 @@ class Tensor {
   /// Zeros.
   Tensor(DType dtype, Shape shape);
   /// `values`, rounded to a floating-point dtype. An integer dtype must hold them exactly.
-  Tensor(DType dtype, Shape shape, const std::vector<double>& values);
+  Tensor(DType dtype, const Shape& shape, const std::vector<double>& values);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -32,6 +32,8 @@ class Tensor {
   /// The element at a row-major position.
   double at(Index position) const;
   std::vector<double> values() const;
+  /// Where it holds a NaN or an infinity, in order.
+  std::vector<Index> non_finite_positions() const;
   /// Converts as the constructor does.
   Tensor to(DType dtype) const;
 

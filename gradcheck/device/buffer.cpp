@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <cstdint>
 #include <span>
+#include <vector>
 
 #include <gradcheck/device/buffer.hpp>
 
@@ -11,8 +11,7 @@ namespace {
 constexpr std::byte kPoison{0xff};
 // A finite value in every dtype, so that `+=` on a guard changes it, which on a NaN it may not.
 constexpr std::byte kGuard{0xa5};
-// What cudaMalloc gives, and more than any vector instruction needs.
-constexpr std::size_t kAlignment = 256;
+constexpr std::size_t kLeastGuard = Backend::kAlignment;
 constexpr std::size_t kLargestGuard = std::size_t{1} << 20U;
 
 bool all_are(std::span<const std::byte> bytes, std::byte value) {
@@ -21,41 +20,45 @@ bool all_are(std::span<const std::byte> bytes, std::byte value) {
 
 }  // namespace
 
-Buffer::Buffer(DType dtype, Shape shape, Index guard_elements)
-    : dtype_(dtype), shape_(std::move(shape)) {
-  const std::size_t bytes = shape_.size() * size_of(dtype);
-  const std::size_t guard = std::clamp(guard_elements * size_of(dtype), kAlignment, kLargestGuard);
-  storage_.assign(2 * kAlignment + bytes + guard, kGuard);
-  begin_ = 2 * kAlignment - reinterpret_cast<std::uintptr_t>(storage_.data()) % kAlignment;
-  end_ = begin_ + bytes;
-  std::fill_n(&storage_[begin_], bytes, kPoison);
+Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements)
+    : device_(device),
+      backend_(&Backend::of(device)),
+      dtype_(dtype),
+      shape_(std::move(shape)),
+      bytes_(shape_.size() * size_of(dtype)),
+      guard_bytes_(std::clamp(guard_elements * size_of(dtype), kLeastGuard, kLargestGuard)),
+      storage_(backend_->allocate(kLeastGuard + bytes_ + guard_bytes_)) {
+  backend_->fill(storage_.get(), kGuard, kLeastGuard);
+  backend_->fill(begin() + bytes_, kGuard, guard_bytes_);
+  fill_with_poison();
 }
 
-Buffer::Buffer(const Tensor& contents, Index guard_elements)
-    : Buffer(contents.dtype(), contents.shape(), guard_elements) {
-  std::ranges::copy(contents.bytes(), &storage_[begin_]);
+Buffer::Buffer(Device device, const Tensor& contents, Index guard_elements)
+    : Buffer(device, contents.dtype(), contents.shape(), guard_elements) {
+  backend_->upload(begin(), contents.bytes().data(), bytes_);
 }
 
-TensorView Buffer::view() { return {&storage_[begin_], dtype_, Device::cpu(), shape_}; }
-
-ConstTensorView Buffer::const_view() { return {&storage_[begin_], dtype_, Device::cpu(), shape_}; }
+TensorView Buffer::view() const { return {begin(), dtype_, device_, shape_}; }
 
 Tensor Buffer::contents() const {
   Tensor tensor(dtype_, shape_);
-  std::copy(&storage_[begin_], &storage_[end_], tensor.bytes().data());
+  backend_->download(tensor.bytes().data(), begin(), bytes_);
   return tensor;
 }
 
+void Buffer::fill_with_poison() const { backend_->fill(begin(), kPoison, bytes_); }
+void Buffer::fill_with_zeros() const { backend_->fill(begin(), std::byte{0}, bytes_); }
+
 Index Buffer::stray_writes() const {
+  std::vector<std::byte> guards(kLeastGuard + guard_bytes_);
+  backend_->download(guards.data(), storage_.get(), kLeastGuard);
+  backend_->download(&guards[kLeastGuard], begin() + bytes_, guard_bytes_);
   const std::size_t width = size_of(dtype_);
-  const auto count = [&](std::size_t from, std::size_t to) {
-    Index written = 0;
-    for (; from + width <= to; from += width) {
-      written += all_are({&storage_[from], width}, kGuard) ? 0 : 1;
-    }
-    return written;
-  };
-  return count(begin_ - kAlignment, begin_) + count(end_, storage_.size());
+  Index written = 0;
+  for (std::size_t at = 0; at < guards.size(); at += width) {
+    written += all_are({&guards[at], width}, kGuard) ? 0 : 1;
+  }
+  return written;
 }
 
 bool is_poison(const Tensor& tensor, Index position) {

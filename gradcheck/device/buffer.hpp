@@ -2,32 +2,38 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
+#include <memory>
 
+#include <gradcheck/device/backend.hpp>
 #include <gradcheck/device/view.hpp>
 
 namespace gradcheck::detail {
 
-/// A tensor's elements between two guard zones, which absorb and reveal writes out of bounds.
-/// Until it is written, every element is poison: a NaN that arithmetic does not make.
+/// A tensor's elements on a device, between two guard zones, which absorb and reveal writes out of
+/// bounds. Until it is written, every element is poison: a NaN that arithmetic does not make.
 class Buffer {
  public:
   /// The zone after the elements holds `guard_elements`, within limits.
-  Buffer(DType dtype, Shape shape, Index guard_elements);
-  Buffer(const Tensor& contents, Index guard_elements);
+  Buffer(Device device, DType dtype, Shape shape, Index guard_elements);
+  Buffer(Device device, const Tensor& contents, Index guard_elements);
 
-  TensorView view();
-  ConstTensorView const_view();
+  TensorView view() const;
   Tensor contents() const;
+  void fill_with_poison() const;
+  void fill_with_zeros() const;
   /// How many elements of the guard zones were written.
   Index stray_writes() const;
 
  private:
+  std::byte* begin() const { return storage_.get() + Backend::kAlignment; }
+
+  Device device_;
+  Backend* backend_;
   DType dtype_;
   Shape shape_;
-  std::vector<std::byte> storage_;
-  std::size_t begin_;
-  std::size_t end_;
+  std::size_t bytes_;
+  std::size_t guard_bytes_;
+  std::shared_ptr<std::byte> storage_;
 };
 
 /// Whether an element of a Buffer's contents was never written.

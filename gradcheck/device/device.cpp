@@ -2,9 +2,16 @@
 
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/device/device.hpp>
+#include <gradcheck/device/platform.hpp>
 
 namespace gradcheck {
+
+using detail::Platform;
+
+Device Device::cpu() { return Platform::cpu().device(0); }
+Device Device::cuda(int index) { return Platform::cuda().device(index); }
+bool Device::is_cpu() const { return platform_ == &Platform::cpu(); }
+bool Device::is_cuda() const { return platform_ == &Platform::cuda(); }
 
 Device Device::parse(std::string_view name) {
   if (name == "cpu") return cpu();
@@ -17,13 +24,12 @@ Device Device::parse(std::string_view name) {
 }
 
 std::optional<std::string> Device::why_unavailable() const {
-  if (kind_ == Kind::Cpu) return std::nullopt;
-  return "this build has no CUDA back end";
+  return platform_->why_unavailable(index_);
 }
 
 std::string to_string(const Device& device) {
-  if (device.kind() == Device::Kind::Cpu) return "cpu";
-  return device.index() == 0 ? "cuda" : fmt::format("cuda:{}", device.index());
+  const std::string& name = Platform::of(device).name();
+  return device.index() == 0 ? name : fmt::format("{}:{}", name, device.index());
 }
 
 std::ostream& operator<<(std::ostream& stream, const Device& device) {

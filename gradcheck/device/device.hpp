@@ -1,24 +1,32 @@
 // Where a kernel runs.
 #pragma once
 
-#include <cstdint>
 #include <iosfwd>
 #include <optional>
 #include <string>
 #include <string_view>
 
+struct CUstream_st;
+
 namespace gradcheck {
 
+namespace detail {
+class Platform;
+}
+
+/// The same type as cudaStream_t.
+using Stream = CUstream_st*;
+
+/// Names a device, which this machine need not have.
 class Device {
  public:
-  enum class Kind : std::uint8_t { Cpu, Cuda };
-
-  static Device cpu() { return {Kind::Cpu, 0}; }
-  static Device cuda(int index = 0) { return {Kind::Cuda, index}; }
+  static Device cpu();
+  static Device cuda(int index = 0);
   /// Reads "cpu", "cuda", "cuda:N", and "gpu" for the first GPU.
   static Device parse(std::string_view name);
 
-  Kind kind() const { return kind_; }
+  bool is_cpu() const;
+  bool is_cuda() const;
   int index() const { return index_; }
 
   /// Why kernels cannot run on this device here, or nothing if they can.
@@ -27,9 +35,11 @@ class Device {
   bool operator==(const Device&) const = default;
 
  private:
-  Device(Kind kind, int index) : kind_(kind), index_(index) {}
+  friend class detail::Platform;
 
-  Kind kind_;
+  Device(const detail::Platform& platform, int index) : platform_(&platform), index_(index) {}
+
+  const detail::Platform* platform_;
   int index_;
 };
 

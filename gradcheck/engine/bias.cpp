@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <climits>
 #include <cmath>
 #include <map>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/bias.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -12,7 +12,6 @@ namespace {
 // An octave is tested if it has this many elements, and this share of the sum of magnitudes.
 constexpr Index kLeastOctaveSize = 64;
 constexpr double kLeastOctaveShare = 0.02;
-constexpr int kZeros = INT_MIN;
 // A right kernel's deviation is taken to be at least this part of its budget.
 constexpr double kDeviationPerBudget = 1.0 / 8;
 
@@ -83,51 +82,36 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
                                          double output_share) {
   const FloatFormat& format = subject.model.format();
   const double typical = subject.model.scale().typical;
-  const Index term_count = most_terms(screening.elements);
+  const std::vector<pass::GroupBudget> budgets =
+      screening.group_budgets(subject, most_terms(screening.elements));
   std::vector<Sample> samples;
-  for (std::size_t p = 0; p < screening.probes.size(); ++p) {
-    for (Index d = 0; d < screening.probes[p].size(); ++d) {
-      const Reading& reading = screening.readings[p][d];
-      if (reading.truth.kink || !std::isfinite(reading.truth.error)) continue;
-      double budgets = 0;
-      double rounding = 0;
-      double subnormal = 0;
-      for (const auto& [element, weight] : screening.probes[p].weights(d)) {
-        const double budget =
-            subject.likely_budget(element, term_count, reading.truth.terms / reading.norm);
-        budgets += std::pow(weight * budget / typical, 2);
-        rounding += std::pow(weight * subject.model.output_rounding(element) / typical, 2);
-        if (std::abs(subject.kernel[element]) < format.smallest_normal)
-          subnormal += weight * weight;
-      }
-      const double truth = reading.truth.value;
-      const double underflow = format.unit_roundoff * format.smallest_normal * std::sqrt(subnormal);
-      samples.push_back({reading.block, truth, reading.residual(), reading.truth.error + underflow,
-                         kDeviationPerBudget * typical * std::sqrt(budgets),
-                         std::max(std::abs(truth), output_share * typical * std::sqrt(rounding)),
-                         truth / typical});
-    }
+  samples.reserve(budgets.size());
+  for (std::size_t d = 0; d < budgets.size(); ++d) {
+    const Reading& reading = screening.readings[d];
+    if (reading.truth.kink || !std::isfinite(reading.truth.error)) continue;
+    const double truth = reading.truth.value;
+    const double underflow =
+        format.unit_roundoff * format.smallest_normal * std::sqrt(budgets[d].subnormal_weights);
+    samples.push_back(
+        {reading.block, truth, reading.residual(), reading.truth.error + underflow,
+         kDeviationPerBudget * typical * std::sqrt(budgets[d].budgets),
+         std::max(std::abs(truth), output_share * typical * std::sqrt(budgets[d].output_rounding)),
+         truth / typical});
   }
   return samples;
 }
 
-int octave_of(double value) { return value == 0 ? kZeros : std::ilogb(value); }
-
 // The octaves that are worth a test, leaving out subnormal values.
-std::vector<int> weighty_octaves(std::span<const double> values, const FloatFormat& format) {
-  std::map<int, std::pair<Index, double>> octaves;
+std::vector<int> weighty_octaves(const Column& values, const FloatFormat& format) {
+  const std::vector<Octave> octaves = octaves_of(values);
   double total = 0;
-  for (const double value : values) {
-    total += std::abs(value);
-    if (value != 0 && std::abs(value) < format.smallest_normal) continue;
-    auto& [count, sum] = octaves[octave_of(value)];
-    ++count;
-    sum += std::abs(value);
-  }
+  for (const Octave& octave : octaves) total += octave.sum;
   std::vector<int> weighty;
-  for (const auto& [octave, tally] : octaves) {
-    const bool has_share = octave == kZeros || tally.second >= kLeastOctaveShare * total;
-    if (tally.first >= kLeastOctaveSize && has_share) weighty.push_back(octave);
+  for (const auto& [exponent, count, sum] : octaves) {
+    const bool has_share =
+        exponent >= std::ilogb(format.smallest_normal) && sum >= kLeastOctaveShare * total;
+    if (count >= kLeastOctaveSize && (has_share || exponent == kOctaveOfZero))
+      weighty.push_back(exponent);
   }
   return weighty;
 }
@@ -140,75 +124,67 @@ SamplesByOctave octaves_of_elements(const Subject& subject, const std::vector<Me
   for (const Measured& measured : elements) truths.push_back(measured.truth.value);
   SamplesByOctave octaves;
   for (const int octave : weighty_octaves(truths, subject.model.format())) {
-    if (octave != kZeros) octaves[octave];
+    if (octave != kOctaveOfZero) octaves[octave];
   }
-  for (const auto& [element, truth] : elements) {
+  for (const Measured& measured : elements) {
+    const Estimate& truth = measured.truth;
     const auto octave = octaves.find(octave_of(truth.value));
     if (octave == octaves.end() || truth.kink) continue;
-    octave->second.push_back(
-        {subject.blocks.block_of_element(element), truth.value,
-         subject.kernel[element] - truth.value, truth.error,
-         kDeviationPerBudget * subject.model.budget(element, truth).conclusive,
-         std::max(std::abs(truth.value), subject.model.output_rounding(element)),
-         std::copysign(1.0, truth.value)});
+    octave->second.push_back({subject.blocks.block_of_element(measured.element), truth.value,
+                              measured.kernel - truth.value, truth.error,
+                              kDeviationPerBudget * subject.budget(measured).conclusive,
+                              std::max(std::abs(truth.value), measured.output_rounding),
+                              std::copysign(1.0, truth.value)});
   }
   return octaves;
 }
 
-Sample octave_sample(const Subject& subject, const Probe& probe, Index direction,
+Sample octave_sample(const Subject& subject, const Direction& direction, const pass::OctaveSum& sum,
                      const Estimate& truth) {
   const FloatFormat& format = subject.model.format();
-  const double typical = subject.model.scale().typical;
-  const auto weights = probe.weights(direction);
-  Sample sample{probe.block(direction), truth.value, -truth.value, truth.error, 0, 0, 1};
-  for (const auto& [element, weight] : weights) {
-    sample.error += weight * subject.kernel[element];
-    sample.deviation += std::pow(subject.likely_budget(element, 1) / typical, 2);
-    sample.scale +=
-        std::max(std::abs(subject.kernel[element]), subject.model.output_rounding(element));
-  }
-  sample.deviation = kDeviationPerBudget * typical * std::sqrt(sample.deviation);
-  if (subject.kernel[weights[0].element] == 0) {
+  double uncertainty = truth.error;
+  if (direction.octave == kOctaveOfZero) {
     // Zeros may stand for what underflowed, or for anything that is a small share of the block.
-    sample.uncertainty +=
-        format.unit_roundoff * format.smallest_normal * static_cast<double>(weights.size());
-    for (Index member = 0; member < subject.blocks.size(); ++member) {
-      sample.uncertainty += kLeastOctaveShare *
-                            std::abs(subject.kernel[subject.blocks.element(sample.block, member)]);
-    }
+    uncertainty +=
+        format.unit_roundoff * format.smallest_normal * static_cast<double>(sum.members) +
+        kLeastOctaveShare * sum.whole_block;
   }
-  return sample;
+  const double deviation =
+      kDeviationPerBudget * subject.model.scale().typical * std::sqrt(sum.squared_budgets);
+  return {
+      direction.block, truth.value, sum.kernel - truth.value, uncertainty, deviation, sum.scale, 1};
 }
 
-// Sums each octave of the kernel's gradient along its signs. Where blocks are many, each probes
-// only some octaves.
-SamplesByOctave probe_octaves(const Subject& subject) {
+// Along the signs of the kernel's gradient. Where blocks are many, each probes only some octaves.
+Probes octave_probes(const Subject& subject) {
   constexpr Index kBlocksPerOctave = 32;
   const Blocks& blocks = subject.blocks;
   const std::vector<int> octaves = weighty_octaves(subject.kernel, subject.model.format());
   const Index count = std::ssize(octaves);
-  std::vector<Probe> probes(std::min(count, 1 + (count * kBlocksPerOctave - 1) / blocks.count()));
+  std::vector<std::vector<Direction>> probes(
+      std::min(count, 1 + (count * kBlocksPerOctave - 1) / blocks.count()));
   for (Index p = 0; p < std::ssize(probes); ++p) {
     for (Index block = 0; block < blocks.count(); ++block) {
-      const int octave = octaves[(block + p) % count];
-      for (Index member = 0; member < blocks.size(); ++member) {
-        const Index element = blocks.element(block, member);
-        if (octave_of(subject.kernel[element]) != octave) continue;
-        const double side = subject.kernel[element] < 0 ? -1 : 1;
-        if (subject.differentiator.orient(element, side) == side)
-          probes[p].add(block, element, side);
-      }
+      probes[p].push_back({block, 0, blocks.size(), octaves[(block + p) % count]});
     }
   }
+  const DeviceArray<double> weights = subject.executor().make(subject.variable.size());
+  subject.executor().for_each(
+      weights.size(), pass::WeighBySign{subject.differentiator.orientation(), subject.kernel.data(),
+                                        weights.data()});
+  return {blocks, {blocks.offsets(), weights, subject.kernel}, probes};
+}
+
+SamplesByOctave probe_octaves(const Subject& subject) {
+  const Probes probes = octave_probes(subject);
   const Estimates estimates = subject.differentiator.measure(probes, subject.accuracy());
+  const std::vector<pass::OctaveSum> sums =
+      probes.sum(pass::SumOctave{probes.weights(), subject.model.rule()});
   SamplesByOctave samples;
-  for (std::size_t p = 0; p < probes.size(); ++p) {
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      const Estimate& truth = estimates[p][d];
-      if (truth.kink || !std::isfinite(truth.error)) continue;
-      const int octave = octave_of(subject.kernel[probes[p].weights(d)[0].element]);
-      samples[octave].push_back(octave_sample(subject, probes[p], d, truth));
-    }
+  for (Index d = 0; d < probes.direction_count(); ++d) {
+    const Estimate& truth = estimates[d];
+    if (sums[d].members == 0 || truth.kink || !std::isfinite(truth.error)) continue;
+    samples[probes[d].octave].push_back(octave_sample(subject, probes[d], sums[d], truth));
   }
   return samples;
 }
@@ -223,9 +199,9 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
     return significant_slope(whole_tensor_samples(subject, screening, output_share), block_count,
                              *allowed, 2);
   };
-  const bool swamped = subject.model.is_swamped();
+  const bool swamped = subject.model.rule().is_swamped;
   if (const auto slope = whole_slope(swamped ? 0 : 0.25)) {
-    const double doubt = subject.model.output_rounding_doubt();
+    const double doubt = subject.model.rule().output_rounding_doubt;
     return Bias{"the gradient is " + describe(*slope, *allowed),
                 (!swamped && doubt == 1) || whole_slope(doubt)};
   }
@@ -236,7 +212,7 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   for (const auto& [octave, samples] : octaves) {
     const auto slope = significant_slope(samples, block_count, *allowed, 4);
     if (!slope) continue;
-    if (octave == kZeros)
+    if (octave == kOctaveOfZero)
       return Bias{"the elements that are zero have a true sum that is not", true};
     return Bias{
         fmt::format("the elements of magnitude {:.3g} to {:.3g} are {}", std::ldexp(1.0, octave),

@@ -14,7 +14,7 @@ constexpr Index kShortAxis = 16;
 /// Moves the slices of one axis that are chosen.
 struct Trial {
   int axis;
-  std::vector<bool> chosen;
+  Mirrored<std::uint8_t> chosen;
 };
 
 /// What a trial did to one output.
@@ -24,50 +24,39 @@ struct Response {
   std::vector<bool> follows;
 };
 
-std::vector<Trial> plan_trials(const Shape& shape, const std::vector<Slot>& outputs,
-                               Random random) {
+std::vector<Trial> plan_trials(const Problem& problem, const Shape& shape) {
+  const Random random = problem.random.stream("trials");
   std::vector<Trial> trials;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const Index extent = shape[axis];
     const auto has_extent = [&](const Slot& output) {
       return std::ranges::count(output.shape.extents(), extent) > 0;
     };
-    if (extent < 2 || std::ranges::none_of(outputs, has_extent)) continue;
+    if (extent < 2 || std::ranges::none_of(problem.outputs, has_extent)) continue;
     const std::vector<Index> order = random.stream(axis).permutation(extent);
     const auto bits = extent <= kShortAxis ? std::bit_width<std::uint64_t>(extent - 1) : 1;
     for (int bit = 0; std::cmp_less(bit, bits); ++bit) {
-      Trial trial{axis, std::vector<bool>(extent)};
-      for (Index i = 0; i < extent; ++i) trial.chosen[i] = ((order[i] >> bit) & 1) != 0;
-      trials.push_back(trial);
-      trial.chosen.flip();
-      trials.push_back(trial);
+      for (const Index wanted : {1, 0}) {
+        std::vector<std::uint8_t> chosen(extent);
+        for (Index i = 0; i < extent; ++i) chosen[i] = ((order[i] >> bit) & 1) == wanted ? 1 : 0;
+        trials.push_back({axis, {problem.executor, std::move(chosen)}});
+      }
     }
   }
   return trials;
 }
 
-// Calls visit(first position, count) for each run of elements in the slices that are `wanted`,
-// until it returns false.
-template <class Visit>
-bool all_runs(const Shape& shape, int axis, const std::vector<bool>& chosen, bool wanted,
-              const Visit& visit) {
-  const Index stride = shape.strides()[axis];
-  std::size_t index = 0;
-  for (Index first = 0; first < shape.size(); first += stride) {
-    if (chosen[index] == wanted && !visit(first, stride)) return false;
-    if (++index == chosen.size()) index = 0;
-  }
-  return true;
+pass::Slices slices_of(const Trial& trial, const Shape& shape, int axis) {
+  return {trial.chosen.for_passes(), shape[axis], shape.strides()[axis]};
 }
 
-Response observe(const Trial& trial, const Shape& shape, std::span<const double> change) {
-  const auto is_still = [&](Index first, Index count) {
-    return std::ranges::all_of(change.subspan(first, count), [](double c) { return c == 0; });
-  };
-  Response response{!is_still(0, shape.size()), {}};
+Response observe(const Executor& executor, const Trial& trial, const Shape& shape,
+                 const double* change) {
+  Response response{executor.reduce(shape.size(), pass::FindNonzero{change}).count > 0, {}};
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    response.follows.push_back(shape[axis] == std::ssize(trial.chosen) &&
-                               all_runs(shape, axis, trial.chosen, false, is_still));
+    const pass::FindMovedOutside strays{change, slices_of(trial, shape, axis)};
+    response.follows.push_back(shape[axis] == trial.chosen.size() &&
+                               executor.reduce(shape.size(), strays).count == 0);
   }
   return response;
 }
@@ -75,23 +64,19 @@ Response observe(const Trial& trial, const Shape& shape, std::span<const double>
 // Per trial and output.
 std::vector<std::vector<Response>> run_trials(Oracle& oracle, int input, double spacing,
                                               const std::vector<Trial>& trials) {
-  const Variable& x = oracle.problem().inputs[input];
-  const Random random = oracle.problem().random.stream("trial moves").stream(input);
-  const auto displace = [&](Index job, std::vector<Move>& moves) {
-    all_runs(x.shape, trials[job].axis, trials[job].chosen, true, [&](Index first, Index count) {
-      for (Index i = first; i < first + count; ++i) {
-        const double side = x.inward(i, random.sign(i));
-        const double length = std::min(spacing * x.reach(i), x.room(i, side) / 4);
-        moves.push_back({i, side * (1 + random.uniform(i)) * length});
-      }
-      return true;
-    });
+  const Problem& problem = oracle.problem();
+  const Variable& x = problem.inputs[input];
+  const Random random = problem.random.stream("trial moves").stream(input);
+  const auto displace = [&](Index job, double* distances) {
+    const pass::Slices slices = slices_of(trials[job], x.shape, trials[job].axis);
+    problem.executor.for_each(x.size(),
+                              pass::Nudge{x.coordinates, slices, random, spacing, distances});
   };
   std::vector<std::vector<Response>> responses(trials.size());
-  const auto collect = [&](Index job, std::span<const double> change) {
-    for (const Slot& output : oracle.problem().outputs) {
-      responses[job].push_back(observe(trials[job], output.shape, change));
-      change = change.subspan(output.shape.size());
+  const auto collect = [&](Index job, const double* change) {
+    for (const Slot& output : problem.outputs) {
+      responses[job].push_back(observe(problem.executor, trials[job], output.shape, change));
+      change += output.shape.size();
     }
   };
   oracle.in_double().run(input, std::ssize(trials), displace, collect);
@@ -119,7 +104,7 @@ Blocks Blocks::whole(const Problem& problem, int input) { return {problem, input
 Blocks Blocks::discover(Oracle& oracle, int input, double spacing) {
   const Problem& problem = oracle.problem();
   const Shape& shape = problem.inputs[input].shape;
-  const auto trials = plan_trials(shape, problem.outputs, problem.random.stream("trials"));
+  const auto trials = plan_trials(problem, shape);
   const auto responses = run_trials(oracle, input, spacing, trials);
 
   std::vector<Split> splits;
@@ -153,29 +138,56 @@ Blocks Blocks::discover(Oracle& oracle, int input, double spacing) {
 }
 
 Blocks::Blocks(const Problem& problem, int input, const std::vector<Split>& splits)
-    : shape_(problem.inputs[input].shape), block_strides_(shape_.rank()) {
+    : executor_(problem.executor),
+      shape_(problem.inputs[input].shape),
+      block_strides_(shape_.rank()) {
   std::vector<Index> across(shape_.rank(), 1);
   std::vector<Index> within = shape_.extents();
   for (const Split& split : splits) std::swap(across[split.axis], within[split.axis]);
-  starts_ = lattice(across, shape_.strides());
-  offsets_ = lattice(within, shape_.strides());
+  starts_ = {executor_, lattice(across, shape_.strides())};
+  offsets_ = {executor_, lattice(within, shape_.strides())};
   for (const Index extent : within) longest_axis_ = std::max(longest_axis_, extent);
   for (const Split& split : splits)
     block_strides_[split.axis] = Shape(across).strides()[split.axis];
 
-  for (std::size_t output = 0; output < problem.outputs.size(); ++output) {
-    const Shape& shape = problem.outputs[output].shape;
-    std::vector<Index> strides(shape.rank());
-    bool reached = true;
-    for (const Split& split : splits) {
-      const int follower = split.output_axes[output];
-      reached &= follower >= 0;
-      if (follower >= 0) strides[follower] += block_strides_[split.axis];
-    }
-    const std::vector<Index> blocks =
-        reached ? lattice(shape.extents(), strides) : std::vector<Index>(shape.size(), count());
-    block_of_output_.insert(block_of_output_.end(), blocks.begin(), blocks.end());
+  Index first = 0;
+  for (const Slot& output : problem.outputs) {
+    outputs_.push_back(lay_out(splits, outputs_.size(), output.shape, first));
+    first += output.shape.size();
   }
+}
+
+Blocks::OutputLayout Blocks::lay_out(const std::vector<Split>& splits, std::size_t output,
+                                     const Shape& shape, Index first) const {
+  const auto is_followed = [&](const Split& split) { return split.output_axes[output] >= 0; };
+  const bool is_reached = std::ranges::all_of(splits, is_followed);
+  if (!is_reached || splits.empty())
+    return {is_reached, shape.size(), executor_.upload(std::vector{first}), {}};
+
+  // Several input axes may share a follower, as in a diagonal. Then some blocks have no outputs.
+  std::vector<Index> across(shape.rank(), 1);
+  std::vector<Index> within = shape.extents();
+  std::vector<Index> strides_among_blocks(shape.rank());
+  for (const Split& split : splits) {
+    const int follower = split.output_axes[output];
+    across[follower] = shape[follower];
+    within[follower] = 1;
+    strides_among_blocks[follower] += block_strides_[split.axis];
+  }
+  const std::vector<Index> blocks = lattice(across, strides_among_blocks);
+  const std::vector<Index> positions = lattice(across, shape.strides());
+  std::vector<Index> starts(count(), -1);
+  for (std::size_t i = 0; i < blocks.size(); ++i) starts[blocks[i]] = first + positions[i];
+  return {true, Shape(within).size(), executor_.upload(std::move(starts)),
+          executor_.upload(lattice(within, shape.strides()))};
+}
+
+Direction Blocks::direction_of_element(Index element) const {
+  const Index block = block_of_element(element);
+  const std::vector<Index>& offsets = offsets_.on_host();
+  const Index member =
+      std::ranges::lower_bound(offsets, element - starts_[block]) - offsets.begin();
+  return {block, member, member + 1};
 }
 
 Index Blocks::block_of_element(Index element) const {

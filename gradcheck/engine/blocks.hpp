@@ -11,6 +11,13 @@ namespace gradcheck::detail {
 /// A probe showed that blocks are not independent after all.
 struct WrongBlocks {};
 
+template <class Result>
+struct OutputSums {
+  std::vector<Result> per_block;
+  /// Over the outputs that the input does not reach.
+  Result unreached;
+};
+
 class Blocks {
  public:
   /// One block, which assumes nothing.
@@ -19,16 +26,41 @@ class Blocks {
   /// reach, is a step that moves the outputs.
   static Blocks discover(Oracle& oracle, int input, double spacing);
 
-  Index count() const { return std::ssize(starts_); }
+  Index count() const { return starts_.size(); }
   /// Input elements per block.
-  Index size() const { return std::ssize(offsets_); }
+  Index size() const { return offsets_.size(); }
   /// The longest axis inside a block.
   Index longest_axis() const { return longest_axis_; }
 
-  Index element(Index block, Index member) const { return starts_[block] + offsets_[member]; }
+  /// An element is its block's start plus its member's offset. Offsets ascend.
+  const Mirrored<Index>& starts() const { return starts_; }
+  const Mirrored<Index>& offsets() const { return offsets_; }
   Index block_of_element(Index element) const;
-  /// count() for an output that the input does not reach.
-  Index block_of_output(Index output) const { return block_of_output_[output]; }
+  /// The direction that holds just this element, in the order of offsets().
+  Direction direction_of_element(Index element) const;
+
+  template <class Pass>
+  std::vector<typename Pass::Result> sum_elements(const Pass& pass) const {
+    return executor_.reduce({0, count(), size(), starts_.for_passes(), offsets_.for_passes()},
+                            pass);
+  }
+
+  template <class Pass>
+  OutputSums<typename Pass::Result> sum_outputs(const Pass& pass) const {
+    OutputSums<typename Pass::Result> sums{};
+    for (const OutputLayout& output : outputs_) {
+      auto results = executor_.reduce(output.segments(), pass);
+      if (!output.is_reached) {
+        sums.unreached.merge(results.front());
+      } else if (sums.per_block.empty()) {
+        sums.per_block = std::move(results);
+      } else {
+        for (Index block = 0; block < count(); ++block) sums.per_block[block].merge(results[block]);
+      }
+    }
+    sums.per_block.resize(count());
+    return sums;
+  }
 
  private:
   /// An independent input axis, and for each output the axis that follows it. That is -1 for an
@@ -38,14 +70,28 @@ class Blocks {
     std::vector<int> output_axes;
   };
 
-  Blocks(const Problem& problem, int input, const std::vector<Split>& splits);
+  /// One output tensor: a segment per block, or a single one if the input does not reach it.
+  struct OutputLayout {
+    Segments segments() const { return {0, starts.size(), length, starts.data(), offsets.data()}; }
 
+    bool is_reached;
+    Index length;
+    DeviceArray<Index> starts;
+    DeviceArray<Index> offsets;
+  };
+
+  Blocks(const Problem& problem, int input, const std::vector<Split>& splits);
+  /// `first` is the output's position among them all.
+  OutputLayout lay_out(const std::vector<Split>& splits, std::size_t output, const Shape& shape,
+                       Index first) const;
+
+  Executor executor_;
   Shape shape_;
   /// Per input axis: its stride among the blocks, or 0 if it lies inside them.
   std::vector<Index> block_strides_;
-  std::vector<Index> starts_;
-  std::vector<Index> offsets_;
-  std::vector<Index> block_of_output_;
+  Mirrored<Index> starts_;
+  Mirrored<Index> offsets_;
+  std::vector<OutputLayout> outputs_;
   Index longest_axis_ = 1;
 };
 

@@ -72,6 +72,7 @@ std::string to_string(const GradientCheckConfig& config) {
   }
   if (config.budget_scale != 1) add("budget_scale", config.budget_scale);
   if (config.strict_f64) add("strict_f64", true);
+  if (config.probe_on_host) add("probe_on_host", true);
   if (config.threads != 0) add("threads", config.threads);
   return "{" + detail::join(fields, ", ") + "}";
 }

@@ -62,6 +62,8 @@ struct GradientCheckConfig {
   double budget_scale = 1;
   /// See strict().
   bool strict_f64 = false;
+  /// Takes differences on the host, even if the op has an f64 forward kernel on the case's device.
+  bool probe_on_host = false;
   /// 0 means OpenMP's default. It changes nothing in a result but the time.
   int threads = 0;
 

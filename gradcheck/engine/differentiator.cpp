@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include <gradcheck/core/parallel.hpp>
 #include <gradcheck/engine/differentiator.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
@@ -14,38 +12,45 @@ namespace {
 constexpr Index kLargestRealCase = Index{1} << 15;
 constexpr Index kRealWork = Index{1} << 19;
 
-Estimates estimates_of(const std::vector<std::vector<Ladder>>& ladders) {
+Estimates estimates_of(const std::vector<Ladder>& ladders) {
   Estimates estimates(ladders.size());
-  for (std::size_t p = 0; p < ladders.size(); ++p) {
-    estimates[p].reserve(ladders[p].size());
-    for (const Ladder& ladder : ladders[p]) estimates[p].push_back(ladder.estimate());
-  }
+  std::ranges::transform(ladders, estimates.begin(), &Ladder::estimate);
   return estimates;
+}
+
+/// One side of one probe, which takes one evaluation.
+struct Job {
+  Index probe;
+  int side;
+};
+
+double signed_step(const Ladder& ladder, int side) {
+  return ladder.takes_side(side) ? side * ladder.step() : 0;
+}
+
+std::vector<Job> next_jobs(const Probes& probes, const std::vector<Ladder>& ladders) {
+  std::vector<Job> jobs;
+  for (Index p = 0; p < probes.count(); ++p) {
+    for (const int side : {1, -1}) {
+      const auto moves = [&](const Ladder& ladder) { return signed_step(ladder, side) != 0; };
+      if (std::any_of(ladders.begin() + probes.begin(p), ladders.begin() + probes.end(p), moves))
+        jobs.push_back({p, side});
+    }
+  }
+  return jobs;
 }
 
 }  // namespace
 
-void Probe::add(Index block, Index element, double weight) {
-  if (blocks_.empty() || blocks_.back() != block) {
-    blocks_.push_back(block);
-    starts_.push_back(std::ssize(weights_));
-  }
-  weights_.push_back({element, weight});
-}
-
-std::span<const Move> Probe::weights(Index direction) const {
-  const Index end = direction + 1 < size() ? starts_[direction + 1] : std::ssize(weights_);
-  return std::span(weights_).subspan(starts_[direction], end - starts_[direction]);
-}
-
 Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
-                               const Blocks& blocks, std::span<const double> hint, bool always_real)
+                               const Blocks& blocks, bool always_real)
     : oracle_(oracle),
+      executor_(oracle.problem().executor),
       input_(input),
       variable_(oracle.problem().inputs[input]),
       survey_(survey),
       blocks_(blocks),
-      planner_(variable_, oracle.config(), survey, blocks, hint),
+      planner_(variable_, oracle.config(), survey, blocks),
       always_real_(always_real),
       real_allowance_(kRealWork / oracle.problem().size()),
       reserve_(oracle.budget().remaining() / 4) {
@@ -58,15 +63,10 @@ Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
   always_real_ = always_real || (!survey.responds && real_is_usable());
 }
 
-double Differentiator::orient(Index element, double side) const {
-  if (oracle_.config().stencil == Stencil::Forward) side = 1;
-  if (oracle_.config().stencil == Stencil::Backward) side = -1;
-  return variable_.inward(element, side);
-}
-
-int Differentiator::bookkeeping_threads() const {
-  constexpr Index kWorthThreads = Index{1} << 15;
-  return variable_.size() < kWorthThreads ? 1 : thread_count(oracle_.config().threads);
+Orientation Differentiator::orientation() const {
+  const Stencil stencil = oracle_.config().stencil;
+  if (stencil == Stencil::Forward) return {variable_.coordinates, 1};
+  return {variable_.coordinates, stencil == Stencil::Backward ? -1.0 : 0.0};
 }
 
 bool Differentiator::real_is_usable() {
@@ -77,7 +77,7 @@ bool Differentiator::real_is_usable() {
   return *real_is_usable_;
 }
 
-Estimates Differentiator::measure(std::span<const Probe> probes, const Accuracy& accuracy) {
+Estimates Differentiator::measure(const Probes& probes, const Accuracy& accuracy) {
   const bool real = always_real_ || (accuracy.careful && careful_means_real());
   const Ladders ladders =
       climb(real ? oracle_.in_real() : oracle_.in_double(), probes, accuracy, {.real = real});
@@ -90,142 +90,117 @@ Estimates Differentiator::measure(std::span<const Probe> probes, const Accuracy&
 }
 
 // A step that is far too long cannot see its own error, so the automatic estimate supplies it.
-void Differentiator::use_configured_stencil(std::span<const Probe> probes, const Accuracy& accuracy,
+void Differentiator::use_configured_stencil(const Probes& probes, const Accuracy& accuracy,
                                             Estimates& estimates) {
   const Ladders ladders = climb(always_real_ ? oracle_.in_real() : oracle_.in_double(), probes,
                                 accuracy, {.real = always_real_, .as_configured = true});
-  for (std::size_t p = 0; p < probes.size(); ++p) {
-    for (std::size_t d = 0; d < estimates[p].size(); ++d) {
-      Estimate& estimate = estimates[p][d];
-      if (estimate.kink) continue;
-      const double configured = ladders[p][d].estimate().value;
-      estimate.error += std::abs(configured - estimate.value);
-      estimate.value = configured;
-    }
+  for (std::size_t d = 0; d < estimates.size(); ++d) {
+    Estimate& estimate = estimates[d];
+    if (estimate.kink) continue;
+    const double configured = ladders[d].estimate().value;
+    estimate.error += std::abs(configured - estimate.value);
+    estimate.value = configured;
   }
 }
 
-Estimates Differentiator::measure_around(Evaluator& evaluator, std::span<const Probe> probes,
+Estimates Differentiator::measure_around(Evaluator& evaluator, const Probes& probes,
                                          const Accuracy& accuracy) {
   return estimates_of(climb(evaluator, probes, accuracy, {}));
 }
 
-void Differentiator::refine_in_real(std::span<const Probe> probes, const Accuracy& accuracy,
+void Differentiator::refine_in_real(const Probes& probes, const Accuracy& accuracy,
                                     const Ladders& ladders, Estimates& estimates) {
   constexpr Index kEvaluationsPerProbe = 4;
   const Index affordable =
       std::min(real_allowance_, oracle_.budget().remaining() - reserve_) / kEvaluationsPerProbe;
-  std::vector<Probe> again;
-  std::vector<Estimate*> replaced;
-  for (std::size_t p = 0; p < probes.size() && std::ssize(again) < affordable; ++p) {
-    Probe probe;
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      if (ladders[p][d].shortfall() <= 2) continue;
-      for (const Move& move : probes[p].weights(d)) {
-        probe.add(probes[p].block(d), move.element, move.distance);
-      }
-      replaced.push_back(&estimates[p][d]);
+  std::vector<std::vector<Direction>> again;
+  std::vector<Index> replaced;
+  for (Index p = 0; p < probes.count() && std::ssize(again) < affordable; ++p) {
+    std::vector<Direction> probe;
+    for (Index d = probes.begin(p); d < probes.end(p); ++d) {
+      if (ladders[d].is_idle() || ladders[d].shortfall() <= 2) continue;
+      probe.push_back(probes[d]);
+      replaced.push_back(d);
     }
-    if (probe.size() > 0) again.push_back(std::move(probe));
+    if (!probe.empty()) again.push_back(std::move(probe));
   }
   if (again.empty() || !real_is_usable()) return;
 
   const Index used = oracle_.budget().used;
-  auto target = replaced.begin();
-  for (const auto& of_probe : climb(oracle_.in_real(), again, accuracy, {.real = true})) {
-    for (const Ladder& ladder : of_probe) {
-      Estimate& estimate = **target++;
-      if (std::isfinite(ladder.estimate().error)) estimate = ladder.estimate();
-    }
+  const Ladders refined =
+      climb(oracle_.in_real(), probes.with_directions(again), accuracy, {.real = true});
+  for (std::size_t d = 0; d < refined.size(); ++d) {
+    if (std::isfinite(refined[d].estimate().error)) estimates[replaced[d]] = refined[d].estimate();
   }
   real_allowance_ -= oracle_.budget().used - used;
 }
 
-Differentiator::Ladders Differentiator::climb(Evaluator& evaluator, std::span<const Probe> probes,
-                                              const Accuracy& accuracy, Method method) {
-  Ladders ladders(probes.size());
-  parallel_for(std::ssize(probes), bookkeeping_threads(), [&](Index p, int) {
-    ladders[p].reserve(probes[p].size());
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      ladders[p].emplace_back(
-          planner_.plan(probes[p].block(d), probes[p].weights(d), accuracy, method));
-    }
+Differentiator::Ladders Differentiator::plan(const Probes& probes, const Accuracy& accuracy,
+                                             Method method) const {
+  const std::vector<pass::Extent> extents =
+      probes.sum(pass::MeasureExtent{probes.weights(), variable_.coordinates});
+  Ladders ladders(probes.direction_count(), Ladder({}));
+  parallel_ranges(std::ssize(ladders), executor_.threads(), [&](Index begin, Index end) {
+    for (Index d = begin; d < end; ++d)
+      ladders[d] = Ladder(planner_.plan(probes[d].block, extents[d], accuracy, method));
   });
+  return ladders;
+}
+
+Differentiator::Ladders Differentiator::climb(Evaluator& evaluator, const Probes& probes,
+                                              const Accuracy& accuracy, Method method) {
+  Ladders ladders = plan(probes, accuracy, method);
   while (climb_one_rung(evaluator, probes, ladders, method.real)) {
   }
   return ladders;
 }
 
-bool Differentiator::climb_one_rung(Evaluator& evaluator, std::span<const Probe> probes,
-                                    Ladders& ladders, bool real) {
-  struct Job {
-    Index probe;
-    int side;
-  };
-  const auto moves_on = [](const Ladder& ladder, int side) {
-    return !ladder.done() && ladder.takes_side(side);
-  };
-  std::vector<Job> jobs;
-  bool needed = false;
-  for (Index p = 0; p < std::ssize(probes); ++p) {
-    needed = needed || std::ranges::any_of(ladders[p], &Ladder::needs_rung);
-    for (const int side : {1, -1}) {
-      const auto moves = [&](const Ladder& ladder) { return moves_on(ladder, side); };
-      if (std::ranges::any_of(ladders[p], moves)) jobs.push_back({p, side});
-    }
-  }
-  if (jobs.empty() || (!needed && oracle_.budget().remaining() - std::ssize(jobs) < reserve_)) {
+bool Differentiator::climb_one_rung(Evaluator& evaluator, const Probes& probes, Ladders& ladders,
+                                    bool real) {
+  const std::vector<Job> jobs = next_jobs(probes, ladders);
+  if (jobs.empty() || (oracle_.budget().remaining() - std::ssize(jobs) < reserve_ &&
+                       std::ranges::none_of(ladders, &Ladder::needs_rung))) {
     return false;
   }
 
-  const auto displace = [&](Index job, std::vector<Move>& moves) {
+  // Both hold each direction ahead, and then each direction behind.
+  const Index count = probes.direction_count();
+  const auto half = [&](int side) { return side > 0 ? 0 : count; };
+  std::vector<double> planned(2 * count);
+  for (Index d = 0; d < count; ++d) {
+    for (const int side : {1, -1}) planned[half(side) + d] = signed_step(ladders[d], side);
+  }
+  const Mirrored<double> steps(executor_, std::move(planned));
+  std::vector<Change> changes(2 * count);
+
+  const auto displace = [&](Index job, double* distances) {
     const auto [p, side] = jobs[job];
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      if (!moves_on(ladders[p][d], side)) continue;
-      for (const Move& weight : probes[p].weights(d)) {
-        moves.push_back({weight.element, side * ladders[p][d].step() * weight.distance});
-      }
-    }
+    executor_.fill_with_zeros(distances, variable_.size());
+    executor_.for_each(
+        probes.segments(p),
+        pass::StepAlong{probes.weights(), steps.for_passes() + half(side), distances});
   };
-  std::vector<std::array<std::vector<Change>, 2>> changes(probes.size());
-  const auto collect = [&](Index job, std::span<const double> change) {
+  const auto collect = [&](Index job, const double* change) {
     const auto [p, side] = jobs[job];
-    std::vector<Change> sums = sum_per_block(change, real);
-    Index unexplained = 0;
-    for (const Change& sum : sums) unexplained += sum.moved;
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      if (moves_on(ladders[p][d], side)) unexplained -= sums[probes[p].block(d)].moved;
+    const auto sums =
+        blocks_.sum_outputs(pass::SumChanges{change, survey_.noise.data(), real ? kRealNoise : 1});
+    Index unexplained = sums.unreached.moved;
+    for (const Change& sum : sums.per_block) unexplained += sum.moved;
+    for (Index d = probes.begin(p); d < probes.end(p); ++d) {
+      if (steps[half(side) + d] == 0) continue;
+      changes[half(side) + d] = sums.per_block[probes[d].block];
+      unexplained -= changes[half(side) + d].moved;
     }
     if (unexplained > 0) throw WrongBlocks{};
-    changes[p][side > 0 ? 0 : 1] = std::move(sums);
   };
   evaluator.run(input_, std::ssize(jobs), displace, collect);
 
-  parallel_for(std::ssize(probes), bookkeeping_threads(), [&](Index p, int) {
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      Ladder& ladder = ladders[p][d];
-      if (ladder.done()) continue;
-      const Index block = probes[p].block(d);
-      ladder.add_rung(ladder.takes_side(1) ? changes[p][0][block] : Change(),
-                      ladder.takes_side(-1) ? changes[p][1][block] : Change());
+  parallel_ranges(count, executor_.threads(), [&](Index begin, Index end) {
+    for (Index d = begin; d < end; ++d) {
+      if (!ladders[d].done()) ladders[d].add_rung(changes[d], changes[count + d]);
     }
   });
   return true;
-}
-
-std::vector<Change> Differentiator::sum_per_block(std::span<const double> change, bool real) const {
-  std::vector<Change> sums(blocks_.count() + 1);
-  const double noise_unit = real ? kRealNoise : 1;
-  for (Index j = 0; j < std::ssize(change); ++j) {
-    if (change[j] == 0) continue;
-    Change& sum = sums[blocks_.block_of_output(j)];
-    const double noise = noise_unit * survey_.noise[j];
-    sum.sum += change[j];
-    sum.sum_of_squares += change[j] * change[j];
-    sum.noise_squared += noise * noise;
-    ++sum.moved;
-  }
-  return sums;
 }
 
 }  // namespace gradcheck::detail

@@ -3,11 +3,11 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include <gradcheck/core/dtype.hpp>
+#include <gradcheck/engine/budget_rule.hpp>
 #include <gradcheck/engine/config.hpp>
-#include <gradcheck/engine/ladder.hpp>
+#include <gradcheck/engine/passes/executor.hpp>
 
 namespace gradcheck::detail {
 
@@ -22,14 +22,7 @@ struct TensorScale {
   /// How many terms an element may sum, whatever the number of outputs that it moves.
   Index term_count = 1;
   /// Per element, or empty: the effect on it of rounding the output that it is computed from.
-  std::vector<double> output_rounding{};
-};
-
-struct Budget {
-  /// An error within this passes.
-  double conclusive;
-  /// An error past this fails. Between the two, the op is too ill-conditioned to tell.
-  double full;
+  DeviceArray<double> output_rounding{};
 };
 
 class ErrorModel {
@@ -42,34 +35,22 @@ class ErrorModel {
   void set_typical(double typical);
   const TensorScale& scale() const { return scale_; }
   const FloatFormat& format() const { return format_; }
+  const BudgetRule& rule() const { return rule_; }
 
-  /// `sensitivity` is the change in the true gradient per relative change of the inputs.
-  Budget budget(Index element, const Estimate& truth, double sensitivity = 0) const;
   /// The tightest budget of a typical element, relative to it.
   double relative_budget() const;
   /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
   std::optional<double> bias_budget(Index term_count) const;
 
-  double output_rounding(Index element) const;
-  /// Output rounding would excuse errors as large as most of the gradient.
-  bool is_swamped() const { return is_swamped_; }
-  /// How many times the output's rounding an error may be, and yet not be certainly wrong.
-  double output_rounding_doubt() const;
   /// Only Real can difference well enough for this budget.
   bool needs_real() const;
 
  private:
-  double accumulation(Index term_count) const;
-
-  GradientCheckConfig config_;
   FloatFormat format_;
-  /// The unit roundoff of the dtype, or of a coarser arithmetic.
-  double unit_;
-  double element_unit_;
+  BudgetRule rule_;
   double bias_unit_;
   TensorScale scale_;
   double median_output_rounding_ = 0;
-  bool is_swamped_ = false;
 };
 
 }  // namespace gradcheck::detail

@@ -1,64 +1,124 @@
+#include <algorithm>
 #include <chrono>
-#include <cmath>
-#include <type_traits>
 
-#include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/evaluator.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-// A move that rounding absorbed would pass for a zero derivative.
-double displaced(double value, double distance) {
-  const double sum = value + distance;
-  if (sum != value || distance == 0 || std::isinf(value)) return sum;
-  return std::nextafter(value, std::copysign(HUGE_VAL, distance));
-}
-
-Real displaced(const Real& value, double distance) { return value + distance; }
-
-template <class T>
-class EvaluatorIn final : public Evaluator {
+/// The forward function around a point, in double and in the executor's memory.
+class InDouble {
  public:
-  EvaluatorIn(Point&& point, const Problem& problem, EvaluationBudget& budget, int threads)
+  InDouble(const Problem& problem, Evaluator::Point point)
+      : problem_(problem),
+        point_(std::move(point)),
+        base_(problem.executor.zeros(problem.forward.result_size)) {
+    for (const DeviceArray<double>& values : point_) pointers_.push_back(values.data());
+  }
+
+  void evaluate_base() { problem_.forward.in_double(pointers_, base_.data()); }
+  DeviceArray<double> outputs() const { return base_.first(problem_.output_count()); }
+
+  /// Overwrites `distances`.
+  void find_change(int input, const DeviceArray<double>& distances, double* change) const {
+    const Executor& executor = problem_.executor;
+    executor.for_each(distances.size(), pass::Displace{pointers_[input], distances.data()});
+    std::vector<const double*> inputs = pointers_;
+    inputs[input] = distances.data();
+    problem_.forward.in_double(inputs, change);
+    executor.for_each(problem_.output_count(),
+                      pass::WeighChanges{problem_.upstream.data(), base_.data(), change});
+  }
+
+ private:
+  const Problem& problem_;
+  Evaluator::Point point_;
+  std::vector<const double*> pointers_;
+  DeviceArray<double> base_;
+};
+
+/// The same in Real, which only the host has.
+class InReal {
+ public:
+  InReal(const Problem& problem, const Evaluator::Point& point)
+      : problem_(problem),
+        upstream_(problem.upstream.download()),
+        base_(problem.forward.result_size) {
+    for (const DeviceArray<double>& array : point) {
+      const std::vector<double> values = array.download();
+      pointers_.push_back(point_.emplace_back(values.begin(), values.end()).data());
+    }
+  }
+
+  void evaluate_base() { problem_.forward.in_real(pointers_, base_.data()); }
+
+  DeviceArray<double> outputs() const {
+    std::vector<double> outputs(upstream_.size());
+    for (std::size_t j = 0; j < outputs.size(); ++j) outputs[j] = static_cast<double>(base_[j]);
+    return problem_.executor.upload(std::move(outputs));
+  }
+
+  void find_change(int input, const DeviceArray<double>& distances, double* change) const {
+    std::vector<Real> moved = point_[input];
+    const std::vector<double> by = distances.download();
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      if (by[i] != 0) moved[i] += by[i];
+    }
+    std::vector<const Real*> inputs = pointers_;
+    inputs[input] = moved.data();
+    std::vector<Real> results(base_.size());
+    problem_.forward.in_real(inputs, results.data());
+
+    std::vector<double> weighted(upstream_.size());
+    for (std::size_t j = 0; j < weighted.size(); ++j) {
+      if (upstream_[j] == 0 || results[j] == base_[j]) continue;
+      weighted[j] = upstream_[j] * static_cast<double>(results[j] - base_[j]);
+    }
+    problem_.executor.backend().upload(change, weighted.data(), weighted.size() * sizeof(double));
+  }
+
+ private:
+  const Problem& problem_;
+  std::vector<double> upstream_;
+  std::vector<std::vector<Real>> point_;
+  std::vector<const Real*> pointers_;
+  std::vector<Real> base_;
+};
+
+template <class Function>
+class EvaluatorOf final : public Evaluator {
+ public:
+  EvaluatorOf(const Point& point, const Problem& problem, EvaluationBudget& budget)
       : problem_(problem),
         budget_(budget),
-        workers_(problem.forward.thread_safe ? thread_count(threads) : 1),
-        base_(problem.forward.result_size) {
-    if constexpr (std::is_same_v<T, double>) {
-      point_ = std::move(point);
-    } else {
-      for (const auto& values : point) point_.emplace_back(values.begin(), values.end());
-    }
-    for (const std::vector<T>& values : point_) pointers_.push_back(values.data());
+        workers_(problem.forward.thread_safe ? problem.executor.threads() : 1),
+        function_(problem, point) {
     const auto start = std::chrono::steady_clock::now();
-    for_each_job(1, [&](Index, int) { evaluate(pointers_, base_.data()); });
+    for_each_job(1, [&](Index, int) { function_.evaluate_base(); });
     job_time_ = std::chrono::steady_clock::now() - start;
   }
 
-  std::vector<double> outputs() const override {
-    std::vector<double> outputs(problem_.upstream.size());
-    for (std::size_t j = 0; j < outputs.size(); ++j) outputs[j] = static_cast<double>(base_[j]);
-    return outputs;
-  }
+  DeviceArray<double> outputs() const override { return function_.outputs(); }
 
   void run(int input, Index jobs, const Displace& displace, const Collect& collect) override {
+    const Executor& executor = problem_.executor;
+    const Index size = problem_.inputs[input].size();
     for_each_job(jobs, [&](Index job, int thread) {
-      Worker& worker = workers_[thread];
-      worker.moves.clear();
-      displace(job, worker.moves);
-      evaluate_moved(input, worker);
-      collect(job, worker.change);
+      std::optional<Worker>& worker = workers_[thread];
+      if (!worker || worker->distances.size() != size) {
+        worker = {executor.make(size), executor.make(problem_.forward.result_size)};
+      }
+      displace(job, worker->distances.data());
+      function_.find_change(input, worker->distances, worker->change.data());
+      collect(job, worker->change.data());
     });
   }
 
  private:
   struct Worker {
-    std::vector<Move> moves;
-    std::vector<T> input;
-    std::vector<T> results;
-    std::vector<double> change;
+    DeviceArray<double> distances;
+    DeviceArray<double> change;
   };
 
   void for_each_job(Index jobs, const std::function<void(Index, int)>& body) {
@@ -72,40 +132,10 @@ class EvaluatorIn final : public Evaluator {
     }
   }
 
-  void evaluate(std::span<const T* const> inputs, T* results) const {
-    if constexpr (std::is_same_v<T, double>) {
-      problem_.forward.in_double(inputs, results);
-    } else {
-      problem_.forward.in_real(inputs, results);
-    }
-  }
-
-  void evaluate_moved(int input, Worker& worker) const {
-    worker.input = point_[input];
-    for (const Move& move : worker.moves) {
-      worker.input[move.element] = displaced(worker.input[move.element], move.distance);
-    }
-    std::vector<const T*> inputs = pointers_;
-    inputs[input] = worker.input.data();
-    worker.results.resize(base_.size());
-    evaluate(inputs, worker.results.data());
-
-    // Subtracting before any sum keeps the noise of outputs that did not move out of it.
-    const std::vector<double>& upstream = problem_.upstream;
-    worker.change.resize(upstream.size());
-    for (std::size_t j = 0; j < upstream.size(); ++j) {
-      const bool counts = upstream[j] != 0 && worker.results[j] != base_[j];
-      worker.change[j] =
-          counts ? upstream[j] * static_cast<double>(worker.results[j] - base_[j]) : 0;
-    }
-  }
-
   const Problem& problem_;
   EvaluationBudget& budget_;
-  std::vector<Worker> workers_;
-  std::vector<std::vector<T>> point_;
-  std::vector<const T*> pointers_;
-  std::vector<T> base_;
+  std::vector<std::optional<Worker>> workers_;
+  Function function_;
   std::chrono::steady_clock::duration job_time_{};
 };
 
@@ -119,15 +149,14 @@ void EvaluationBudget::spend(Index evaluations) {
   used += evaluations;
 }
 
-template <class T>
-std::unique_ptr<Evaluator> Evaluator::around(Point point, const Problem& problem,
-                                             EvaluationBudget& budget, int threads) {
-  return std::make_unique<EvaluatorIn<T>>(std::move(point), problem, budget, threads);
+std::unique_ptr<Evaluator> Evaluator::in_double(const Point& point, const Problem& problem,
+                                                EvaluationBudget& budget) {
+  return std::make_unique<EvaluatorOf<InDouble>>(point, problem, budget);
 }
 
-template std::unique_ptr<Evaluator> Evaluator::around<double>(Point, const Problem&,
-                                                              EvaluationBudget&, int);
-template std::unique_ptr<Evaluator> Evaluator::around<Real>(Point, const Problem&,
-                                                            EvaluationBudget&, int);
+std::unique_ptr<Evaluator> Evaluator::in_real(const Point& point, const Problem& problem,
+                                              EvaluationBudget& budget) {
+  return std::make_unique<EvaluatorOf<InReal>>(point, problem, budget);
+}
 
 }  // namespace gradcheck::detail

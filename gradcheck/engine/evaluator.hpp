@@ -4,7 +4,6 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include <gradcheck/engine/problem.hpp>
@@ -27,23 +26,20 @@ struct EvaluationBudget {
   Index limit = std::numeric_limits<Index>::max();
 };
 
-struct Move {
-  Index element;
-  double distance;
-};
-
+/// Every array that it takes or gives is in the memory of the problem's executor.
 class Evaluator {
  public:
-  using Point = std::vector<std::vector<double>>;
-  /// Appends a job's moves.
-  using Displace = std::function<void(Index job, std::vector<Move>& moves)>;
+  using Point = std::vector<DeviceArray<double>>;
+  /// Writes how far a job moves each element of the input.
+  using Displace = std::function<void(Index job, double* distances)>;
   /// Gets upstream * (displaced output - output), element by element.
-  using Collect = std::function<void(Index job, std::span<const double> change)>;
+  using Collect = std::function<void(Index job, const double* change)>;
 
-  /// Evaluates in T, double or Real, around `point`. Spends one evaluation on the point itself.
-  template <class T>
-  static std::unique_ptr<Evaluator> around(Point point, const Problem& problem,
-                                           EvaluationBudget& budget, int threads);
+  /// Each spends one evaluation on the point itself.
+  static std::unique_ptr<Evaluator> in_double(const Point& point, const Problem& problem,
+                                              EvaluationBudget& budget);
+  static std::unique_ptr<Evaluator> in_real(const Point& point, const Problem& problem,
+                                            EvaluationBudget& budget);
 
   Evaluator() = default;
   Evaluator(const Evaluator&) = delete;
@@ -51,10 +47,10 @@ class Evaluator {
   virtual ~Evaluator() = default;
 
   /// The outputs at the point, end to end.
-  virtual std::vector<double> outputs() const = 0;
+  virtual DeviceArray<double> outputs() const = 0;
 
-  /// One evaluation per job, with elements of one input moved. Both callbacks may run on any
-  /// thread, and for several jobs at once.
+  /// One evaluation per job, with elements of one input moved. On the host, both callbacks may
+  /// run on any thread, and for several jobs at once.
   virtual void run(int input, Index jobs, const Displace& displace, const Collect& collect) = 0;
 };
 

@@ -32,13 +32,12 @@ bool always_real(const Oracle& oracle, const ErrorModel& model) {
 // Builds the instruments for one input, and gives them to `use`. If the blocks turn out not to be
 // independent, it starts again without them.
 template <class Use>
-auto with_subject(Oracle& oracle, int input, std::span<const double> kernel, ErrorModel& model,
+auto with_subject(Oracle& oracle, int input, const DeviceArray<double>& kernel, ErrorModel& model,
                   const Use& use) {
   const Survey survey(oracle, input);
   const auto attempt = [&](const Blocks& blocks) {
     model.set_scale(guess_scale(oracle, input, survey, blocks, kernel));
-    Differentiator differentiator(oracle, input, survey, blocks, kernel,
-                                  always_real(oracle, model));
+    Differentiator differentiator(oracle, input, survey, blocks, always_real(oracle, model));
     return use(Subject{oracle, oracle.problem().inputs[input], blocks, differentiator, model,
                        kernel, oracle.problem().random.stream("probes").stream(input)});
   };
@@ -51,7 +50,7 @@ auto with_subject(Oracle& oracle, int input, std::span<const double> kernel, Err
 
 class GradientCheck {
  public:
-  GradientCheck(const Subject& subject, int input, std::span<const double> gradient)
+  GradientCheck(const Subject& subject, int input, const Tensor& gradient)
       : subject_(subject), input_(input), gradient_(gradient) {}
 
   Judgement run() const {
@@ -88,15 +87,15 @@ class GradientCheck {
   // A sum that holds a NaN says nothing, so such elements are examined directly.
   std::optional<Judgement> judge_non_finite() const {
     constexpr std::size_t kExamined = 16;
+    const std::vector<Index> positions = gradient_.non_finite_positions();
+    if (positions.empty()) return std::nullopt;
+    const Index count = std::ssize(positions);
+    const DeviceArray<double>& rounding = subject_.model.scale().output_rounding;
     std::vector<Measured> elements;
-    Index count = 0;
-    for (Index i = 0; i < std::ssize(gradient_); ++i) {
-      if (std::isfinite(gradient_[i])) continue;
-      ++count;
-      if (elements.size() < kExamined) elements.push_back({i, {}});
+    for (const Index i : std::span(positions).first(std::min(positions.size(), kExamined))) {
+      elements.push_back({i, gradient_.at(i), {}, rounding.size() > 0 ? rounding.download(i) : 0});
     }
-    if (count == 0) return std::nullopt;
-    const Settlement settlement = settle(subject_, gradient_, elements);
+    const Settlement settlement = settle(subject_, elements);
     if (settlement.confirmed.empty()) return inconclusive(settlement.doubt);
     return blame(fmt::format("{} of {} not finite", count, all_elements()), count,
                  settlement.confirmed, elements);
@@ -108,7 +107,7 @@ class GradientCheck {
     subject_.model.set_typical(typical > 0 ? typical
                                            : scale_of_zero_gradient(subject_.oracle, input_));
 
-    const Settlement settlement = settle(subject_, gradient_, screening.elements);
+    const Settlement settlement = settle(subject_, screening.elements);
     if (!settlement.confirmed.empty()) {
       return blame(
           fmt::format("{}{} of {} over budget", screening.is_exhaustive() ? "" : "at least ",
@@ -146,29 +145,20 @@ class GradientCheck {
   bool has_unexplained_group(const Screening& screening, const Settlement& settlement) const {
     if (screening.is_exhaustive()) return false;
     const double typical = subject_.model.scale().typical;
-    for (std::size_t p = 0; p < screening.probes.size(); ++p) {
-      for (const Reading& reading : screening.readings[p]) {
-        if (settlement.had_suspect[reading.block]) continue;
-        const double excess = std::abs(reading.residual()) - 2 * reading.truth.error;
-        if (!(excess > 2 * subject_.model.relative_budget() * reading.truth.terms)) continue;
-        double budgets = 0;
-        for (const auto& [element, weight] : screening.probes[p].weights(reading.block)) {
-          const double budget = subject_.likely_budget(element, reading.truth.term_count,
-                                                       reading.truth.terms / reading.norm);
-          budgets += std::pow(weight * budget / typical, 2);
-        }
-        if (excess > 4 * typical * std::sqrt(budgets)) return true;
-      }
+    const std::vector<pass::GroupBudget> budgets = screening.group_budgets(subject_, std::nullopt);
+    for (std::size_t d = 0; d < budgets.size(); ++d) {
+      const Reading& reading = screening.readings[d];
+      if (settlement.had_suspect[reading.block]) continue;
+      const double excess = std::abs(reading.residual()) - 2 * reading.truth.error;
+      if (excess > 2 * subject_.model.relative_budget() * reading.truth.terms &&
+          excess > 4 * typical * std::sqrt(budgets[d].budgets))
+        return true;
     }
     return false;
   }
 
   static Index count_kinks(const Screening& screening) {
-    Index count = 0;
-    for (const auto& of_probe : screening.readings) {
-      count += std::ranges::count_if(of_probe, [](const Reading& r) { return r.truth.kink; });
-    }
-    return count;
+    return std::ranges::count_if(screening.readings, [](const Reading& r) { return r.truth.kink; });
   }
 
   static std::string remark(Index kinks, double typical) {
@@ -199,11 +189,13 @@ class GradientCheck {
 
   std::vector<WrongElement> furthest_off(const std::vector<Measured>& elements) const {
     std::vector<WrongElement> worst;
-    for (const auto& [element, truth] : elements) {
-      const double used = std::abs(gradient_[element] - truth.value) /
-                          (subject_.model.budget(element, truth).full + truth.error);
-      keep_if_among_worst(worst, {subject_.variable.shape.coordinates(element), gradient_[element],
-                                  truth.value, used});
+    for (const Measured& measured : elements) {
+      const Estimate& truth = measured.truth;
+      const double used =
+          std::abs(measured.kernel - truth.value) / (subject_.budget(measured).full + truth.error);
+      if (!is_among_worst(worst, used)) continue;
+      keep_if_among_worst(worst, {subject_.variable.shape.coordinates(measured.element),
+                                  measured.kernel, truth.value, used});
     }
     return worst;
   }
@@ -228,37 +220,33 @@ class GradientCheck {
 
   const Subject& subject_;
   int input_;
-  std::span<const double> gradient_;
+  const Tensor& gradient_;
 };
 
 // With no output to weigh, the truth is zero without a look.
-Judgement judge_without_upstream(const Oracle& oracle, int input,
-                                 std::span<const double> gradient) {
+Judgement judge_without_upstream(const Oracle& oracle, int input, const Tensor& gradient) {
   const Variable& variable = oracle.problem().inputs[input];
   FaultCollector collector(variable.name, variable.shape);
-  for (Index i = 0; i < variable.size(); ++i) collector.compare(i, gradient[i], 0, 0);
+  for (Index i = 0; i < variable.size(); ++i) collector.compare(i, gradient.at(i), 0, 0);
   if (collector.found_any()) {
     return {.verdict = Verdict::Fail, .fault = collector.fault("not zero, with nothing upstream")};
   }
-  if (oracle.problem().upstream.empty()) return {Verdict::Pass, "the outputs are empty", 0};
+  if (oracle.problem().output_count() == 0) return {Verdict::Pass, "the outputs are empty", 0};
   return inconclusive("the upstream gradient is all zeros, which hides every fault; give another");
-}
-
-bool has_upstream(const Oracle& oracle) {
-  return std::ranges::any_of(oracle.problem().upstream, [](double v) { return v != 0; });
 }
 
 }  // namespace
 
 Judgement check_gradient(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model) {
-  const std::vector<double> values = gradient.values();
-  if (!has_upstream(oracle)) return judge_without_upstream(oracle, input, values);
-  std::vector<double> finite = values;
-  std::ranges::replace_if(finite, [](double value) { return !std::isfinite(value); }, 0.0);
+  if (oracle.problem().weighted_outputs == 0)
+    return judge_without_upstream(oracle, input, gradient);
+  const Executor& executor = oracle.problem().executor;
+  const DeviceArray<double> finite = executor.widen({&gradient, 1});
+  executor.for_each(finite.size(), pass::ZeroNonFinite{finite.data()});
   try {
     if (oracle.has_real_within(kAlwaysCompared)) oracle.in_real();
     return with_subject(oracle, input, finite, model, [&](const Subject& subject) {
-      return GradientCheck(subject, input, values).run();
+      return GradientCheck(subject, input, gradient).run();
     });
   } catch (const Undecidable& reason) {
     return inconclusive(reason.what());
@@ -269,11 +257,12 @@ std::vector<std::optional<double>> true_gradient(Oracle& oracle, int input,
                                                  std::span<const Index> elements,
                                                  ErrorModel model) {
   std::vector<std::optional<double>> values(elements.size());
-  if (!has_upstream(oracle)) {
+  if (oracle.problem().weighted_outputs == 0) {
     std::ranges::fill(values, 0.0);
     return values;
   }
-  const std::vector<double> no_hint(oracle.problem().inputs[input].size());
+  const DeviceArray<double> no_hint =
+      oracle.problem().executor.zeros(oracle.problem().inputs[input].size());
   try {
     const auto estimates = with_subject(oracle, input, no_hint, model, [&](const Subject& subject) {
       return measure_carefully(subject, elements);

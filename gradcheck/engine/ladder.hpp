@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include <gradcheck/core/host_device.hpp>
 #include <gradcheck/core/shape.hpp>
 
 namespace gradcheck::detail {
@@ -28,6 +29,13 @@ struct Estimate {
 
 /// The weighted outputs of one block, at one displaced point.
 struct Change {
+  GRADCHECK_HOST_DEVICE void merge(const Change& other) {
+    sum += other.sum;
+    sum_of_squares += other.sum_of_squares;
+    noise_squared += other.noise_squared;
+    moved += other.moved;
+  }
+
   double sum = 0;
   double sum_of_squares = 0;
   /// Over the outputs that moved.
@@ -59,6 +67,8 @@ class Ladder {
 
   explicit Ladder(const Plan& plan);
 
+  /// Its plan has no step to take, as for a direction with no members.
+  bool is_idle() const { return plan_.first_step == 0; }
   bool done() const { return step_ == 0; }
   /// The least work for a valid estimate is still to do.
   bool needs_rung() const { return !done() && runs_ == 0 && rungs_ < least_rungs(); }

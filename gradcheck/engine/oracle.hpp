@@ -26,7 +26,7 @@ class Oracle {
 
   /// Whether Real is allowed, and inputs and outputs have at most `size` elements.
   bool has_real_within(Index size) const;
-  const std::vector<double>& outputs();
+  const DeviceArray<double>& outputs();
 
  private:
   Evaluator::Point point() const;
@@ -37,7 +37,7 @@ class Oracle {
   EvaluationBudget& budget_;
   std::unique_ptr<Evaluator> in_double_;
   std::unique_ptr<Evaluator> in_real_;
-  std::vector<double> outputs_;
+  DeviceArray<double> outputs_;
 };
 
 }  // namespace gradcheck::detail

@@ -1,63 +1,50 @@
 #include <algorithm>
-#include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/problem.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
+namespace {
 
-Variable::Variable(const InputSlot& slot, const Tensor& tensor)
-    : name(slot.name),
-      shape(slot.shape),
-      values(tensor.values()),
-      differentiable(slot.differentiable),
-      lower(slot.domain.lower()),
-      upper(slot.domain.upper()) {
+Coordinates coordinates_of(const DeviceArray<double>& values, const Domain& domain) {
   // Masked scores are huge finite numbers as often as infinite ones, and may be the majority.
   constexpr double kMaskRatio = 0x1p16;
-  std::vector<double> unmasked = values;
-  std::erase(unmasked, 0.0);
-  const double small = quantile(unmasked, 0.1);
-  const double mask = kMaskRatio * std::max(small, 1.0);
-  std::erase_if(unmasked, [&](double value) { return value < -mask; });
-  typical = std::min(root_mean_square(unmasked), 16 * median_of_nonzero(unmasked));
+  const double small = quantile(nonzero_magnitudes(values), 0.1);
+  const DeviceArray<double> unmasked =
+      nonzero_magnitudes(values, -kMaskRatio * std::max(small, 1.0));
+  double typical = std::min(root_mean_square(unmasked), 16 * quantile(unmasked, 0.5));
   if (typical == 0) typical = 1;
-  least_reach = small > 0 ? std::min(typical, 16 * small) : typical;
+  return {values.data(), domain.lower(), domain.upper(), typical,
+          small > 0 ? std::min(typical, 16 * small) : typical};
 }
 
-double Variable::room(Index element, double side) const {
-  const double value = values[element];
-  // Given values may lie outside the bounds, which then do not describe the op.
-  if (!(value >= lower && value <= upper) || std::isinf(value)) return HUGE_VAL;
-  return side > 0 ? upper - value : value - lower;
-}
+}  // namespace
 
-double Variable::reach(Index element) const {
-  return std::isfinite(values[element]) ? std::max(std::abs(values[element]), least_reach)
-                                        : typical;
-}
+Variable::Variable(const Executor& executor, const InputSlot& slot, const Tensor& tensor)
+    : name(slot.name),
+      shape(slot.shape),
+      differentiable(slot.differentiable),
+      values(executor.widen({&tensor, 1})),
+      coordinates(coordinates_of(values, slot.domain)) {}
 
-double Variable::inward(Index element, double side) const {
-  const double ahead = room(element, side);
-  return ahead < reach(element) / 16 && ahead < room(element, -side) ? -side : side;
-}
-
-Problem::Problem(const Signature& signature, PreciseForward forward,
+Problem::Problem(const Executor& executor, const Signature& signature, PreciseForward forward,
                  const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream,
                  Random random)
-    : outputs(signature.outputs), forward(std::move(forward)), random(random) {
+    : executor(executor),
+      outputs(signature.outputs),
+      upstream(executor.widen(upstream)),
+      weighted_outputs(
+          executor.reduce(output_count(), pass::FindNonzero{this->upstream.data()}).count),
+      forward(std::move(forward)),
+      random(random) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    this->inputs.emplace_back(signature.inputs[i], inputs[i]);
-  }
-  for (const Tensor& tensor : upstream) {
-    const std::vector<double> values = tensor.values();
-    this->upstream.insert(this->upstream.end(), values.begin(), values.end());
+    this->inputs.emplace_back(executor, signature.inputs[i], inputs[i]);
   }
 }
 
 Index Problem::size() const {
-  Index size = std::ssize(upstream);
+  Index size = output_count();
   for (const Variable& input : inputs) size += input.size();
   return size;
 }

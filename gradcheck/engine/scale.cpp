@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
 #include <gradcheck/engine/scale.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -10,33 +10,24 @@ namespace {
 // Per block: the size of an element's terms.
 std::vector<double> terms_per_block(const Variable& x, const Survey& survey, const Blocks& blocks) {
   // An element that is masked by a huge value moves far, to no effect.
-  const double longest = blocks.size() > 1 ? 16 * survey.spacing * x.typical : HUGE_VAL;
-  std::vector<double> changes(blocks.count() + 1);
-  std::vector<double> lengths(blocks.count());
-  for (const Transect& transect : survey.transects) {
-    for (Index j = 0; j < std::ssize(transect.change); ++j) {
-      const double change = transect.change[j];
-      if (std::abs(change) > 4 * survey.noise[j])
-        changes[blocks.block_of_output(j)] += change * change;
-    }
-    for (Index block = 0; block < blocks.count(); ++block) {
-      for (Index member = 0; member < blocks.size(); ++member) {
-        const double move =
-            std::min(std::abs(transect.moves[blocks.element(block, member)]), longest);
-        lengths[block] += move * move;
-      }
-    }
-  }
-  changes.pop_back();
-  for (Index block = 0; block < blocks.count(); ++block) {
-    changes[block] = std::sqrt(changes[block] / lengths[block]);
-  }
-  return changes;
+  const double longest = blocks.size() > 1 ? 16 * survey.spacing * x.coordinates.typical : HUGE_VAL;
+  const Transects& transects = survey.transects;
+  const std::vector<pass::Total> changes =
+      blocks
+          .sum_outputs(pass::SumClearChanges{transects.change.data(), survey.noise.data(),
+                                             transects.count, survey.noise.size()})
+          .per_block;
+  const std::vector<pass::Total> lengths = blocks.sum_elements(
+      pass::SumMoves{transects.moves.data(), longest, transects.count, x.size()});
+  std::vector<double> terms(blocks.count());
+  for (Index block = 0; block < blocks.count(); ++block)
+    terms[block] = std::sqrt(changes[block].sum / lengths[block].sum);
+  return terms;
 }
 
 // The truth gives the size. The kernel only tells how heavy the tails are, which one sum per block
 // cannot.
-double guess_typical(const std::vector<double>& terms, std::span<const double> kernel) {
+double guess_typical(const std::vector<double>& terms, const DeviceArray<double>& kernel) {
   const double from_truth = typical_magnitude(terms);
   const double from_kernel = typical_magnitude(kernel);
   if (from_kernel == 0) return from_truth;
@@ -45,26 +36,22 @@ double guess_typical(const std::vector<double>& terms, std::span<const double> k
 }
 
 // Kernels often compute the gradient from the rounded output, as in 1 - y * y for tanh.
-std::vector<double> output_rounding(Oracle& oracle, const Variable& x, const Survey& survey) {
-  std::vector<double> rounding;
+DeviceArray<double> output_rounding(Oracle& oracle, const Variable& x, const Survey& survey) {
+  DeviceArray<double> rounding;
   if (survey.is_linear()) return rounding;
   // The length over which the gradient changes. Where it barely does, as in log-softmax, the
   // output's rounding barely reaches it.
-  const double length = std::max(
-      {1.0, x.typical / std::max(1.0, survey.condition), 2 * x.typical / survey.condition_bound});
-  const std::vector<double>& upstream = oracle.problem().upstream;
-  const std::vector<double>& outputs = oracle.outputs();
+  const double length = std::max({1.0, x.coordinates.typical / std::max(1.0, survey.condition),
+                                  2 * x.coordinates.typical / survey.condition_bound});
+  const Problem& problem = oracle.problem();
   Index first = 0;
-  for (const Slot& output : oracle.problem().outputs) {
+  for (const Slot& output : problem.outputs) {
     if (output.shape == x.shape && is_float(output.dtype)) {
-      const double least = float_format(output.dtype).smallest_normal;
-      rounding.resize(x.size());
-      for (Index i = 0; i < x.size(); ++i) {
-        if (upstream[first + i] == 0) continue;
-        const double weighted =
-            std::abs(upstream[first + i]) * std::max(std::abs(outputs[first + i]), least);
-        rounding[i] = std::max(rounding[i], 2 * weighted / length);
-      }
+      if (rounding.size() == 0) rounding = problem.executor.zeros(x.size());
+      problem.executor.for_each(
+          x.size(), pass::RaiseOutputRounding{
+                        problem.upstream.data() + first, oracle.outputs().data() + first,
+                        float_format(output.dtype).smallest_normal, length, rounding.data()});
     }
     first += output.shape.size();
   }
@@ -82,7 +69,7 @@ Index hidden_term_count(const Problem& problem, const Variable& x, const Blocks&
 }  // namespace
 
 TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const Blocks& blocks,
-                        std::span<const double> kernel) {
+                        const DeviceArray<double>& kernel) {
   const Variable& x = oracle.problem().inputs[input];
   const std::vector<double> terms = terms_per_block(x, survey, blocks);
   double typical = guess_typical(terms, kernel);
@@ -96,7 +83,8 @@ TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const B
 }
 
 double scale_of_zero_gradient(Oracle& oracle, int input) {
-  const double gain = typical_magnitude(oracle.outputs()) / oracle.problem().inputs[input].typical;
+  const double gain =
+      typical_magnitude(oracle.outputs()) / oracle.problem().inputs[input].coordinates.typical;
   return typical_magnitude(oracle.problem().upstream) * (gain > 0 ? std::min(gain, 1.0) : 1);
 }
 

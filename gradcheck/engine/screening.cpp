@@ -1,103 +1,93 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/device/host_memory.hpp>
 #include <gradcheck/engine/screening.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-/// The members of a block from `begin` to `end` of their random order.
-struct Group {
-  Index size() const { return end - begin; }
+// The host follows each group by itself, wherever the probes run.
+void require_host_memory_for(Index directions) {
+  constexpr double kBytesPerDirection = 480;
+  const double needed = kBytesPerDirection * static_cast<double>(directions);
+  if (needed > 0x1p30 && needed > host_memory_limit()) {
+    throw Undecidable(fmt::format(
+        "{} need about {:.3g} GiB of host memory, and there are {:.3g} GiB; use smaller shapes",
+        count_of(directions, "group"), needed * 0x1p-30, host_memory_limit() * 0x1p-30));
+  }
+}
 
-  Index block;
-  Index begin;
-  Index end;
-  double residual = 0;
-};
+Weighting random_weighting(const Subject& subject) {
+  const Blocks& blocks = subject.blocks;
+  const Executor& executor = subject.executor();
+  std::vector<Index> order = subject.random.stream("groups").permutation(blocks.size());
+  for (Index& member : order) member = blocks.offsets()[member];
+  const DeviceArray<double> weights = executor.make(subject.variable.size());
+  const bool has_fixed_step = subject.differentiator.has_fixed_step();
+  executor.for_each(weights.size(),
+                    pass::WeighAtRandom{.orientation = subject.differentiator.orientation(),
+                                        .random = subject.random.stream("weights"),
+                                        .rule = subject.model.rule(),
+                                        .kernel = subject.kernel.data(),
+                                        .is_unit = has_fixed_step && blocks.size() == 1,
+                                        .may_shrink = !has_fixed_step,
+                                        .weights = weights.data()});
+  return {{executor, std::move(order)}, weights, subject.kernel};
+}
 
-class Grouping {
- public:
-  explicit Grouping(const Subject& subject)
-      : subject_(subject),
-        order_(subject.random.stream("groups").permutation(subject.blocks.size())),
-        random_(subject.random.stream("weights")) {}
-
-  void add_to(Probe& probe, const Group& group) const {
-    for (Index rank = group.begin; rank < group.end; ++rank) {
-      const Index element = subject_.blocks.element(group.block, order_[rank]);
-      probe.add(group.block, element, weight(element));
+Probes group_probes(const Subject& subject, Index groups) {
+  const Blocks& blocks = subject.blocks;
+  require_host_memory_for(groups * blocks.count());
+  std::vector<std::vector<Direction>> probes(groups);
+  for (Index p = 0; p < groups; ++p) {
+    probes[p].reserve(blocks.count());
+    for (Index block = 0; block < blocks.count(); ++block) {
+      probes[p].push_back({block, p * blocks.size() / groups, (p + 1) * blocks.size() / groups});
     }
   }
+  return {blocks, random_weighting(subject), probes};
+}
 
- private:
-  // Unequal magnitudes keep two swapped elements from cancelling, and few bits keep moves exact.
-  // Large elements weigh less, or their rounding would drown the others.
-  double weight(Index element) const {
-    const double side = subject_.differentiator.orient(element, random_.sign(element));
-    const double magnitude = 1 + std::floor(1024 * random_.uniform(element)) / 1024;
-    if (subject_.differentiator.has_fixed_step())
-      return subject_.blocks.size() == 1 ? side : side * magnitude;
-    const ErrorModel& model = subject_.model;
-    const double size = std::max(std::abs(subject_.kernel[element]),
-                                 model.is_swamped() ? 0 : model.output_rounding(element) / 2);
-    const double excess = size / (4 * model.scale().typical);
-    if (!(excess > 1)) return side * magnitude;
-    return std::ldexp(side * magnitude, -1 - std::ilogb(std::min(excess, 0x1p200)));
-  }
-
-  const Subject& subject_;
-  std::vector<Index> order_;
-  Random random_;
-};
-
-std::vector<std::vector<Reading>> read(const Subject& subject, std::span<const Probe> probes) {
+// Adds the directions of one element to `singles`, if there is such a list.
+std::vector<Reading> read(const Subject& subject, const Probes& probes,
+                          std::vector<Measured>* singles) {
   const Estimates estimates = subject.differentiator.measure(probes, subject.accuracy());
-  std::vector<std::vector<Reading>> readings(probes.size());
-  for (std::size_t p = 0; p < probes.size(); ++p) {
-    readings[p].reserve(probes[p].size());
-    for (Index d = 0; d < probes[p].size(); ++d) {
-      double sum = 0;
-      double squares = 0;
-      for (const auto& [element, weight] : probes[p].weights(d)) {
-        sum += weight * subject.kernel[element];
-        squares += weight * weight;
-      }
-      readings[p].push_back({probes[p].block(d), sum, estimates[p][d], std::sqrt(squares)});
-    }
+  const std::vector<pass::Claim> claims =
+      probes.sum(pass::SumClaim{probes.weights(), subject.model.rule()});
+  std::vector<Reading> readings;
+  readings.reserve(claims.size());
+  for (Index d = 0; d < probes.direction_count(); ++d) {
+    const pass::Claim& claim = claims[d];
+    readings.push_back(
+        {probes[d].block, claim.weighted_sum, estimates[d], std::sqrt(claim.squared_norm)});
+    if (singles == nullptr || probes[d].size() > 1) continue;
+    singles->push_back({probes.first_element(d), claim.value, estimates[d].scaled(1 / claim.weight),
+                        claim.output_rounding});
   }
   return readings;
 }
 
-void take_single_elements(const Probe& probe, const std::vector<Reading>& readings,
-                          std::vector<Measured>& elements) {
-  for (Index d = 0; d < probe.size(); ++d) {
-    if (const auto weights = probe.weights(d); weights.size() == 1) {
-      elements.push_back({weights[0].element, readings[d].truth.scaled(1 / weights[0].distance)});
-    }
-  }
-}
-
 // Halves each group, keeping the half with the larger residual, until one element is left.
-void descend(const Subject& subject, const Grouping& grouping, std::vector<Group>& groups) {
+void descend(const Subject& subject, const Probes& probes, std::vector<Direction>& groups,
+             std::vector<double> residuals) {
   while (true) {
-    Probe probe;
-    std::vector<Group*> halved;
-    for (Group& group : groups) {
-      if (group.size() == 1) continue;
-      grouping.add_to(probe, {group.block, group.begin, group.begin + group.size() / 2});
-      halved.push_back(&group);
+    std::vector<Direction> halves;
+    for (const Direction& group : groups) {
+      if (group.size() > 1)
+        halves.push_back({group.block, group.begin, group.begin + group.size() / 2});
     }
-    if (halved.empty()) return;
-    const std::vector<Reading> readings = read(subject, {&probe, 1}).front();
-    for (std::size_t d = 0; d < halved.size(); ++d) {
-      Group& group = *halved[d];
-      const Index middle = group.begin + group.size() / 2;
+    if (halves.empty()) return;
+    const std::vector<Reading> readings = read(subject, probes.with_directions({halves}), nullptr);
+    for (std::size_t d = 0; d < halves.size(); ++d) {
+      const Index block = halves[d].block;
       const double first = readings[d].residual();
-      const double second = group.residual - first;
-      group = std::abs(second) > std::abs(first) ? Group{group.block, middle, group.end, second}
-                                                 : Group{group.block, group.begin, middle, first};
+      const double second = residuals[block] - first;
+      const bool second_is_worse = std::abs(second) > std::abs(first);
+      (second_is_worse ? groups[block].begin : groups[block].end) = halves[d].end;
+      residuals[block] = second_is_worse ? second : first;
     }
   }
 }
@@ -105,48 +95,31 @@ void descend(const Subject& subject, const Grouping& grouping, std::vector<Group
 }  // namespace
 
 Screening::Screening(const Subject& subject, Index groups)
-    : probes(groups), exhaustive_(groups == subject.blocks.size()) {
-  const Grouping grouping(subject);
-  const auto group = [&](Index block, Index p) {
-    return Group{block, p * subject.blocks.size() / groups,
-                 (p + 1) * subject.blocks.size() / groups};
-  };
-  for (Index p = 0; p < groups; ++p) {
-    for (Index block = 0; block < subject.blocks.count(); ++block) {
-      grouping.add_to(probes[p], group(block, p));
-    }
-  }
-  readings = read(subject, probes);
-  for (Index p = 0; p < groups; ++p) take_single_elements(probes[p], readings[p], elements);
+    : probes(group_probes(subject, groups)), exhaustive_(groups == subject.blocks.size()) {
+  readings = read(subject, probes, &elements);
   if (exhaustive_) return;
 
-  std::vector<Group> worst;
-  for (Index block = 0; block < subject.blocks.count(); ++block) {
-    Group candidate{block, 0, 0};
-    for (Index p = 0; p < groups; ++p) {
-      const double residual = readings[p][block].residual();
-      if (group(block, p).size() == 1 || std::abs(residual) < std::abs(candidate.residual))
-        continue;
-      candidate = group(block, p);
-      candidate.residual = residual;
-    }
-    worst.push_back(candidate);
+  std::vector<Direction> worst(subject.blocks.count());
+  std::vector<double> residuals(worst.size());
+  for (Index d = 0; d < probes.direction_count(); ++d) {
+    const Index block = probes[d].block;
+    const double residual = readings[d].residual();
+    if (probes[d].size() == 1 || std::abs(residual) < std::abs(residuals[block])) continue;
+    worst[block] = probes[d];
+    residuals[block] = residual;
   }
-  descend(subject, grouping, worst);
-  Probe last;
-  for (const Group& single : worst) grouping.add_to(last, single);
-  take_single_elements(last, read(subject, {&last, 1}).front(), elements);
+  descend(subject, probes, worst, std::move(residuals));
+  read(subject, probes.with_directions({worst}), &elements);
 }
 
 double Screening::typical_terms(const Subject& subject) const {
   std::vector<double> terms;
-  for (const auto& of_probe : readings) {
-    for (const Reading& reading : of_probe) {
-      const Estimate& truth = reading.truth;
-      // The squares of very small terms underflow.
-      const double size = truth.terms > 0 ? truth.terms : std::abs(truth.value);
-      terms.push_back(truth.kink || size > 4 * truth.error ? size / reading.norm : 0);
-    }
+  terms.reserve(readings.size());
+  for (const Reading& reading : readings) {
+    const Estimate& truth = reading.truth;
+    // The squares of very small terms underflow.
+    const double size = truth.terms > 0 ? truth.terms : std::abs(truth.value);
+    terms.push_back(truth.kink || size > 4 * truth.error ? size / reading.norm : 0);
   }
   if (exhaustive_) return typical_magnitude(terms);
   // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
@@ -155,6 +128,18 @@ double Screening::typical_terms(const Subject& subject) const {
   const double rms = std::clamp(root_mean_square(subject.kernel), least,
                                 std::max(least, subject.model.scale().rms));
   return std::min(rms, bulk_magnitude(terms) / 2);
+}
+
+std::vector<pass::GroupBudget> Screening::group_budgets(const Subject& subject,
+                                                        std::optional<Index> term_count) const {
+  std::vector<pass::MemberTerms> terms;
+  terms.reserve(readings.size());
+  for (const Reading& reading : readings) {
+    terms.push_back(
+        {reading.truth.terms / reading.norm, term_count.value_or(reading.truth.term_count)});
+  }
+  const auto uploaded = subject.executor().upload(std::move(terms));
+  return probes.sum(pass::SumGroupBudget{probes.weights(), subject.model.rule(), uploaded.data()});
 }
 
 }  // namespace gradcheck::detail

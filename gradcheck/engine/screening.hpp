@@ -2,6 +2,7 @@
 // Private.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <gradcheck/engine/subject.hpp>
@@ -26,10 +27,14 @@ struct Screening {
   bool is_exhaustive() const { return exhaustive_; }
   /// The size of a typical element's terms, or 0 if no term stands clear of its error.
   double typical_terms(const Subject& subject) const;
+  /// Per reading. Each member is taken to sum `term_count` terms, or else as many as its group.
+  std::vector<pass::GroupBudget> group_budgets(const Subject& subject,
+                                               std::optional<Index> term_count) const;
 
-  /// The probes, and for each the readings of its directions.
-  std::vector<Probe> probes;
-  std::vector<std::vector<Reading>> readings;
+  /// Probe p has group p of every block.
+  Probes probes;
+  /// One per direction of the probes.
+  std::vector<Reading> readings;
   /// The groups of one, and the end of each block's descent.
   std::vector<Measured> elements;
 

@@ -1,7 +1,6 @@
 // Chooses the first step of a direction, its longest, and the sides that it may take. Private.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include <gradcheck/engine/blocks.hpp>
@@ -31,21 +30,19 @@ struct Method {
 
 class StepPlanner {
  public:
-  /// `hint` is the kernel's gradient. It guides the choice of steps, and nothing else.
   StepPlanner(const Variable& variable, const GradientCheckConfig& config, const Survey& survey,
-              const Blocks& blocks, std::span<const double> hint);
+              const Blocks& blocks);
 
-  Ladder::Plan plan(Index block, std::span<const Move> weights, const Accuracy& accuracy,
+  /// The kernel's gradient, in `extent`, guides the choice of steps and nothing else.
+  Ladder::Plan plan(Index block, const pass::Extent& extent, const Accuracy& accuracy,
                     Method method) const;
 
  private:
-  const Variable& variable_;
+  double typical_value_;
   const GradientCheckConfig& config_;
   double longest_step_;
-  std::span<const double> hint_;
-  /// Per block: the noise of all its outputs together, and of the noisiest.
-  std::vector<double> total_noise_;
-  std::vector<double> largest_noise_;
+  /// Per block: the squares of its outputs' noise, and the largest.
+  std::vector<pass::Total> noise_;
 };
 
 }  // namespace gradcheck::detail

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <vector>
 
 #include <gradcheck/engine/differentiator.hpp>
@@ -10,16 +9,23 @@
 
 namespace gradcheck::detail {
 
+/// An element whose true gradient was measured by itself.
+struct Measured {
+  Index element;
+  double kernel;
+  Estimate truth;
+  /// See TensorScale.
+  double output_rounding;
+};
+
 struct Subject {
+  const Executor& executor() const { return oracle.problem().executor; }
+
   /// A quarter of the budget leaves the rest for the kernel.
   Accuracy accuracy() const { return {model.scale().typical, model.relative_budget() / 4}; }
 
-  /// An element's budget, with the kernel's value standing in for a truth that was not measured.
-  /// For weighing evidence; never for judging that element.
-  double likely_budget(Index element, Index term_count, double terms = 0) const {
-    return model
-        .budget(element, {.value = kernel[element], .terms = terms, .term_count = term_count})
-        .conclusive;
+  Budget budget(const Measured& measured, double sensitivity = 0) const {
+    return model.rule().budget(measured.truth, measured.output_rounding, sensitivity);
   }
 
   Oracle& oracle;
@@ -27,14 +33,9 @@ struct Subject {
   const Blocks& blocks;
   Differentiator& differentiator;
   ErrorModel& model;
-  std::span<const double> kernel;
+  /// The kernel's gradient, with zeros for what is not finite.
+  const DeviceArray<double>& kernel;
   Random random;
-};
-
-/// An element whose true gradient was measured by itself.
-struct Measured {
-  Index element;
-  Estimate truth;
 };
 
 /// The most outputs that one of the elements moved.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/survey.hpp>
 
 namespace gradcheck::detail {
@@ -16,7 +16,7 @@ constexpr double kPlainNoise = 0x1p-46;
 constexpr double kConditionShift = 0x1p-12;
 
 struct Look {
-  std::vector<Transect> transects;
+  Transects transects;
   double spacing = 0;
   /// Added to each output's own magnitude, since small outputs often come from cancellation.
   double common_magnitude = 0;
@@ -29,76 +29,79 @@ struct Look {
   bool is_garbled() const { return 16 * roughness > change; }
 };
 
+pass::WeightedOutputs weighted_outputs(Oracle& oracle) {
+  return {oracle.problem().upstream.data(), oracle.outputs().data(),
+          oracle.problem().output_count()};
+}
+
 // The weighted outputs at each multiple of `moves`.
-std::vector<std::vector<double>> sample(Evaluator& evaluator, int input,
-                                        const std::vector<double>& moves,
-                                        const std::vector<double>& multiples) {
-  std::vector<std::vector<double>> samples(multiples.size());
+std::vector<DeviceArray<double>> sample(const Problem& problem, Evaluator& evaluator, int input,
+                                        const double* moves, const std::vector<double>& multiples) {
+  const Executor& executor = problem.executor;
+  std::vector<DeviceArray<double>> samples(multiples.size());
   evaluator.run(
       input, std::ssize(multiples),
-      [&](Index job, std::vector<Move>& out) {
-        for (Index i = 0; i < std::ssize(moves); ++i) out.push_back({i, multiples[job] * moves[i]});
+      [&](Index job, double* distances) {
+        executor.for_each(problem.inputs[input].size(),
+                          pass::Scale{moves, multiples[job], distances});
       },
-      [&](Index job, auto change) { samples[job].assign(change.begin(), change.end()); });
+      [&](Index job, const double* change) {
+        samples[job] = executor.make(problem.output_count());
+        executor.backend().copy(samples[job].data(), change,
+                                problem.output_count() * sizeof(double));
+      });
   return samples;
 }
 
-Transect walk(Oracle& oracle, int input, double spacing, Index draw) {
-  const Variable& x = oracle.problem().inputs[input];
-  const Random random = oracle.problem().random.stream("survey").stream(input).stream(draw);
-  Transect transect;
-  transect.moves.resize(x.size());
-  for (Index i = 0; i < x.size(); ++i) {
-    const double room = std::min(x.room(i, 1), x.room(i, -1));
-    const double length = std::min(spacing * x.reach(i), std::min(64 * spacing, 0.125) * room);
-    transect.moves[i] = random.sign(i) * (1 + random.uniform(i)) * length;
+Transects walk(Oracle& oracle, int input, double spacing) {
+  const Problem& problem = oracle.problem();
+  const Executor& executor = problem.executor;
+  const Variable& x = problem.inputs[input];
+  const Index outputs = problem.output_count();
+  const Index count = problem.weighted_outputs < 16 ? 3 : 1;
+  Transects transects{count, executor.make(count * x.size()), executor.make(count * outputs),
+                      executor.make(count * outputs)};
+  for (Index t = 0; t < count; ++t) {
+    const Random random = problem.random.stream("survey").stream(input).stream(t);
+    double* const moves = transects.moves.data() + t * x.size();
+    executor.for_each(x.size(), pass::PlanTransect{x.coordinates, random, spacing, moves});
+    const auto y = sample(problem, oracle.in_double(), input, moves, {-2, -1, 1, 2});
+    executor.for_each(outputs,
+                      pass::DifferenceTransect{y[0].data(), y[1].data(), y[2].data(), y[3].data(),
+                                               transects.change.data() + t * outputs,
+                                               transects.roughness.data() + t * outputs});
   }
-  const auto y = sample(oracle.in_double(), input, transect.moves, {-2, -1, 1, 2});
-  for (std::size_t j = 0; j < y[0].size(); ++j) {
-    transect.change.push_back((y[2][j] - y[1][j]) / 2);
-    transect.roughness.push_back(std::abs(y[0][j] + y[3][j] - 4 * (y[1][j] + y[2][j])) /
-                                 std::sqrt(70.0));
-  }
-  return transect;
+  return transects;
 }
 
 Look look(Oracle& oracle, int input, double spacing) {
-  const std::vector<double>& upstream = oracle.problem().upstream;
-  const std::vector<double>& outputs = oracle.outputs();
-  const auto weighted_outputs = std::ranges::count_if(upstream, [](double v) { return v != 0; });
-  Look look;
-  look.spacing = spacing;
-  for (Index draw = 0; draw < (weighted_outputs < 16 ? 3 : 1); ++draw) {
-    look.transects.push_back(walk(oracle, input, spacing, draw));
-  }
+  const Executor& executor = oracle.problem().executor;
+  const pass::WeightedOutputs outputs = weighted_outputs(oracle);
+  Look look{walk(oracle, input, spacing), spacing};
+  const Transects& transects = look.transects;
 
-  std::vector<double> magnitudes;
-  for (std::size_t j = 0; j < upstream.size(); ++j) {
-    if (upstream[j] == 0) continue;
-    magnitudes.push_back(std::abs(outputs[j]) +
-                         std::abs(look.transects[0].change[j] / upstream[j]));
-  }
-  look.common_magnitude = median_of_nonzero(magnitudes);
+  const DeviceArray<double> sizes = executor.make(outputs.count);
+  executor.for_each(outputs.count,
+                    pass::SizeOutputs{outputs, transects.change.data(), sizes.data()});
+  look.common_magnitude = median_of_nonzero(sizes);
 
-  std::vector<double> relative;
-  std::vector<double> roughness;
-  std::vector<double> change;
-  for (const Transect& transect : look.transects) {
-    for (std::size_t j = 0; j < upstream.size(); ++j) {
-      if (upstream[j] == 0 || (outputs[j] == 0 && transect.change[j] == 0)) continue;
-      const double magnitude =
-          std::abs(upstream[j]) * (std::abs(outputs[j]) + look.common_magnitude);
-      relative.push_back(transect.roughness[j] / magnitude);
-      roughness.push_back(transect.roughness[j]);
-      change.push_back(transect.change[j]);
-      look.responds |= std::abs(transect.change[j]) > 0x1p-45 * std::abs(upstream[j] * outputs[j]);
-    }
-  }
+  const Index size = transects.change.size();
+  const DeviceArray<double> relative = executor.make(size);
+  const DeviceArray<double> roughness = executor.make(size);
+  const DeviceArray<double> change = executor.make(size);
+  const pass::RateTransects rate{outputs,
+                                 look.common_magnitude,
+                                 transects.change.data(),
+                                 transects.roughness.data(),
+                                 relative.data(),
+                                 roughness.data(),
+                                 change.data()};
+  look.responds = executor.reduce(size, rate).count > 0;
   // The last tenth is left out, for the outputs that crossed a kink. Twice the rest is about three
   // deviations.
-  look.relative_noise = 2 * quantile(std::move(relative), 0.9);
-  look.roughness = quantile(std::move(roughness), 0.9);
-  look.change = quantile(std::move(change), 0.9);
+  look.relative_noise = 2 * quantile(relative, 0.9);
+  look.roughness = quantile(roughness, 0.9);
+  look.change = quantile(change, 0.9);
   return look;
 }
 
@@ -109,20 +112,21 @@ bool shows_same_function_better(const Look& fine, const Look& coarse) {
   if (fine.is_garbled() || fine.change * ratio < coarse.change / 2) return false;
   if (fine.roughness > coarse.roughness / 16) return false;
   if (coarse.is_garbled()) return true;
-  std::vector<double> disagreement;
-  for (std::size_t t = 0; t < fine.transects.size(); ++t) {
-    for (std::size_t j = 0; j < fine.transects[t].change.size(); ++j) {
-      disagreement.push_back(fine.transects[t].change[j] * ratio - coarse.transects[t].change[j]);
-    }
-  }
-  return quantile(std::move(disagreement), 0.9) <=
+  const DeviceArray<double>& change = fine.transects.change;
+  const DeviceArray<double> disagreement = change.executor().make(change.size());
+  change.executor().for_each(
+      change.size(), pass::CompareSlopes{change.data(), coarse.transects.change.data(), ratio,
+                                         disagreement.data()});
+  return quantile(disagreement, 0.9) <=
          16 * (coarse.roughness + ratio * fine.roughness) + coarse.change / 256;
 }
 
 // A kernel that rounds its result to f32 may not move at all over the transects.
 bool gives_f32_values(Oracle& oracle) {
-  const auto is_f32 = [](double value) { return round_to(DType::F32, value) == value; };
-  return !oracle.problem().forward.in_real && std::ranges::all_of(oracle.outputs(), is_f32);
+  const DeviceArray<double>& outputs = oracle.outputs();
+  return !oracle.problem().forward.in_real &&
+         outputs.executor().reduce(outputs.size(), pass::FindFinerThanF32{outputs.data()}).count ==
+             0;
 }
 
 }  // namespace
@@ -130,7 +134,7 @@ bool gives_f32_values(Oracle& oracle) {
 Survey::Survey(Oracle& oracle, int input) {
   Look best = look(oracle, input, kFirstSpacing);
   // Inputs near zero, or outputs with a large offset, need a wider look.
-  const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].least_reach);
+  const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].coordinates.least_reach);
   if (!best.responds && unit > 16) best = look(oracle, input, kFirstSpacing * unit);
   if (!best.responds) best = look(oracle, input, 0x1p-8 * unit);
 
@@ -150,55 +154,56 @@ Survey::Survey(Oracle& oracle, int input) {
 
   const bool is_f32 = spacing > kFirstSpacing && gives_f32_values(oracle);
   const double relative_noise = std::max(best.relative_noise, is_f32 ? 0x1p-24 : 0x1p-53);
-  const std::vector<double>& upstream = oracle.problem().upstream;
-  const std::vector<double>& outputs = oracle.outputs();
-  noise.resize(upstream.size());
-  for (std::size_t j = 0; j < noise.size(); ++j) {
-    if (upstream[j] == 0) continue;
-    noise[j] =
-        relative_noise * std::abs(upstream[j]) * (std::abs(outputs[j]) + best.common_magnitude);
-  }
+  const Executor& executor = oracle.problem().executor;
+  noise = executor.make(oracle.problem().output_count());
+  executor.for_each(noise.size(), pass::BoundNoise{weighted_outputs(oracle), best.common_magnitude,
+                                                   relative_noise, noise.data()});
   if (responds) measure_condition(oracle, input);
 }
 
 void Survey::measure_condition(Oracle& oracle, int input) {
+  const Problem& problem = oracle.problem();
+  const Executor& executor = problem.executor;
   const auto shifted = oracle.shifted(kConditionShift, 0);
-  std::vector<double> changes;
-  std::vector<double> least_drift;
-  std::vector<double> most_drift;
-  for (const Transect& transect : transects) {
-    const auto y = sample(*shifted, input, transect.moves, {-1, 1});
-    for (std::size_t j = 0; j < noise.size(); ++j) {
-      if (transect.change[j] == 0) continue;
-      const double drift = std::abs((y[1][j] - y[0][j]) / 2 - transect.change[j]);
-      changes.push_back(transect.change[j]);
-      least_drift.push_back(std::max(0.0, drift - 2 * noise[j]));
-      most_drift.push_back(drift + noise[j]);
-    }
+  const DeviceArray<double> changes = executor.make(transects.change.size());
+  const DeviceArray<double> least_drift = executor.make(changes.size());
+  const DeviceArray<double> most_drift = executor.make(changes.size());
+  for (Index t = 0; t < transects.count; ++t) {
+    const double* const moves = transects.moves.data() + t * problem.inputs[input].size();
+    const auto y = sample(problem, *shifted, input, moves, {-1, 1});
+    const Index first = t * noise.size();
+    executor.for_each(noise.size(),
+                      pass::MeasureDrift{y[0].data(), y[1].data(), transects.change.data() + first,
+                                         noise.data(), changes.data() + first,
+                                         least_drift.data() + first, most_drift.data() + first});
   }
   // Zeros count towards the median here: a few outputs that crossed a kink are not typical.
-  const auto typical = [](const std::vector<double>& values) {
+  const auto typical = [](const DeviceArray<double>& values) {
     return std::min(root_mean_square(values), 16 * quantile(values, 0.5));
   };
   const double unit = kConditionShift * typical(changes);
   if (unit == 0) return;
   condition = typical(least_drift) / unit;
-  condition_bound = std::max(condition, quantile(std::move(most_drift), 0.9) / unit);
+  condition_bound = std::max(condition, quantile(most_drift, 0.9) / unit);
 }
 
 bool Survey::holds_in_real(Oracle& oracle, int input) const {
   constexpr double kShrink = 0x1p-60;
-  const Transect& transect = transects.front();
-  const auto precise = sample(oracle.in_real(), input, transect.moves, {kShrink}).front();
+  const std::vector<double> precise =
+      sample(oracle.problem(), oracle.in_real(), input, transects.moves.data(), {kShrink})
+          .front()
+          .download();
+  const std::vector<double> change = transects.change.download();
+  const std::vector<double> roughness = transects.roughness.download();
+  const std::vector<double> bound = noise.download();
   Index clear = 0;
   Index contradicted = 0;
   for (std::size_t j = 0; j < precise.size(); ++j) {
-    const double size = std::abs(transect.change[j]);
-    const double doubt = 4 * (transect.roughness[j] + noise[j]);
+    const double size = std::abs(change[j]);
+    const double doubt = 4 * (roughness[j] + bound[j]);
     if (!(size > 2 * doubt)) continue;
     ++clear;
-    contradicted +=
-        std::abs(precise[j] / kShrink - transect.change[j]) <= size / 64 + doubt ? 0 : 1;
+    contradicted += std::abs(precise[j] / kShrink - change[j]) <= size / 64 + doubt ? 0 : 1;
   }
   return 20 * contradicted <= clear;
 }

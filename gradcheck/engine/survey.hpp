@@ -3,20 +3,22 @@
 #pragma once
 
 #include <cmath>
-#include <vector>
 
 #include <gradcheck/engine/oracle.hpp>
 
 namespace gradcheck::detail {
 
-/// The weighted outputs at five evenly spaced points, with the whole input moving.
-struct Transect {
+/// The weighted outputs at five evenly spaced points, with the whole input moving. Each array holds
+/// the transects end to end.
+struct Transects {
+  /// Several if the outputs are too few to estimate their noise from one.
+  Index count = 0;
   /// Per input element: the spacing of the points.
-  std::vector<double> moves;
+  DeviceArray<double> moves;
   /// Per output: the central difference over one spacing.
-  std::vector<double> change;
+  DeviceArray<double> change;
   /// Per output: the fourth difference, scaled to the deviation of noise that would explain it.
-  std::vector<double> roughness;
+  DeviceArray<double> roughness;
 };
 
 struct Survey {
@@ -28,10 +30,9 @@ struct Survey {
   /// Whether the gradient was seen to be the same at other inputs.
   bool is_linear() const { return condition_bound < 1.0 / 64; }
 
-  /// Several if the outputs are too few to estimate their noise from one.
-  std::vector<Transect> transects;
+  Transects transects;
   /// Per output: a bound on the noise of its weighted value in double.
-  std::vector<double> noise;
+  DeviceArray<double> noise;
   /// The transects' spacing, relative to an element's reach.
   double spacing = 0;
   /// The longest step to take, likewise.

@@ -14,30 +14,43 @@ constexpr double kSensitivityShift = 0x1p-18;
 /// Single elements, packed into as few probes as possible.
 class Packing {
  public:
-  Packing(const Subject& subject, std::span<const Index> elements) {
-    std::map<Index, std::size_t> taken;
-    for (const Index element : elements) {
-      const Index block = subject.blocks.block_of_element(element);
-      const std::size_t p = taken[block]++;
-      if (p == probes.size()) probes.emplace_back();
-      places_.emplace_back(p, probes[p].size());
-      probes[p].add(block, element, subject.differentiator.orient(element, 1));
-    }
-  }
+  Packing(const Subject& subject, std::span<const Index> elements)
+      : probes_(pack(subject, elements)),
+        claims_(probes_.sum(pass::SumClaim{probes_.weights(), subject.model.rule()})) {}
 
+  const Probes& probes() const { return probes_; }
+
+  /// In the order of the elements.
   std::vector<Estimate> unpack(const Estimates& estimates) const {
     std::vector<Estimate> unpacked;
     unpacked.reserve(places_.size());
-    for (const auto& [p, d] : places_) {
-      unpacked.push_back(estimates[p][d].scaled(probes[p].weights(d)[0].distance));
+    for (const auto& [probe, rank] : places_) {
+      const Index d = probes_.begin(probe) + rank;
+      unpacked.push_back(estimates[d].scaled(claims_[d].weight));
     }
     return unpacked;
   }
 
-  std::vector<Probe> probes;
-
  private:
-  std::vector<std::pair<std::size_t, Index>> places_;
+  Probes pack(const Subject& subject, std::span<const Index> elements) {
+    std::vector<std::vector<Direction>> probes;
+    std::map<Index, Index> taken;
+    for (const Index element : elements) {
+      const Direction direction = subject.blocks.direction_of_element(element);
+      const Index p = taken[direction.block]++;
+      if (p == std::ssize(probes)) probes.emplace_back();
+      places_.emplace_back(p, probes[p].size());
+      probes[p].push_back(direction);
+    }
+    const DeviceArray<double> weights = subject.executor().make(subject.variable.size());
+    subject.executor().for_each(
+        weights.size(), pass::WeighAlike{subject.differentiator.orientation(), weights.data()});
+    return {subject.blocks, {subject.blocks.offsets(), weights, subject.kernel}, probes};
+  }
+
+  std::vector<std::pair<Index, Index>> places_;
+  Probes probes_;
+  std::vector<pass::Claim> claims_;
 };
 
 Accuracy careful_accuracy(const Subject& subject) {
@@ -50,14 +63,14 @@ Accuracy careful_accuracy(const Subject& subject) {
 
 class Examiner {
  public:
-  Examiner(const Subject& subject, std::span<const double> gradient)
-      : subject_(subject), gradient_(gradient) {}
+  explicit Examiner(const Subject& subject) : subject_(subject) {}
 
   Settlement settle(std::vector<Measured>& elements) {
     settlement_.had_suspect.resize(subject_.blocks.count());
     std::vector<std::pair<double, Measured*>> suspects;
     for (Measured& measured : elements) {
-      if (const double used = budget_used(measured, budget(measured).conclusive); used > 1) {
+      if (const double used = budget_used(measured, subject_.budget(measured).conclusive);
+          used > 1) {
         suspects.emplace_back(used, &measured);
         settlement_.had_suspect[subject_.blocks.block_of_element(measured.element)] = true;
       }
@@ -80,12 +93,8 @@ class Examiner {
   }
 
  private:
-  Budget budget(const Measured& measured, double sensitivity = 0) const {
-    return subject_.model.budget(measured.element, measured.truth, sensitivity);
-  }
-
-  double budget_used(const Measured& measured, double budget) const {
-    const double error = std::abs(gradient_[measured.element] - measured.truth.value);
+  static double budget_used(const Measured& measured, double budget) {
+    const double error = std::abs(measured.kernel - measured.truth.value);
     if (!std::isfinite(error)) return HUGE_VAL;
     return error == 0 ? 0 : error / (budget + measured.truth.error);
   }
@@ -101,7 +110,7 @@ class Examiner {
     const bool alone = batch.size() == 1 || subject_.blocks.count() == 1;
     remeasure(batch);
     const auto is_cleared = [&](const Measured* measured) {
-      return budget_used(*measured, budget(*measured).conclusive) <= 1;
+      return budget_used(*measured, subject_.budget(*measured).conclusive) <= 1;
     };
     settlement_.over_budget -= static_cast<Index>(std::erase_if(batch, is_cleared));
     if (batch.empty()) return;
@@ -121,7 +130,8 @@ class Examiner {
       const Estimate before = std::exchange(batch[i]->truth, estimates[i]);
       Estimate& after = batch[i]->truth;
       const double distance = std::abs(after.value - before.value);
-      if (distance <= 2 * (before.error + after.error) + budget(*batch[i]).conclusive / 2) continue;
+      if (distance <= 2 * (before.error + after.error) + subject_.budget(*batch[i]).conclusive / 2)
+        continue;
       if (subject_.blocks.count() > 1) throw WrongBlocks{};
       if (!subject_.differentiator.careful_means_real()) after.error = distance;
     }
@@ -135,7 +145,7 @@ class Examiner {
     for (const Index draw : {1, 2}) {
       const auto evaluator = subject_.oracle.shifted(kSensitivityShift, draw);
       const std::vector<Estimate> shifted = packing.unpack(
-          subject_.differentiator.measure_around(*evaluator, packing.probes, accuracy));
+          subject_.differentiator.measure_around(*evaluator, packing.probes(), accuracy));
       for (std::size_t i = 0; i < batch.size(); ++i) {
         const Estimate& truth = batch[i]->truth;
         const double drift =
@@ -149,7 +159,7 @@ class Examiner {
   // If not, the element is either cleared or recorded as a doubt.
   bool is_wrong(const Measured& measured, double sensitivity) {
     const Estimate& truth = measured.truth;
-    const Budget allowed = budget(measured, sensitivity);
+    const Budget allowed = subject_.budget(measured, sensitivity);
     if (budget_used(measured, allowed.conclusive) <= 1) {
       --settlement_.over_budget;
     } else if (truth.kink && (subject_.blocks.size() > 1 || truth.term_count > 1)) {
@@ -158,7 +168,7 @@ class Examiner {
             "Domain::distinct() or other inputs");
     } else if (!truth.is_settled(subject_.model.scale().typical)) {
       doubt(measured, "has no derivative that differences could find; use other inputs");
-    } else if (!std::isfinite(gradient_[measured.element]) &&
+    } else if (!std::isfinite(measured.kernel) &&
                std::abs(truth.value) + allowed.conclusive > subject_.model.format().largest) {
       doubt(measured, fmt::format("has the true gradient {:.6g}, which overflows the dtype; use "
                                   "smaller inputs or a smaller upstream gradient",
@@ -183,25 +193,24 @@ class Examiner {
   void confirm(const Measured& measured, double sensitivity) {
     keep_if_among_worst(
         settlement_.confirmed,
-        {subject_.variable.shape.coordinates(measured.element), gradient_[measured.element],
-         measured.truth.value, budget_used(measured, budget(measured, sensitivity).full)});
+        {subject_.variable.shape.coordinates(measured.element), measured.kernel,
+         measured.truth.value, budget_used(measured, subject_.budget(measured, sensitivity).full)});
   }
 
   const Subject& subject_;
-  std::span<const double> gradient_;
   Settlement settlement_;
 };
 
 }  // namespace
 
-Settlement settle(const Subject& subject, std::span<const double> gradient,
-                  std::vector<Measured>& elements) {
-  return Examiner(subject, gradient).settle(elements);
+Settlement settle(const Subject& subject, std::vector<Measured>& elements) {
+  return Examiner(subject).settle(elements);
 }
 
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements) {
   const Packing packing(subject, elements);
-  return packing.unpack(subject.differentiator.measure(packing.probes, careful_accuracy(subject)));
+  return packing.unpack(
+      subject.differentiator.measure(packing.probes(), careful_accuracy(subject)));
 }
 
 }  // namespace gradcheck::detail

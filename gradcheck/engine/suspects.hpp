@@ -2,6 +2,7 @@
 // care and alone, is blamed on the kernel. Private.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,7 @@ struct Settlement {
 
 /// Improves the estimates of the elements that it examines. Throws WrongBlocks if an element's
 /// truth depends on what else moved with it.
-Settlement settle(const Subject& subject, std::span<const double> gradient,
-                  std::vector<Measured>& elements);
+Settlement settle(const Subject& subject, std::vector<Measured>& elements);
 
 /// Measures elements with care, as many to an evaluation as the blocks allow.
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements);

@@ -27,12 +27,13 @@ void require_gradient(const BackwardCall& call, int input) {
 
 DType KernelCall::dtype() const { return frame_->signature.dtype; }
 Device KernelCall::device() const { return frame_->device; }
+Stream KernelCall::stream() const { return detail::Backend::of(frame_->device).stream(); }
 const Attrs& KernelCall::attrs() const { return frame_->signature.attrs; }
 int KernelCall::input_count() const { return static_cast<int>(frame_->inputs.size()); }
 int KernelCall::output_count() const { return static_cast<int>(frame_->outputs.size()); }
 
 ConstTensorView KernelCall::input(int index) const {
-  return pick(frame_->inputs, "input", index).const_view();
+  return pick(frame_->inputs, "input", index).view();
 }
 
 TensorView ForwardCall::output(int index) const {
@@ -48,15 +49,15 @@ void ForwardCall::set_workspace(std::any workspace) const {
 }
 
 ConstTensorView BackwardCall::output(int index) const {
-  return pick(frame_->outputs, "output", index).const_view();
+  return pick(frame_->outputs, "output", index).view();
 }
 
 ConstTensorView BackwardCall::saved(std::string_view name) const {
-  return pick_saved(*frame_, name).const_view();
+  return pick_saved(*frame_, name).view();
 }
 
 ConstTensorView BackwardCall::upstream(int output) const {
-  return pick(frame_->upstream, "output", output).const_view();
+  return pick(frame_->upstream, "output", output).view();
 }
 
 bool BackwardCall::wants_gradient(int input) const {

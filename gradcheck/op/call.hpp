@@ -15,8 +15,9 @@ struct Frame;
 }
 
 /// What both kinds of kernel get. Views are valid from the forward kernel's start to the backward
-/// kernel's end. Each accessor throws if there is no such tensor. Its template form gives the
-/// pointer: `call.input<float>(0)` is `call.input(0).data<float>()`.
+/// kernel's end, and point into the memory of device(). Each accessor throws if there is no such
+/// tensor. Its template form gives the pointer: `call.input<float>(0)` is
+/// `call.input(0).data<float>()`.
 class KernelCall {
  public:
   explicit KernelCall(detail::Frame& frame) : frame_(&frame) {}
@@ -24,6 +25,9 @@ class KernelCall {
   /// The case's dtype. A tensor may have another: ask its view.
   DType dtype() const;
   Device device() const;
+  /// A stream to launch on, or null on the CPU. Any other stream works too: the device is idle
+  /// when the kernel is called, and is waited for afterwards.
+  Stream stream() const;
   const Attrs& attrs() const;
   int input_count() const;
   int output_count() const;

@@ -27,7 +27,7 @@ struct SavedDeclaration {
 };
 
 struct OpDefinition {
-  using KernelKey = std::pair<DType, Device::Kind>;
+  using KernelKey = std::pair<DType, const Platform*>;
 
   static const OpDefinition& of(const Op& op) { return *op.definition_; }
   /// Marks `op` as one that the command can find by its name: in `plugin`, or if that is empty,

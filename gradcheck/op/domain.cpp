@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/domain.hpp>
 
@@ -10,11 +11,10 @@ namespace {
 using detail::throw_error;
 
 template <class Value>
-Domain::Generator each_element(Value value) {
+auto each_element(Value value) {
   return [value](const Draw& draw) {
-    std::vector<double> values(draw.shape.size());
-    for (Index i = 0; i < std::ssize(values); ++i) values[i] = static_cast<double>(value(draw, i));
-    return values;
+    return detail::tabulate(draw.dtype, draw.shape,
+                            [&](Index i) { return static_cast<double>(value(draw, i)); });
   };
 }
 
@@ -58,7 +58,7 @@ std::vector<double> distinct_values(const Draw& draw) {
 
 }  // namespace
 
-Domain::Domain(Generator generator, std::optional<DType> dtype)
+Domain::Domain(std::function<Tensor(const Draw&)> generator, std::optional<DType> dtype)
     : generator_(std::move(generator)), dtype_(dtype) {}
 
 Domain Domain::normal(double mean, double deviation) {
@@ -91,7 +91,7 @@ Domain Domain::nonzero() {
       [](const Draw& draw, Index i) { return draw.random.sign(i) * moderate_magnitude(draw, i); }));
 }
 
-Domain Domain::distinct() { return Domain(distinct_values); }
+Domain Domain::distinct() { return custom(distinct_values); }
 
 Domain Domain::integers(Index lower, Index upper) {
   constexpr Index kExact = Index{1} << 53;
@@ -121,7 +121,11 @@ Domain Domain::mask(double probability_of_true) {
   return Domain(each_element(value), DType::Bool);
 }
 
-Domain Domain::custom(Generator generator) { return Domain(std::move(generator)); }
+Domain Domain::custom(Generator generator) {
+  return Domain([generator = std::move(generator)](const Draw& draw) {
+    return Tensor(draw.dtype, draw.shape, generator(draw));
+  });
+}
 
 Domain Domain::with_bounds(double lower, double upper) const {
   if (!(lower < upper)) throw_error("expected lower < upper, got [{}, {}]", lower, upper);
@@ -131,9 +135,7 @@ Domain Domain::with_bounds(double lower, double upper) const {
   return domain;
 }
 
-Tensor Domain::generate(const Draw& draw) const {
-  return {draw.dtype, draw.shape, generator_(draw)};
-}
+Tensor Domain::generate(const Draw& draw) const { return generator_(draw); }
 
 void Domain::require_valid(const Tensor& values, const std::vector<Shape>& input_shapes) const {
   if (!indexed_) return;

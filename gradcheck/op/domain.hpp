@@ -66,9 +66,10 @@ class Domain {
     int axis;
   };
 
-  explicit Domain(Generator generator, std::optional<DType> dtype = std::nullopt);
+  explicit Domain(std::function<Tensor(const Draw&)> generator,
+                  std::optional<DType> dtype = std::nullopt);
 
-  Generator generator_;
+  std::function<Tensor(const Draw&)> generator_;
   std::optional<DType> dtype_;
   std::optional<IndexedAxis> indexed_;
   double lower_ = -std::numeric_limits<double>::infinity();

@@ -14,6 +14,11 @@ namespace gradcheck::detail {
 struct Frame {
   Frame(const Signature& signature, Device device) : signature(signature), device(device) {}
 
+  /// Adds the buffers of the outputs and the saved values.
+  void add_results(Index guard_elements);
+  /// Calls a kernel and waits for the device. Throws OpFailure, which names `who`, if either fails.
+  void launch(std::string_view who, const std::function<void()>& kernel) const;
+
   const Signature& signature;
   Device device;
   std::vector<Buffer> inputs;

@@ -18,16 +18,6 @@ Index largest_size(const Signature& signature) {
   return size;
 }
 
-void run_forward(Frame& frame, const ForwardKernel& kernel, Index guard) {
-  for (const Slot& slot : frame.signature.outputs) {
-    frame.outputs.emplace_back(slot.dtype, slot.shape, guard);
-  }
-  for (const Slot& slot : frame.signature.saved) {
-    frame.saved.emplace_back(slot.dtype, slot.shape, guard);
-  }
-  guarded_call("the forward kernel", [&] { kernel(ForwardCall(frame)); });
-}
-
 void stand_in_for_forward(Frame& frame, std::span<const double> results, Index guard) {
   const auto is_nan = [](double value) { return std::isnan(value); };
   const bool outputs_have_nan =
@@ -38,7 +28,7 @@ void stand_in_for_forward(Frame& frame, std::span<const double> results, Index g
     return std::vector<double>(values.begin(), values.end());
   };
   for (const Slot& slot : frame.signature.outputs) {
-    frame.outputs.emplace_back(Tensor(slot.dtype, slot.shape, take(slot)), guard);
+    frame.outputs.emplace_back(frame.device, Tensor(slot.dtype, slot.shape, take(slot)), guard);
   }
   for (const Slot& slot : frame.signature.saved) {
     const std::vector<double> values = take(slot);
@@ -48,7 +38,7 @@ void stand_in_for_forward(Frame& frame, std::span<const double> results, Index g
           "add a forward kernel",
           slot.name));
     }
-    frame.saved.emplace_back(Tensor(slot.dtype, slot.shape, values), guard);
+    frame.saved.emplace_back(frame.device, Tensor(slot.dtype, slot.shape, values), guard);
   }
 }
 
@@ -71,25 +61,23 @@ KernelRun run_kernels(const Signature& signature, Device device, const std::vect
                       std::span<const double> precise_results) {
   const Index guard = largest_size(signature);
   Frame frame(signature, device);
-  for (const Tensor& input : inputs) frame.inputs.emplace_back(input, guard);
+  for (const Tensor& input : inputs) frame.inputs.emplace_back(frame.device, input, guard);
   if (const ForwardKernel forward = signature.op.forward(signature.dtype, device)) {
-    run_forward(frame, forward, guard);
+    frame.add_results(guard);
+    frame.launch("the forward kernel", [&] { forward(ForwardCall(frame)); });
   } else {
     stand_in_for_forward(frame, precise_results, guard);
   }
   KernelRun run;
   for (const Buffer& output : frame.outputs) run.outputs.push_back(output.contents());
 
-  for (const Tensor& tensor : upstream) frame.upstream.emplace_back(tensor, guard);
+  for (const Tensor& tensor : upstream) frame.upstream.emplace_back(frame.device, tensor, guard);
   for (const InputSlot& input : signature.inputs) {
     const Shape shape = input.differentiable ? input.shape : Shape{0};
-    if (OpDefinition::of(signature.op).accumulates) {
-      frame.gradients.emplace_back(Tensor(input.gradient_dtype, shape), guard);
-    } else {
-      frame.gradients.emplace_back(input.gradient_dtype, shape, guard);
-    }
+    frame.gradients.emplace_back(frame.device, input.gradient_dtype, shape, guard);
+    if (OpDefinition::of(signature.op).accumulates) frame.gradients.back().fill_with_zeros();
   }
-  guarded_call("the backward kernel",
+  frame.launch("the backward kernel",
                [&] { signature.op.backward(signature.dtype, device)(BackwardCall(frame)); });
 
   for (const Buffer& gradient : frame.gradients) run.gradients.push_back(gradient.contents());

@@ -3,11 +3,13 @@
 #include <ostream>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/device/platform.hpp>
 #include <gradcheck/op/definition.hpp>
 
 namespace gradcheck {
 
 using detail::OpDefinition;
+using detail::Platform;
 using detail::throw_error;
 
 namespace {
@@ -30,21 +32,32 @@ detail::InputDeclaration& declared_input(OpDefinition& op, const std::string& na
 }
 
 template <class Kernel>
+Kernel with_checked_launches(const Kernel& kernel, detail::LaunchErrorSource take_error) {
+  return [=](const auto& call) {
+    take_error();  // One that the program left earlier is not this kernel's.
+    kernel(call);
+    if (const std::string error = take_error(); !error.empty()) throw detail::DeviceError(error);
+  };
+}
+
+template <class Kernel>
 void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
-                const std::vector<DType>& dtypes, Device device, const Kernel& kernel) {
+                const std::vector<DType>& dtypes, Device device, const Kernel& kernel,
+                detail::LaunchErrorSource take_error) {
   if (!kernel) throw Error("the kernel is an empty function");
   for (const DType dtype : dtypes) {
     if (!is_float(dtype)) {
       throw_error("expected a kernel for a floating-point dtype, got {}", to_string(dtype));
     }
-    kernels[{dtype, device.kind()}] = kernel;
+    kernels[{dtype, &Platform::of(device)}] =
+        device.is_cpu() ? kernel : with_checked_launches(kernel, take_error);
   }
 }
 
 template <class Kernel>
 Kernel find_kernel(const std::map<OpDefinition::KernelKey, Kernel>& kernels, DType dtype,
                    Device device) {
-  const auto found = kernels.find({dtype, device.kind()});
+  const auto found = kernels.find({dtype, &Platform::of(device)});
   return found == kernels.end() ? Kernel() : found->second;
 }
 
@@ -149,22 +162,25 @@ Op Op::with_serial_reference() const {
   return changed([](OpDefinition& op) { op.serial_reference = true; });
 }
 
-Op Op::with_forward(DType dtype, Device device, const ForwardKernel& kernel) const {
-  return with_forward(std::vector{dtype}, device, kernel);
+Op Op::with_forward(DType dtype, Device device, const ForwardKernel& kernel,
+                    detail::LaunchErrorSource errors) const {
+  return with_forward(std::vector{dtype}, device, kernel, errors);
 }
 
-Op Op::with_forward(const std::vector<DType>& dtypes, Device device,
-                    const ForwardKernel& kernel) const {
-  return changed([&](OpDefinition& op) { add_kernel(op.forward, dtypes, device, kernel); });
+Op Op::with_forward(const std::vector<DType>& dtypes, Device device, const ForwardKernel& kernel,
+                    detail::LaunchErrorSource errors) const {
+  return changed([&](OpDefinition& op) { add_kernel(op.forward, dtypes, device, kernel, errors); });
 }
 
-Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel) const {
-  return with_backward(std::vector{dtype}, device, kernel);
+Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel,
+                     detail::LaunchErrorSource errors) const {
+  return with_backward(std::vector{dtype}, device, kernel, errors);
 }
 
-Op Op::with_backward(const std::vector<DType>& dtypes, Device device,
-                     const BackwardKernel& kernel) const {
-  return changed([&](OpDefinition& op) { add_kernel(op.backward, dtypes, device, kernel); });
+Op Op::with_backward(const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
+                     detail::LaunchErrorSource errors) const {
+  return changed(
+      [&](OpDefinition& op) { add_kernel(op.backward, dtypes, device, kernel, errors); });
 }
 
 Op Op::without_kernels() const {
@@ -207,8 +223,11 @@ std::vector<DType> Op::dtypes() const {
 }
 
 std::vector<Device> Op::devices(DType dtype) const {
-  std::vector devices{Device::cpu(), Device::cuda()};
-  std::erase_if(devices, [&](Device device) { return !backward(dtype, device); });
+  std::vector<Device> devices;
+  for (const auto& [key, kernel] : definition_->backward) {
+    if (key.first == dtype) devices.push_back(key.second->device(0));
+  }
+  std::ranges::sort(devices, {}, [](Device device) { return to_string(device); });
   return devices;
 }
 

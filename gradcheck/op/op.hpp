@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <gradcheck/device/launch_error.hpp>
 #include <gradcheck/op/call.hpp>
 #include <gradcheck/op/domain.hpp>
 #include <gradcheck/op/reference.hpp>
@@ -82,16 +83,22 @@ class Op {
   /// Calls the reference only on the calling thread, one call at a time.
   [[nodiscard]] Op with_serial_reference() const;
 
-  /// Adds or replaces a kernel. Without a reference, the f64 forward kernel is differenced.
-  [[nodiscard]] Op with_forward(DType dtype, Device device, const ForwardKernel& kernel) const;
+  /// Adds or replaces a kernel. Without a reference, the f64 forward kernel is differenced. A
+  /// kernel for one GPU serves them all. Leave `errors` out: it finds the caller's CUDA runtime.
+  [[nodiscard]] Op with_forward(DType dtype, Device device, const ForwardKernel& kernel,
+                                detail::LaunchErrorSource errors = detail::take_launch_error) const;
   [[nodiscard]] Op with_forward(const std::vector<DType>& dtypes, Device device,
-                                const ForwardKernel& kernel) const;
-  [[nodiscard]] Op with_backward(DType dtype, Device device, const BackwardKernel& kernel) const;
-  [[nodiscard]] Op with_backward(const std::vector<DType>& dtypes, Device device,
-                                 const BackwardKernel& kernel) const;
+                                const ForwardKernel& kernel,
+                                detail::LaunchErrorSource errors = detail::take_launch_error) const;
+  [[nodiscard]] Op with_backward(
+      DType dtype, Device device, const BackwardKernel& kernel,
+      detail::LaunchErrorSource errors = detail::take_launch_error) const;
+  [[nodiscard]] Op with_backward(
+      const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
+      detail::LaunchErrorSource errors = detail::take_launch_error) const;
   /// Keeps all but the kernels, to borrow a catalogue op's reference.
   [[nodiscard]] Op without_kernels() const;
-  /// Lets the f64 forward kernel be called from several threads at once.
+  /// Lets the f64 forward kernel on the CPU be called from several threads at once.
   [[nodiscard]] Op with_thread_safe_kernels() const;
   /// The backward kernels add to their gradients, which then start as zeros.
   [[nodiscard]] Op with_accumulation() const;
@@ -104,7 +111,7 @@ class Op {
   const std::vector<Example>& examples() const;
   /// The dtypes that have a backward kernel.
   std::vector<DType> dtypes() const;
-  /// The devices that have a backward kernel for a dtype.
+  /// The devices that have a backward kernel for a dtype. The first GPU stands for them all.
   std::vector<Device> devices(DType dtype) const;
   /// A kernel, to wrap or to reuse. Empty if there is none.
   ForwardKernel forward(DType dtype, Device device) const;

@@ -31,17 +31,16 @@ Evaluation<T> from_reference(const Signature& signature, const Reference<T>& ref
   };
 }
 
-Evaluation<double> from_kernel(const Signature& wide, const ForwardKernel& kernel) {
-  return [wide, kernel](std::span<const double* const> inputs, double* results) {
-    Frame frame(wide, Device::cpu());
+Evaluation<double> from_kernel(const Signature& wide, Device device, const ForwardKernel& kernel) {
+  return [wide, device, kernel](std::span<const double* const> inputs, double* results) {
+    Frame frame(wide, device);
     for (const Slot& slot : wide.inputs) {
       const double* const values = inputs[frame.inputs.size()];
       frame.inputs.emplace_back(
-          Tensor(slot.dtype, slot.shape, {values, values + slot.shape.size()}), 0);
+          device, Tensor(slot.dtype, slot.shape, {values, values + slot.shape.size()}), 0);
     }
-    for (const Slot& slot : wide.outputs) frame.outputs.emplace_back(slot.dtype, slot.shape, 0);
-    for (const Slot& slot : wide.saved) frame.saved.emplace_back(slot.dtype, slot.shape, 0);
-    guarded_call("the f64 forward kernel", [&] { kernel(ForwardCall(frame)); });
+    frame.add_results(0);
+    frame.launch("the f64 forward kernel", [&] { kernel(ForwardCall(frame)); });
     for (const auto* buffers : {&frame.outputs, &frame.saved}) {
       for (const Buffer& buffer : *buffers) {
         results = std::ranges::copy(buffer.contents().values(), results).out;
@@ -52,7 +51,7 @@ Evaluation<double> from_kernel(const Signature& wide, const ForwardKernel& kerne
 
 }  // namespace
 
-std::optional<PreciseForward> PreciseForward::of(const Signature& signature) {
+std::optional<PreciseForward> PreciseForward::of(const Signature& signature, Device device) {
   const OpDefinition& op = OpDefinition::of(signature.op);
   const Index size = total_size(signature.outputs) + total_size(signature.saved);
   if (op.reference_in_double) {
@@ -60,9 +59,14 @@ std::optional<PreciseForward> PreciseForward::of(const Signature& signature) {
                           from_reference(signature, op.reference_in_real), size,
                           !op.serial_reference};
   }
-  if (const ForwardKernel kernel = signature.op.forward(DType::F64, Device::cpu())) {
-    return PreciseForward{
-        from_kernel(signature.widened(), kernel), {}, size, op.thread_safe_kernels};
+  for (const Device source : {Device::cpu(), device}) {
+    if (const ForwardKernel kernel = signature.op.forward(DType::F64, source)) {
+      return PreciseForward{from_kernel(signature.widened(), source, kernel),
+                            {},
+                            size,
+                            op.thread_safe_kernels && source.is_cpu(),
+                            source};
+    }
   }
   return std::nullopt;
 }

@@ -14,8 +14,9 @@ template <class T>
 using Evaluation = std::function<void(std::span<const T* const> inputs, T* results)>;
 
 struct PreciseForward {
-  /// The op's reference, or else its f64 forward kernel, if it has either.
-  static std::optional<PreciseForward> of(const Signature& signature);
+  /// The op's reference, or else its f64 forward kernel on the CPU, or else that on `device`. Its
+  /// arrays are in host memory all the same.
+  static std::optional<PreciseForward> of(const Signature& signature, Device device);
 
   /// The results at `inputs`, in double.
   std::vector<double> operator()(const std::vector<Tensor>& inputs) const;
@@ -25,6 +26,8 @@ struct PreciseForward {
   Evaluation<Real> in_real;
   Index result_size = 0;
   bool thread_safe = false;
+  /// Where it computes.
+  Device device = Device::cpu();
 };
 
 }  // namespace gradcheck::detail

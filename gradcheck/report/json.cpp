@@ -79,6 +79,7 @@ Json json_of(const Result& result) {
           {"message", result.message},
           {"resolution", number(result.resolution)},
           {"evaluations", result.evaluations},
+          {"probe_device", result.probe_device ? Json(to_string(*result.probe_device)) : nullptr},
           {"seconds", result.seconds},
           {"properties", json_of(result.properties)},
           {"replay", result.replay}};

@@ -41,6 +41,8 @@ PropertyResult outcome_of(const Check& check) {
     return PropertyResult::fail(reason.what());
   } catch (const detail::OpFailure& failure) {
     return error(failure.what());
+  } catch (const detail::DeviceError& failure) {
+    return error(failure.what());
   } catch (const std::bad_alloc&) {
     return error("out of memory");
   } catch (const std::exception& exception) {
@@ -86,6 +88,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
     if (property == GradientProperty::NumericalConsistency) result.resolution = outcome.resolution;
     result.properties.push_back(std::move(outcome));
   }
+  result.probe_device = context.probe_device();
   result.evaluations = context.evaluations();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

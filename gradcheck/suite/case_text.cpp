@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/device/platform.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/test_case.hpp>
 
@@ -63,6 +64,8 @@ std::optional<std::string> config_flags(const GradientCheckConfig& config) {
       flags += config.precision == Precision::Real ? " --precision real" : " --precision double";
     }
     preset.max_evaluations = config.max_evaluations;
+    if (config.probe_on_host) flags += " --probe-on-host";
+    preset.probe_on_host = config.probe_on_host;
     preset.threads = config.threads;
     if (preset == config) return flags;
   }
@@ -148,9 +151,10 @@ std::string to_string(const GradientTestCase& test_case) {
                         join(std::vector{fmt::format("{}", arguments)...}, ", "));
   };
   if (c.device_) {
-    add("device", *c.device_ == Device::cpu()
+    add("device", c.device_->is_cpu()
                       ? "Device::cpu()"
-                      : fmt::format("Device::cuda({})", c.device_->index()));
+                      : fmt::format("Device::{}({})", detail::Platform::of(*c.device_).name(),
+                                    c.device_->index()));
   }
   if (c.seed_ != 0) add("seed", c.seed_);
   for (const auto& [name, value] : c.changed_attrs()) add("attr", literal(name), literal(value));

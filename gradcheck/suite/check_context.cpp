@@ -6,6 +6,7 @@
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/op/kernel_run.hpp>
 #include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
 #include <gradcheck/suite/misshapen_gradient.hpp>
 
@@ -42,25 +43,37 @@ void require_well_shaped(const Signature& signature, const std::vector<Tensor>& 
 }  // namespace
 
 struct CheckContext::State {
-  KernelRun run_kernels(const std::vector<Tensor>& with_upstream) {
+  KernelRun run_kernels(Device on, const std::vector<Tensor>& with_upstream) {
     const Signature& signature = instance.signature;
-    if (!signature.op.forward(signature.dtype, device) && !stand_in) {
-      if (!instance.precise_forward) {
+    if (!signature.op.forward(signature.dtype, on) && !stand_in) {
+      if (!precise_forward)
         throw detail::OpFailure("the op has neither a reference nor a forward kernel");
-      }
       budget.spend(1);
-      stand_in = (*instance.precise_forward)(instance.inputs);
+      stand_in = (*precise_forward)(instance.inputs);
     }
     return detail::run_kernels(
-        signature, device, instance.inputs, with_upstream,
+        signature, on, instance.inputs, with_upstream,
         stand_in ? std::span<const double>(*stand_in) : std::span<const double>());
+  }
+
+  std::vector<Tensor> well_shaped_gradients(Device on, const std::vector<Tensor>& with_upstream) {
+    std::vector<Tensor> gradients = run_kernels(on, with_upstream).gradients;
+    require_well_shaped(instance.signature, gradients);
+    return gradients;
   }
 
   detail::Consistency& engine() {
     if (!consistency) {
-      consistency.emplace(instance, instance.precise_forward, upstream, test_case.config(), budget);
+      const GradientCheckConfig& config = test_case.config();
+      consistency.emplace(instance, precise_forward,
+                          detail::first_probe_device(test_case.operation(), config, device),
+                          upstream(), config, budget);
     }
     return *consistency;
+  }
+
+  const std::vector<Tensor>& upstream() const {
+    return scaled_upstream ? *scaled_upstream : instance.upstream;
   }
 
   const InputSlot& input(int index) const {
@@ -78,7 +91,8 @@ struct CheckContext::State {
   const GradientTestCase& test_case;
   const detail::Instance& instance;
   Device device;
-  std::vector<Tensor> upstream;
+  std::optional<detail::PreciseForward> precise_forward;
+  std::optional<std::vector<Tensor>> scaled_upstream{};
   detail::EvaluationBudget budget{};
   std::optional<std::vector<double>> stand_in{};
   KernelRun run{};
@@ -89,23 +103,24 @@ struct CheckContext::State {
 
 CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Instance& instance,
                            Device device)
-    : state_(new State{test_case, instance, device, instance.upstream}) {
+    : state_(new State{test_case, instance, device,
+                       detail::PreciseForward::of(instance.signature, device)}) {
   state_->budget.limit = test_case.config().max_evaluations.value_or(state_->budget.limit);
 }
 
 CheckContext::~CheckContext() = default;
 
 std::string CheckContext::run_kernels() {
-  state_->run = state_->run_kernels(state_->upstream);
+  state_->run = state_->run_kernels(device(), upstream());
   const int exponent =
       state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
   if (exponent > 0) {
-    for (Tensor& tensor : state_->upstream) {
+    for (Tensor& tensor : state_->scaled_upstream.emplace(state_->instance.upstream)) {
       std::vector<double> values = tensor.values();
       for (double& value : values) value = std::ldexp(value, exponent);
       tensor = Tensor(tensor.dtype(), tensor.shape(), values);
     }
-    state_->run = state_->run_kernels(state_->upstream);
+    state_->run = state_->run_kernels(device(), upstream());
   }
   state_->output_overflows = overflow_spoils_gradients();
   return exponent > 0 ? fmt::format("upstream gradient times {}", 1 << exponent) : "";
@@ -113,9 +128,7 @@ std::string CheckContext::run_kernels() {
 
 // A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
 bool CheckContext::overflow_spoils_gradients() {
-  const auto is_finite = [](const Tensor& tensor) {
-    return std::ranges::all_of(tensor.values(), [](double value) { return std::isfinite(value); });
-  };
+  const auto is_finite = [](const Tensor& tensor) { return tensor.non_finite_positions().empty(); };
   if (std::ranges::all_of(state_->run.gradients, is_finite) ||
       std::ranges::all_of(outputs(), is_finite))
     return false;
@@ -131,13 +144,17 @@ bool CheckContext::overflow_spoils_gradients() {
 }
 
 Index CheckContext::evaluations() const { return state_->budget.used; }
+std::optional<Device> CheckContext::probe_device() const {
+  return state_->consistency ? state_->consistency->probe_device() : std::nullopt;
+}
+
 const GradientTestCase& CheckContext::test_case() const { return state_->test_case; }
 Device CheckContext::device() const { return state_->device; }
 Random CheckContext::random() const { return state_->instance.random.stream("properties"); }
 const std::string& CheckContext::input_name(int input) const { return state_->input(input).name; }
 DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
 const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }
-const std::vector<Tensor>& CheckContext::upstream() const { return state_->upstream; }
+const std::vector<Tensor>& CheckContext::upstream() const { return state_->upstream(); }
 const std::vector<Tensor>& CheckContext::outputs() const { return state_->run.outputs; }
 
 std::vector<int> CheckContext::differentiable_inputs() const {
@@ -179,24 +196,32 @@ std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) 
   const auto is_like = [](const Tensor& a, const Tensor& b) {
     return a.dtype() == b.dtype() && a.shape() == b.shape();
   };
-  if (!std::ranges::equal(upstream, state_->upstream, is_like)) {
+  if (!std::ranges::equal(upstream, state_->upstream(), is_like)) {
     throw Error("backward() expects tensors of the shapes and dtypes of upstream()");
   }
-  std::vector<Tensor> gradients = state_->run_kernels(upstream).gradients;
-  require_well_shaped(state_->instance.signature, gradients);
-  return gradients;
+  gradients();  // Ends here if an output overflowed.
+  return state_->well_shaped_gradients(device(), upstream);
+}
+
+std::vector<Tensor> CheckContext::gradients_on(Device other) {
+  if (!test_case().operation().backward(test_case().dtype(), other)) {
+    detail::throw_error("there is no {} backward kernel on {}", to_string(test_case().dtype()),
+                        to_string(other));
+  }
+  return state_->well_shaped_gradients(other, upstream());
 }
 
 Tensor CheckContext::backward_of(const Op& other, const Tensor& input, const Tensor& upstream) {
   const GradientTestCase test_case = GradientTestCase(other, input.dtype(), {input.shape()})
                                          .with_input(0, input)
                                          .with_upstream(upstream);
-  if (!other.backward(input.dtype(), device())) {
+  const Device on = other.backward(input.dtype(), device()) ? device() : Device::cpu();
+  if (!other.backward(input.dtype(), on)) {
     detail::throw_error("{} has no {} backward kernel on {}", other.name(),
                         to_string(input.dtype()), to_string(device()));
   }
   const detail::Instance instance = detail::Instance::of(test_case);
-  CheckContext context(test_case, instance, device());
+  CheckContext context(test_case, instance, on);
   context.run_kernels();
   return context.gradients().front();
 }
@@ -209,9 +234,9 @@ std::optional<std::vector<Tensor>> CheckContext::true_outputs(const std::vector<
   if (!std::ranges::equal(inputs, this->inputs(), {}, &Tensor::shape, &Tensor::shape)) {
     throw Error("true_outputs() expects tensors of the shapes of inputs()");
   }
-  if (!state_->instance.precise_forward) return std::nullopt;
+  if (!state_->precise_forward) return std::nullopt;
   state_->budget.spend(1);
-  const std::vector<double> results = (*state_->instance.precise_forward)(inputs);
+  const std::vector<double> results = (*state_->precise_forward)(inputs);
   std::vector<Tensor> outputs;
   auto next = results.begin();
   for (const detail::Slot& slot : state_->instance.signature.outputs) {
@@ -240,7 +265,7 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
         "check_composed_gradients() expects a gradient per input and a follower per output");
   }
   require_well_shaped(instance.signature, gradients);
-  std::optional<detail::PreciseForward> forward = instance.precise_forward;
+  std::optional<detail::PreciseForward> forward = state_->precise_forward;
   if (forward) forward = detail::compose(instance.signature, *forward, followers);
   GradientCheckConfig config = test_case().config();
   config.budget_scale *= 2;
@@ -249,14 +274,21 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
     if (is_float(output.dtype()))
       middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
   }
-  return detail::Consistency(instance, forward, upstream(), config, state_->budget, middle_unit)
+  return detail::Consistency(instance, forward, Device::cpu(), upstream(), config, state_->budget,
+                             middle_unit)
       .check(gradients);
 }
 
 double CheckContext::error_budget(int input, Index position, double magnitude) {
   state_->require_position(input, position);
-  if (!state_->consistency_result) check_gradients();
-  return state_->engine().model(input).budget(position, {.value = magnitude}).full;
+  check_gradients();
+  return state_->engine().budget(input, position, magnitude).full;
+}
+
+double CheckContext::passing_budget(int input, Index position, double magnitude) {
+  state_->require_position(input, position);
+  check_gradients();
+  return state_->engine().budget(input, position, magnitude).conclusive;
 }
 
 }  // namespace gradcheck

@@ -45,9 +45,12 @@ class CheckContext {
   /// Whether the kernel left an element of gradients() as it found it.
   bool is_unwritten(int input, Index position) const;
 
-  /// Runs the kernels again, with another upstream gradient.
+  /// Runs the kernels again, with another upstream gradient. Ends the property as gradients() does.
   std::vector<Tensor> backward(const std::vector<Tensor>& upstream);
-  /// Runs another op's backward kernel on this device, at one input and one upstream gradient.
+  /// Runs the op's kernels for another device, at inputs() and upstream().
+  std::vector<Tensor> gradients_on(Device other);
+  /// Runs another op's backward kernel, at one input and one upstream gradient: on this device, or
+  /// on the CPU if it has no kernel here.
   Tensor backward_of(const Op& other, const Tensor& input, const Tensor& upstream);
 
   /// Other values for an input, from its domain.
@@ -66,6 +69,8 @@ class CheckContext {
                                           const Followers& followers);
   /// The error that a gradient element is allowed, if it and its terms are of size `magnitude`.
   double error_budget(int input, Index position, double magnitude);
+  /// The same, or less for an ill-conditioned element. An error between the two is inconclusive.
+  double passing_budget(int input, Index position, double magnitude);
 
  private:
   friend class GradientTestCase;
@@ -76,6 +81,7 @@ class CheckContext {
   std::string run_kernels();
   bool overflow_spoils_gradients();
   Index evaluations() const;
+  std::optional<Device> probe_device() const;
 
   std::unique_ptr<State> state_;
 };

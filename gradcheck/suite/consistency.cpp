@@ -46,51 +46,63 @@ Evaluation<T> then(const Evaluation<T>& first, const Evaluation<T>& second, Inde
   };
 }
 
+// Gives `work` one of `shares` equal parts of the evaluations that are left.
+template <class Work>
+auto within_share(Oracle& oracle, Index shares, const Work& work) {
+  struct Restore {
+    ~Restore() { budget.limit = limit; }
+    EvaluationBudget& budget;
+    Index limit;
+  } const restore{oracle.budget(), oracle.budget().limit};
+  EvaluationBudget& budget = restore.budget;
+  const bool is_limited = oracle.config().max_evaluations.has_value();
+  budget.limit = budget.used + (is_limited ? budget.remaining() / shares : kEvaluationsPerInput);
+  return work();
+}
+
 }  // namespace
 
 Consistency::Consistency(const Instance& instance, const std::optional<PreciseForward>& forward,
-                         const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
-                         EvaluationBudget& budget, double coarsest_unit)
+                         Device probe_device, const std::vector<Tensor>& upstream,
+                         const GradientCheckConfig& config, EvaluationBudget& budget,
+                         double coarsest_unit)
     : signature_(instance.signature) {
-  if (forward) {
-    oracle_ = std::make_unique<Oracle>(
-        Problem(signature_, *forward, instance.inputs, upstream, instance.random.stream("engine")),
-        config, budget);
-  }
   for (const InputSlot& input : signature_.inputs) {
     models_.emplace_back(
         input.differentiable ? input.gradient_dtype : signature_.dtype,
         std::max(coarsest_unit, unit_of(OpDefinition::of(signature_.op).arithmetic)), config);
   }
-}
-
-// Gives `work` one of `shares` equal parts of the evaluations that are left.
-template <class Work>
-auto Consistency::within_share(Index shares, const Work& work) {
-  struct Restore {
-    ~Restore() { budget.limit = limit; }
-    EvaluationBudget& budget;
-    Index limit;
-  } const restore{oracle_->budget(), oracle_->budget().limit};
-  EvaluationBudget& budget = restore.budget;
-  const bool is_limited = oracle_->config().max_evaluations.has_value();
-  budget.limit = budget.used + (is_limited ? budget.remaining() / shares : kEvaluationsPerInput);
-  return work();
+  if (!forward) return;
+  // Only the host has Real.
+  const bool is_all_real = forward->in_real && config.precision != Precision::Double &&
+                           (config.precision == Precision::Real ||
+                            std::ranges::any_of(models_, &ErrorModel::needs_real));
+  site_.emplace(instance, *forward, is_all_real ? Device::cpu() : probe_device, upstream, config,
+                budget);
 }
 
 PropertyResult Consistency::check(const std::vector<Tensor>& gradients) {
-  Index left = std::ranges::count_if(signature_.inputs, has_elements_to_check);
-  if (left == 0) return PropertyResult::skipped("no gradient has any elements");
-  if (!oracle_) {
+  if (std::ranges::none_of(signature_.inputs, has_elements_to_check))
+    return PropertyResult::skipped("no gradient has any elements");
+  if (!site_) {
     return PropertyResult::inconclusive(
         "there is nothing precise to difference; give the op a reference, or an f64 forward "
         "kernel");
   }
+  PropertyResult result =
+      site_->run([&](Oracle& oracle) { return check_each_input(oracle, gradients); });
+  if (!site_->remark().empty())
+    result.message += (result.message.empty() ? "" : "\n") + site_->remark();
+  return result;
+}
+
+PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<Tensor>& gradients) {
+  Index left = std::ranges::count_if(signature_.inputs, has_elements_to_check);
   PropertyResult result = PropertyResult::pass();
   for (int i = 0; i < std::ssize(signature_.inputs); ++i) {
     if (!has_elements_to_check(signature_.inputs[i])) continue;
-    merge(result, signature_.inputs[i].name, within_share(left--, [&] {
-            return check_gradient(*oracle_, i, gradients[i], models_[i]);
+    merge(result, signature_.inputs[i].name, within_share(oracle, left--, [&] {
+            return check_gradient(oracle, i, gradients[i], models_[i]);
           }));
   }
   if (result.verdict != Verdict::Pass) result.resolution.reset();
@@ -99,9 +111,19 @@ PropertyResult Consistency::check(const std::vector<Tensor>& gradients) {
 
 std::vector<std::optional<double>> Consistency::true_gradient(int input,
                                                               const std::vector<Index>& positions) {
-  if (!oracle_ || positions.empty()) return std::vector<std::optional<double>>(positions.size());
-  return within_share(
-      1, [&] { return detail::true_gradient(*oracle_, input, positions, model(input)); });
+  if (!site_ || positions.empty()) return std::vector<std::optional<double>>(positions.size());
+  return site_->run([&](Oracle& oracle) {
+    return within_share(oracle, 1, [&] {
+      return detail::true_gradient(oracle, input, positions, models_.at(input));
+    });
+  });
+}
+
+Budget Consistency::budget(int input, Index position, double magnitude) {
+  const ErrorModel& model = models_.at(input);
+  if (!roundings_.contains(input)) roundings_[input] = model.scale().output_rounding.download();
+  const std::vector<double>& roundings = roundings_[input];
+  return model.rule().budget({.value = magnitude}, roundings.empty() ? 0 : roundings[position]);
 }
 
 PreciseForward compose(const Signature& signature, const PreciseForward& forward,
@@ -112,7 +134,7 @@ PreciseForward compose(const Signature& signature, const PreciseForward& forward
     const Slot& output = signature.outputs[i];
     if (const std::optional<Op>& op = followers.at(i)) {
       const Signature next(*op, DType::F64, {output.shape}, op->default_attrs());
-      const std::optional<PreciseForward> follower = PreciseForward::of(next);
+      const std::optional<PreciseForward> follower = PreciseForward::of(next, Device::cpu());
       if (!follower || next.outputs.size() != 1 || next.outputs[0].shape != output.shape) {
         throw_error("{}: expected a reference, and one output of its input's shape", op->name());
       }

@@ -1,33 +1,24 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/parallel.hpp>
-#include <gradcheck/device/host_memory.hpp>
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/naming_op.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-// The engine's peak per element of the inputs and outputs, from an elementwise op, which needs
-// most.
-constexpr double kBytesPerElement = 280;
-constexpr double kBytesPerElementAndThread = 24;
-
-void require_fits_in_memory(const Signature& signature, const GradientCheckConfig& config) {
-  double elements = 0;
-  const auto count = [&](const auto& slots) {
-    for (const Slot& slot : slots) elements += static_cast<double>(slot.shape.size());
-  };
-  count(signature.inputs);
-  count(signature.outputs);
-  count(signature.saved);
-  const double needed =
-      elements * (kBytesPerElement + kBytesPerElementAndThread * thread_count(config.threads));
-  if (const double limit = host_memory_limit(); needed > limit) {
-    throw_error("shapes {} need about {:.3g} GiB of memory to check, and there are {:.3g} GiB",
-                format_shapes(signature.input_shapes()), needed * 0x1p-30, limit * 0x1p-30);
+// Refuses a case that fits on none of its devices. One that fits on some is inconclusive on the
+// rest.
+void require_fits_in_memory(const Signature& signature, const GradientTestCase& test_case) {
+  Device lightest = Device::cpu();
+  for (const Device device : test_case.device() ? std::vector{*test_case.device()}
+                                                : signature.op.devices(signature.dtype)) {
+    const Device site = first_probe_device(signature.op, test_case.config(), device);
+    if (!site.is_cpu() && (test_case.device() || !site.why_unavailable())) lightest = site;
   }
+  if (const auto why = why_too_large(signature, test_case.config(), lightest)) throw Error(*why);
 }
 
 Tensor convert_given(const Tensor& given, DType dtype) {
@@ -49,10 +40,8 @@ Tensor convert_given(const Tensor& given, DType dtype) {
 
 // Magnitudes stay away from zero, where they would hide the elements that they multiply.
 Tensor draw_upstream(const Slot& output, Random random) {
-  std::vector<double> values(output.shape.size());
-  for (Index i = 0; i < std::ssize(values); ++i)
-    values[i] = random.sign(i) * (0.5 + random.uniform(i));
-  return {output.dtype, output.shape, values};
+  return tabulate(output.dtype, output.shape,
+                  [&](Index i) { return random.sign(i) * (0.5 + random.uniform(i)); });
 }
 
 }  // namespace
@@ -62,8 +51,8 @@ Instance Instance::of(const GradientTestCase& test_case) {
     const Signature signature(
         test_case.operation(), test_case.dtype(), test_case.input_shapes(), test_case.attrs(),
         {test_case.input_dtypes_, test_case.output_dtypes_, test_case.gradient_dtypes_});
-    require_fits_in_memory(signature, test_case.config());
-    Instance instance{signature, PreciseForward::of(signature), Random(test_case.seed())};
+    require_fits_in_memory(signature, test_case);
+    Instance instance{signature, Random(test_case.seed())};
     instance.take_inputs(test_case);
     instance.take_upstream(test_case);
     return instance;
@@ -111,8 +100,7 @@ void Instance::take_upstream(const GradientTestCase& test_case) {
                     to_string(output.shape), output.name, to_string(given.shape()));
       }
       upstream.push_back(given.to(output.dtype));
-      if (!std::ranges::all_of(upstream.back().values(),
-                               [](double v) { return std::isfinite(v); })) {
+      if (!upstream.back().non_finite_positions().empty()) {
         throw_error("the upstream gradient of {} is not finite in {}", output.name,
                     to_string(output.dtype));
       }

@@ -1,7 +1,7 @@
 // A case with its tensors drawn. Private.
 #pragma once
 
-#include <gradcheck/op/precise_forward.hpp>
+#include <gradcheck/op/signature.hpp>
 #include <gradcheck/suite/test_case.hpp>
 
 namespace gradcheck::detail {
@@ -14,7 +14,6 @@ struct Instance {
   Tensor draw_input(int input, Random source) const;
 
   Signature signature;
-  std::optional<PreciseForward> precise_forward;
   Random random;
   std::vector<Tensor> inputs{};
   /// One per output. Zeros for an integer output.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
 
 namespace gradcheck::detail {

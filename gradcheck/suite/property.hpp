@@ -32,6 +32,8 @@ class GradientProperty {
   static const GradientProperty Linearity;
   /// The op followed by another, through both backward kernels, agrees with finite differences.
   static const GradientProperty ChainRule;
+  /// The gradients on the CPU and on a GPU agree, within the error model. Skipped without both.
+  static const GradientProperty DeviceConsistency;
 
   static std::vector<GradientProperty> defaults();
 

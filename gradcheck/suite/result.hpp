@@ -57,6 +57,8 @@ struct Result {
   std::optional<double> resolution;
   /// Calls of the reference, or of the f64 forward kernel that stands in for it.
   Index evaluations = 0;
+  /// Where NumericalConsistency's finite differences were taken, if any were.
+  std::optional<Device> probe_device;
   double seconds = 0;
   std::vector<PropertyResult> properties;
   /// A shell command that runs the case again, or C++ where the command cannot express it.

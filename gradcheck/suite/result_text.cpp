@@ -54,6 +54,8 @@ std::string summary(const Result& result) {
   if (result.resolution) notes.push_back(fmt::format("resolution {:.1e}", *result.resolution));
   if (result.arithmetic) notes.push_back("judged as " + to_string(*result.arithmetic));
   if (result.evaluations > 0) notes.push_back(detail::count_of(result.evaluations, "evaluation"));
+  if (result.probe_device && result.probe_device != result.device)
+    notes.emplace_back("probed on the host");
   const std::string verdict = to_string(result.verdict);
   if (notes.empty()) return fmt::format("{:<7} {}", verdict, name);
   return fmt::format("{:<7} {:<44} {}", verdict, name, detail::join(notes, ", "));

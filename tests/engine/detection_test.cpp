@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 #include "tests/support/testing.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <gradcheck/core/statistics.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::testing {
 

@@ -1,0 +1,60 @@
+// The host as a device.
+#include <algorithm>
+#include <new>
+
+#include <sys/mman.h>
+
+#include <gradcheck/core/parallel.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/device/host_memory.hpp>
+#include <gradcheck/device/platform.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+class HostBackend final : public Backend {
+ public:
+  std::string description() const override {
+    return fmt::format("{}, {:.0f} GiB", count_of(thread_count(0), "thread"),
+                       host_memory_limit() * 0x1p-30);
+  }
+
+  // The first touch of small pages costs more than most passes over them.
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
+    constexpr std::size_t kHugePage = std::size_t{1} << 21U;
+    const bool is_large = bytes >= 2 * kHugePage;
+    const std::align_val_t alignment{is_large ? kHugePage : kAlignment};
+    auto* const memory = static_cast<std::byte*>(::operator new(bytes, alignment));
+    if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);
+    return {memory, [alignment](std::byte* used) { ::operator delete(used, alignment); }};
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
+  void download(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  }
+
+  void fill(void* to, std::byte value, std::size_t bytes) override {
+    std::fill_n(static_cast<std::byte*>(to), bytes, value);
+  }
+
+  void launch(const std::function<void()>& launcher) override { launcher(); }
+  Stream stream() override { return nullptr; }
+  PassRunner* pass_runner() override { return nullptr; }
+};
+
+}  // namespace
+
+const Platform& Platform::cpu() {
+  // Never destroyed, since other static objects may use it.
+  static const auto* const platform = new Platform("cpu", [] {
+    Backends backends;
+    backends.push_back(std::make_unique<HostBackend>());
+    return backends;
+  });
+  return *platform;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,102 @@
+#include <list>
+#include <mutex>
+
+#include <gradcheck/engine/passes/executor.hpp>
+
+namespace gradcheck::detail {
+
+/// Keeps the last few arrays that were released. Fresh memory costs more than a pass over it.
+class Executor::Pool {
+ public:
+  using Memory = std::shared_ptr<std::byte>;
+
+  Memory take(std::size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(spare_, bytes, &Spare::bytes);
+    if (found == spare_.end()) return nullptr;
+    Memory memory = std::move(found->memory);
+    spare_.erase(found);
+    return memory;
+  }
+
+  void keep(Memory memory, std::size_t bytes) {
+    constexpr std::size_t kMostKept = 6;
+    const std::scoped_lock lock(mutex_);
+    spare_.push_front({std::move(memory), bytes});
+    if (spare_.size() > kMostKept) spare_.pop_back();
+  }
+
+ private:
+  struct Spare {
+    Memory memory;
+    std::size_t bytes;
+  };
+
+  std::mutex mutex_;
+  std::list<Spare> spare_;
+};
+
+Executor::Executor(Device device, int threads)
+    : device_(device),
+      backend_(&Backend::of(device)),
+      runner_(backend_->pass_runner()),
+      threads_(thread_count(threads)),
+      pool_(std::make_shared<Pool>()) {}
+
+std::shared_ptr<std::byte> Executor::allocate(std::size_t bytes) const {
+  Pool::Memory memory = pool_->take(bytes);
+  if (!memory) memory = backend_->allocate(bytes);
+  return {memory.get(), [pool = pool_, memory, bytes](std::byte*) { pool->keep(memory, bytes); }};
+}
+
+void Executor::fill_with_zeros(double* values, Index size) const {
+  if (runner_ != nullptr) return backend_->fill(values, std::byte{0}, size * sizeof(double));
+  parallel_ranges(size, threads_,
+                  [&](Index begin, Index end) { std::fill(values + begin, values + end, 0); });
+}
+
+DeviceArray<double> Executor::zeros(Index size) const {
+  DeviceArray<double> array = make(size);
+  fill_with_zeros(array.data(), size);
+  return array;
+}
+
+DeviceArray<double> Executor::widen(std::span<const Tensor> tensors) const {
+  Index size = 0;
+  for (const Tensor& tensor : tensors) size += tensor.size();
+  DeviceArray<double> wide = make(size);
+  double* next = wide.data();
+  for (const Tensor& tensor : tensors) {
+    const std::span<const std::byte> bytes = tensor.bytes();
+    const auto copy = runner_ == nullptr ? nullptr : allocate(bytes.size());
+    if (copy) backend_->upload(copy.get(), bytes.data(), bytes.size());
+    for_each(tensor.size(), pass::Widen{copy ? copy.get() : bytes.data(), tensor.dtype(), next});
+    next += tensor.size();
+  }
+  return wide;
+}
+
+double Executor::select(const DeviceArray<double>& magnitudes, Index rank) const {
+  double* const first = magnitudes.data();
+  if (runner_ != nullptr) return runner_->select(first, magnitudes.size(), rank);
+  std::nth_element(first, first + rank, first + magnitudes.size());
+  return first[rank];
+}
+
+std::vector<Octave> Executor::octaves(const DeviceArray<double>& magnitudes, Index finite) const {
+  if (finite == 0) return {};
+  if (runner_ != nullptr)
+    return runner_->octaves(*this, magnitudes.data(), magnitudes.size(), finite);
+  constexpr int kBelowLowest = -1075;  // Where the zeros go.
+  std::vector<Octave> octaves(1024 - kBelowLowest);
+  for (const double magnitude : std::span(magnitudes.data(), magnitudes.size())) {
+    if (magnitude == pass::kLeftOut) continue;
+    const int exponent = octave_of(magnitude);
+    Octave& octave = octaves[std::max(exponent, kBelowLowest) - kBelowLowest];
+    octave = {exponent, octave.count + 1, octave.sum + magnitude};
+  }
+  std::erase_if(octaves, [](const Octave& octave) { return octave.count == 0; });
+  return octaves;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,199 @@
+// Holds the engine's arrays on one device, and runs passes over them there. Private.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <gradcheck/core/parallel.hpp>
+#include <gradcheck/core/tensor.hpp>
+#include <gradcheck/device/backend.hpp>
+#include <gradcheck/engine/passes/runner.hpp>
+
+namespace gradcheck::detail {
+
+template <class T>
+class DeviceArray;
+
+/// Cheap to copy. On the host it may be used from several threads at once, and its results do not
+/// depend on their number.
+class Executor {
+ public:
+  /// `threads` is as in the config.
+  explicit Executor(Device device = Device::cpu(), int threads = 1);
+
+  Device device() const { return device_; }
+  Backend& backend() const { return *backend_; }
+  int threads() const { return threads_; }
+
+  /// Not initialised.
+  template <class T = double>
+  DeviceArray<T> make(Index size) const;
+  DeviceArray<double> zeros(Index size) const;
+  void fill_with_zeros(double* values, Index size) const;
+  template <class T>
+  DeviceArray<T> upload(std::vector<T> values) const;
+  /// The tensors' elements in double, end to end.
+  DeviceArray<double> widen(std::span<const Tensor> tensors) const;
+
+  template <class Pass>
+  void for_each(const Segments& segments, const Pass& pass) const;
+  template <class Pass>
+  void for_each(Index size, const Pass& pass) const {
+    for_each(Segments::all(size), pass);
+  }
+
+  /// One Result per segment.
+  template <class Pass>
+  std::vector<typename Pass::Result> reduce(const Segments& segments, const Pass& pass) const;
+  template <class Pass>
+  typename Pass::Result reduce(Index size, const Pass& pass) const {
+    return reduce(Segments::all(size), pass).front();
+  }
+
+  /// These two take what TakeMagnitudes wrote, and may reorder it. Ranks count from the smallest.
+  double select(const DeviceArray<double>& magnitudes, Index rank) const;
+  /// Those that hold any of the `finite` magnitudes, the zeros first and then upwards.
+  std::vector<Octave> octaves(const DeviceArray<double>& magnitudes, Index finite) const;
+
+ private:
+  class Pool;
+
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) const;
+
+  /// On the host, a long segment is cut into pieces of kRangeLength.
+  static Index pieces_per_segment(const Segments& segments) {
+    return (segments.length - 1) / kRangeLength + 1;
+  }
+  template <class Visit>
+  void visit_pieces(const Segments& segments, const Visit& visit) const;
+
+  Device device_;
+  Backend* backend_;
+  PassRunner* runner_;
+  int threads_;
+  std::shared_ptr<Pool> pool_;
+};
+
+/// Elements in an executor's memory. Copies share them.
+template <class T>
+class DeviceArray {
+ public:
+  DeviceArray() = default;
+  DeviceArray(Executor executor, std::shared_ptr<T> data, Index size)
+      : executor_(std::move(executor)), data_(std::move(data)), size_(size) {}
+
+  const Executor& executor() const { return executor_; }
+  /// For passes. The host must not read through it.
+  T* data() const { return data_.get(); }
+  Index size() const { return size_; }
+
+  DeviceArray first(Index count) const { return {executor_, data_, count}; }
+
+  T download(Index position) const {
+    T value{};
+    executor_.backend().download(&value, data() + position, sizeof(T));
+    return value;
+  }
+  std::vector<T> download() const {
+    std::vector<T> values(size_);
+    executor_.backend().download(values.data(), data(), size_ * sizeof(T));
+    return values;
+  }
+
+ private:
+  Executor executor_;
+  std::shared_ptr<T> data_;
+  Index size_ = 0;
+};
+
+/// A constant array that both the host and passes read.
+template <class T>
+class Mirrored {
+ public:
+  Mirrored() = default;
+  Mirrored(const Executor& executor, std::vector<T> values)
+      : host_(std::make_shared<std::vector<T>>(std::move(values))),
+        device_(executor.device().is_cpu()
+                    ? DeviceArray<T>(executor, {host_, host_->data()}, size())
+                    : executor.upload(*host_)) {}
+
+  Index size() const { return std::ssize(*host_); }
+  const std::vector<T>& on_host() const { return *host_; }
+  const T& operator[](Index position) const { return (*host_)[position]; }
+  const T* for_passes() const { return device_.data(); }
+
+ private:
+  std::shared_ptr<std::vector<T>> host_;
+  DeviceArray<T> device_;
+};
+
+template <class T>
+DeviceArray<T> Executor::make(Index size) const {
+  return {*this, std::reinterpret_pointer_cast<T>(allocate(size * sizeof(T))), size};
+}
+
+template <class T>
+DeviceArray<T> Executor::upload(std::vector<T> values) const {
+  const Index size = std::ssize(values);
+  if (device_.is_cpu()) {
+    const auto kept = std::make_shared<std::vector<T>>(std::move(values));
+    return {*this, {kept, kept->data()}, size};
+  }
+  DeviceArray<T> array = make<T>(size);
+  backend_->upload(array.data(), values.data(), size * sizeof(T));
+  return array;
+}
+
+// Calls visit(number of the piece, segment, run, begin, end).
+template <class Visit>
+void Executor::visit_pieces(const Segments& segments, const Visit& visit) const {
+  const Index pieces = pieces_per_segment(segments);
+  const Index total = segments.count * pieces;
+  const Index per_job = std::max<Index>(1, kRangeLength / segments.length);
+  const auto run_job = [&](Index job, int /*thread*/) {
+    for (Index piece = job * per_job; piece < std::min(total, (job + 1) * per_job); ++piece) {
+      const Index segment = segments.first + (pieces == 1 ? piece : piece / pieces);
+      const Index begin = pieces == 1 ? 0 : piece % pieces * kRangeLength;
+      const Run run = segments[segment];
+      visit(piece, segment, run, begin, std::min(run.size, begin + kRangeLength));
+    }
+  };
+  if (total <= per_job) return run_job(0, 0);
+  parallel_for((total - 1) / per_job + 1, threads_, run_job);
+}
+
+template <class Pass>
+void Executor::for_each(const Segments& segments, const Pass& pass) const {
+  if (segments.count == 0 || segments.length == 0) return;
+  if (runner_ != nullptr) return runner_->for_each(segments, pass);
+  visit_pieces(segments, [&](Index, Index segment, Run run, Index begin, Index end) {
+    const Pass own = pass;  // Which no store can alias.
+    for (Index member = begin; member < end; ++member) own(segment, run[member]);
+  });
+}
+
+template <class Pass>
+std::vector<typename Pass::Result> Executor::reduce(const Segments& segments,
+                                                    const Pass& pass) const {
+  using Result = typename Pass::Result;
+  std::vector<Result> results(segments.count);
+  if (segments.count == 0 || segments.length == 0) return results;
+  if (runner_ != nullptr) {
+    runner_->reduce(*this, segments, pass, results.data());
+    return results;
+  }
+  const Index pieces = pieces_per_segment(segments);
+  std::vector<Result> partial(pieces == 1 ? 0 : segments.count * pieces);
+  visit_pieces(segments, [&](Index piece, Index segment, Run run, Index begin, Index end) {
+    Result result;
+    for (Index member = begin; member < end; ++member) pass(segment, run[member], result);
+    (pieces == 1 ? results : partial)[piece] = result;
+  });
+  for (Index piece = 0; piece < std::ssize(partial); ++piece)
+    results[piece / pieces].merge(partial[piece]);
+  return results;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,59 @@
+// What a device provides to run the engine's passes. Private.
+//
+// A pass is a plain struct that is called for each element: as `(segment, element)`, or if it names
+// a Result, as `(segment, element, Result&)`. A Result starts as its default, and has merge().
+// Every pointer in a pass points into the memory of the executor that runs it.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include <gradcheck/engine/passes/budget.hpp>
+#include <gradcheck/engine/passes/evaluation.hpp>
+#include <gradcheck/engine/passes/survey.hpp>
+
+namespace gradcheck::detail {
+
+class Executor;
+
+namespace pass {
+
+// A device's code is compiled apart from the engine's, so it has to know every pass.
+using AnyMap = std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displace, MeasureDrift,
+                            Nudge, PlanTransect, RaiseOutputRounding, RelativeBudgets, Scale, Shift,
+                            SizeOutputs, StepAlong, WeighAlike, WeighAtRandom, WeighBySign,
+                            WeighChanges, Widen, ZeroNonFinite>;
+using AnyReduction =
+    std::variant<FindChanges, FindFinerThanF32, FindMovedOutside, FindNonFiniteOutputs, FindNonzero,
+                 MeasureExtent, RateTransects, SumChanges, SumClaim, SumClearChanges,
+                 SumGroupBudget, SumMoves, SumOctave, SumSquares, TakeMagnitudes>;
+
+}  // namespace pass
+
+/// The magnitudes from one power of two up to the next.
+struct Octave {
+  int exponent;
+  Index count;
+  double sum;
+};
+
+/// No range that it is given is empty.
+class PassRunner {
+ public:
+  PassRunner() = default;
+  PassRunner(const PassRunner&) = delete;
+  PassRunner& operator=(const PassRunner&) = delete;
+  virtual ~PassRunner() = default;
+
+  virtual void for_each(const Segments& segments, const pass::AnyMap& pass) = 0;
+  /// Writes one Result per segment to host memory. They are the same from run to run.
+  virtual void reduce(const Executor& executor, const Segments& segments,
+                      const pass::AnyReduction& pass, void* results) = 0;
+
+  /// See Executor.
+  virtual double select(double* magnitudes, Index size, Index rank) = 0;
+  virtual std::vector<Octave> octaves(const Executor& executor, double* magnitudes, Index size,
+                                      Index finite) = 0;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,126 @@
+// Passes over plain arrays. Private.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include <gradcheck/core/dtype.hpp>
+#include <gradcheck/engine/passes/segments.hpp>
+
+namespace gradcheck::detail::pass {
+
+/// Marks a value that statistics leave out.
+inline constexpr double kLeftOut = HUGE_VAL;
+
+/// The elements that meet a condition.
+struct Found {
+  GRADCHECK_HOST_DEVICE void add_if(bool holds, Index element) {
+    if (holds) merge({1, element});
+  }
+  GRADCHECK_HOST_DEVICE void merge(const Found& other) {
+    count += other.count;
+    first = std::min(first, other.first);
+  }
+
+  Index count = 0;
+  Index first = INT64_MAX;
+};
+
+struct Total {
+  GRADCHECK_HOST_DEVICE void merge(const Total& other) {
+    count += other.count;
+    sum += other.sum;
+    largest = std::max(largest, other.largest);
+  }
+
+  Index count = 0;
+  double sum = 0;
+  double largest = 0;
+};
+
+struct Widen {
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const { to[i] = read(i); }
+
+  GRADCHECK_HOST_DEVICE double read(Index i) const {
+    if (dtype == DType::F64) return static_cast<const double*>(from)[i];
+    if (dtype == DType::F32) return static_cast<const float*>(from)[i];
+    if (dtype == DType::F16) return static_cast<const Float16*>(from)[i];
+    if (dtype == DType::BF16) return static_cast<const BFloat16*>(from)[i];
+    if (dtype == DType::I64) return static_cast<double>(static_cast<const std::int64_t*>(from)[i]);
+    if (dtype == DType::I32) return static_cast<const std::int32_t*>(from)[i];
+    if (dtype == DType::I16) return static_cast<const std::int16_t*>(from)[i];
+    if (dtype == DType::I8) return static_cast<const std::int8_t*>(from)[i];
+    return static_cast<const std::uint8_t*>(from)[i];
+  }
+
+  const void* from;
+  DType dtype;
+  double* to;
+};
+
+struct Scale {
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
+    to[i] = factor * from[i];
+  }
+
+  const double* from;
+  double factor;
+  double* to;
+};
+
+struct ZeroNonFinite {
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
+    if (!std::isfinite(values[i])) values[i] = 0;
+  }
+
+  double* values;
+};
+
+struct FindNonzero {
+  using Result = Found;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Found& found) const {
+    found.add_if(values[i] != 0, i);
+  }
+
+  const double* values;
+};
+
+struct FindFinerThanF32 {
+  using Result = Found;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Found& found) const {
+    found.add_if(static_cast<float>(values[i]) != values[i], i);
+  }
+
+  const double* values;
+};
+
+/// Writes the magnitudes of the finite values from `lowest` up, and counts them.
+struct TakeMagnitudes {
+  using Result = Found;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Found& found) const {
+    const double value = values[i];
+    const bool counts = std::isfinite(value) && value >= lowest && (with_zeros || value != 0);
+    magnitudes[i] = counts ? std::abs(value) : kLeftOut;
+    found.add_if(counts, i);
+  }
+
+  const double* values;
+  bool with_zeros;
+  double lowest;
+  double* magnitudes;
+};
+
+/// The squares of the finite values in some unit, and the largest magnitude.
+struct SumSquares {
+  using Result = Total;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Total& total) const {
+    const double value = values[i];
+    if (std::isfinite(value)) total.merge({1, (value / unit) * (value / unit), std::abs(value)});
+  }
+
+  const double* values;
+  double unit;
+};
+
+}  // namespace gradcheck::detail::pass

@@ -1,0 +1,43 @@
+// Summaries of magnitudes. Each ignores values that are not finite, and is 0 if none is left.
+// Private.
+#pragma once
+
+#include <vector>
+
+#include <gradcheck/engine/passes/executor.hpp>
+
+namespace gradcheck::detail {
+
+/// Values on any device, which it does not own.
+struct Column {
+  Column(const std::vector<double>& values) : data(values.data()), size(std::ssize(values)) {}
+  Column(const DeviceArray<double>& values)
+      : executor(values.executor()), data(values.data()), size(values.size()) {}
+
+  Executor executor;
+  const double* data;
+  Index size;
+};
+
+/// The magnitudes of the nonzero values that are at least `lowest`. The others are left out.
+DeviceArray<double> nonzero_magnitudes(const Column& values, double lowest = -HUGE_VAL);
+
+double root_mean_square(const Column& values);
+
+/// The magnitude that `fraction` of the values do not exceed.
+double quantile(const Column& values, double fraction);
+
+double median_of_nonzero(const Column& values);
+
+/// The octaves that hold any value: the zeros first, and then upwards.
+std::vector<Octave> octaves_of(const Column& values);
+
+/// What the bulk of the nonzero values lies below: 16 times their median. Values that are spread
+/// over many orders, as a sharp softmax's are, have no bulk. For them it is at least the level
+/// below which they add up to nothing.
+double bulk_magnitude(const Column& values);
+
+/// The rms, but at most the bulk's magnitude, so that a few large values cannot hide the others.
+double typical_magnitude(const Column& values);
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,58 @@
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/device_forward.hpp>
+#include <gradcheck/suite/footprint.hpp>
+#include <gradcheck/suite/probe_site.hpp>
+
+namespace gradcheck::detail {
+
+ProbeSite::ProbeSite(const Instance& instance, PreciseForward truth, Device device,
+                     const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
+                     EvaluationBudget& budget)
+    : instance_(instance),
+      truth_(std::move(truth)),
+      device_(device),
+      upstream_(upstream),
+      config_(config),
+      budget_(budget) {}
+
+std::optional<Device> ProbeSite::device() const {
+  return oracle_ ? std::optional(device_) : std::nullopt;
+}
+
+Problem ProbeSite::problem_on(const Executor& executor, PreciseForward forward) const {
+  return {executor,         instance_.signature, std::move(forward),
+          instance_.inputs, upstream_,           instance_.random.stream("engine")};
+}
+
+Oracle& ProbeSite::oracle() {
+  if (!oracle_ && !device_.is_cpu()) {
+    const Executor executor(device_, config_.threads);
+    Problem problem = problem_on(
+        executor, with_device_kernel(truth_, executor, instance_.signature, instance_.inputs));
+    const std::optional<Index> departure =
+        truth_.device == device_ ? std::nullopt : find_departure(problem, truth_, budget_);
+    if (departure) {
+      move_to_host(fmt::format("its f64 forward kernel differs from the {} at {}",
+                               truth_.in_real ? "reference" : "CPU's",
+                               problem.name_output(*departure)));
+    } else {
+      oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
+    }
+  }
+  if (!oracle_) {
+    if (const auto why = why_too_large(instance_.signature, config_, Device::cpu())) {
+      throw Undecidable(remark_.empty() ? *why : remark_ + "; there, " + *why);
+    }
+    oracle_ = std::make_unique<Oracle>(problem_on(Executor(device_, config_.threads), truth_),
+                                       config_, budget_);
+  }
+  return *oracle_;
+}
+
+void ProbeSite::move_to_host(const std::string& reason) {
+  remark_ = fmt::format("the probes moved from {} to the host: {}", to_string(device_), reason);
+  device_ = Device::cpu();
+  oracle_.reset();
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,52 @@
+// Chooses where a case's finite differences are taken, and sets up the oracle there. Private.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <gradcheck/engine/oracle.hpp>
+#include <gradcheck/suite/instance.hpp>
+
+namespace gradcheck::detail {
+
+class ProbeSite {
+ public:
+  /// The probes run on `device` if it is not the CPU, and its f64 forward kernel is `truth` or
+  /// agrees with it. The arguments must outlive this.
+  ProbeSite(const Instance& instance, PreciseForward truth, Device device,
+            const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
+            EvaluationBudget& budget);
+
+  /// Calls `work(oracle)`. If the device runs out of memory, it calls it again on the host.
+  template <class Work>
+  auto run(const Work& work) {
+    try {
+      return work(oracle());
+    } catch (const DeviceOutOfMemory& error) {
+      move_to_host(error.what());
+      return work(oracle());
+    }
+  }
+
+  /// Nothing until run() has been called.
+  std::optional<Device> device() const;
+  /// Why the probes left the device, or empty.
+  const std::string& remark() const { return remark_; }
+
+ private:
+  Oracle& oracle();
+  Problem problem_on(const Executor& executor, PreciseForward forward) const;
+  void move_to_host(const std::string& reason);
+
+  const Instance& instance_;
+  PreciseForward truth_;
+  Device device_;
+  const std::vector<Tensor>& upstream_;
+  GradientCheckConfig config_;
+  EvaluationBudget& budget_;
+  std::unique_ptr<Oracle> oracle_;
+  std::string remark_;
+};
+
+}  // namespace gradcheck::detail

@@ -2,8 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(gradcheck VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Tells whether a backward kernel is right")
 
-option(GRADCHECK_BUILD_TESTS "Build the tests and the examples" OFF)
+option(GRADCHECK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(GRADCHECK_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(GRADCHECK_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO if there is an nvcc")
+set(GRADCHECK_BUNDLE "" CACHE FILEPATH "An archive from `./dev bundle`, to take dependencies from")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,19 +19,22 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${GRADCHECK_WARNINGS_AS_ERRORS})
 # Fused multiply-adds would make drawn inputs differ from machine to machine.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
 
+include(cmake/Bundle.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Catalogue.cmake)
 
 set(layers core device io op compare engine engine/passes suite report)
 list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-gradcheck_catalogue_sources(catalogue_sources)
+gradcheck_catalogue_sources(catalogue_sources cuda_catalogue_sources)
 
 add_library(gradcheck SHARED ${sources} ${catalogue_sources})
 add_library(gradcheck::gradcheck ALIAS gradcheck)
 set_target_properties(gradcheck PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(gradcheck PUBLIC cxx_std_20)
+# CMake 3.25.1, which Debian 12 has, does not know cuda_std_20.
+target_compile_options(gradcheck INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>)
 target_compile_options(gradcheck PRIVATE -fno-semantic-interposition)
 target_compile_definitions(gradcheck PRIVATE EIGEN_DONT_PARALLELIZE)
 target_link_libraries(gradcheck PRIVATE
@@ -56,6 +61,7 @@ add_executable(gradcheck::cli ALIAS gradcheck_cli)
 set_target_properties(gradcheck_cli PROPERTIES OUTPUT_NAME gradcheck EXPORT_NAME cli)
 target_link_libraries(gradcheck_cli PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
 
+include(cmake/Cuda.cmake)
 include(cmake/Install.cmake)
 
 if(GRADCHECK_BUILD_TESTS)
@@ -63,4 +69,6 @@ if(GRADCHECK_BUILD_TESTS)
   gradcheck_find_catch2()
   add_subdirectory(docs/examples)
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+  gradcheck_add_bundle_target()
 endif()

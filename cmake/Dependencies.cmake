@@ -1,4 +1,5 @@
-# Each dependency is the system's if there is one, and else a pinned download used as headers only.
+# Each dependency comes from the bundle if one is given. Otherwise it is the system's if there is
+# one, and else a pinned download used as headers only.
 include(FetchContent)
 
 # gradcheck_download(<target> <include folder> <git URL>@<tag>...)
@@ -17,12 +18,20 @@ endfunction()
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-find_package(Eigen3 CONFIG QUIET)
+if(GRADCHECK_BUNDLE)
+  gradcheck_use_bundle()
+else()
+  find_package(Eigen3 CONFIG QUIET)
+  find_package(Boost 1.74 CONFIG QUIET)
+  find_package(fmt 8 CONFIG QUIET)
+  find_package(nlohmann_json 3.10 CONFIG QUIET)
+  find_package(CLI11 2.1 CONFIG QUIET)
+endif()
+
 if(NOT TARGET Eigen3::Eigen)
   gradcheck_download(Eigen3::Eigen . https://gitlab.com/libeigen/eigen@3.4.0)
 endif()
 
-find_package(Boost 1.74 CONFIG QUIET)
 if(NOT TARGET Boost::headers)
   gradcheck_download(Boost::headers include
     https://github.com/boostorg/config@boost-1.86.0
@@ -31,27 +40,27 @@ if(NOT TARGET Boost::headers)
   target_compile_definitions(Boost::headers INTERFACE BOOST_MP_STANDALONE BOOST_MATH_STANDALONE)
 endif()
 
-find_package(fmt 8 CONFIG QUIET)
 if(NOT TARGET fmt::fmt)
   gradcheck_download(fmt::fmt include https://github.com/fmtlib/fmt@10.2.1)
   target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
 endif()
 
-find_package(nlohmann_json 3.10 CONFIG QUIET)
 if(NOT TARGET nlohmann_json::nlohmann_json)
   gradcheck_download(nlohmann_json::nlohmann_json single_include
     https://github.com/nlohmann/json@v3.11.3)
 endif()
 
-find_package(CLI11 2.1 CONFIG QUIET)
 if(NOT TARGET CLI11::CLI11)
   gradcheck_download(CLI11::CLI11 include https://github.com/CLIUtils/CLI11@v2.4.2)
 endif()
 
 # Defines gradcheck_catch2_main, which is Catch2 v2 or v3 with a main().
 function(gradcheck_find_catch2)
-  find_package(Catch2 CONFIG QUIET)
+  if(NOT GRADCHECK_BUNDLE)
+    find_package(Catch2 CONFIG QUIET)
+  endif()
   if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+    set(GRADCHECK_CATCH2_IS_V3 ON PARENT_SCOPE)
     add_library(gradcheck_catch2_main INTERFACE)
     target_link_libraries(gradcheck_catch2_main INTERFACE Catch2::Catch2WithMain)
     return()
@@ -64,4 +73,21 @@ function(gradcheck_find_catch2)
   add_library(gradcheck_catch2_main STATIC ${PROJECT_BINARY_DIR}/catch2_main.cpp)
   target_compile_options(gradcheck_catch2_main PRIVATE -O0)
   target_link_libraries(gradcheck_catch2_main PUBLIC Catch2::Catch2)
+endfunction()
+
+# Defines gradcheck_thrust_omp, which is Thrust with OpenMP as its device system.
+function(gradcheck_find_thrust)
+  # That of the CUDA toolkit comes first, since the GPU's passes are built with it.
+  list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+  find_path(GRADCHECK_THRUST_INCLUDE_DIR thrust/version.h
+    HINTS ${cccl_folders} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  if(GRADCHECK_THRUST_INCLUDE_DIR)
+    add_library(gradcheck_thrust_omp INTERFACE IMPORTED)
+    target_include_directories(gradcheck_thrust_omp INTERFACE ${GRADCHECK_THRUST_INCLUDE_DIR})
+  else()
+    gradcheck_download(gradcheck_thrust_omp . https://github.com/NVIDIA/thrust@1.17.2)
+  endif()
+  target_compile_definitions(gradcheck_thrust_omp INTERFACE
+    THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP)
+  target_link_libraries(gradcheck_thrust_omp INTERFACE OpenMP::OpenMP_CXX)
 endfunction()

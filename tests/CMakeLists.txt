@@ -1,22 +1,43 @@
-file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
+# One CTest test for each source file.
+function(add_tests_of program prefix)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source STEM name)
+    add_test(NAME ${prefix}${name} COMMAND ${program} --filenames-as-tags "[#${name}]~[.]")
+    set_tests_properties(${prefix}${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
+  endforeach()
+endfunction()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+# The tests' own code is mostly set-up, and compiles twice as fast this way.
+target_compile_options(test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_link_libraries(test_support PUBLIC
+  gradcheck gradcheck_catch2_main Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json)
+set_property(SOURCE support/scratch.cpp PROPERTY COMPILE_DEFINITIONS
+  GRADCHECK_COMMAND="$<TARGET_FILE:gradcheck_cli>"
+  GRADCHECK_PLUGIN_FOLDER="$<TARGET_FILE_DIR:gradcheck>")
+
+file(GLOB device_tests CONFIGURE_DEPENDS device/*_test.cpp device/*_test.cu)
+add_subdirectory(emulation)
+if(GRADCHECK_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp device/*_test.cu)
+list(FILTER test_sources EXCLUDE REGEX "/cuda/[^/]+$")
 if(NOT TARGET onednn_ops)
-  message(WARNING "oneDNN was not found, so its example is not tested")
+  message(STATUS "oneDNN was not found, so its example is not tested")
   list(FILTER test_sources EXCLUDE REGEX "/onednn_test.cpp$")
 endif()
 
-add_executable(gradcheck_tests ${test_sources} ${support_sources})
-# The tests' own code is mostly set-up, and compiles twice as fast this way.
-target_compile_options(gradcheck_tests PRIVATE -O0)
-target_link_libraries(gradcheck_tests PRIVATE
-  gradcheck gradcheck_catch2_main Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json)
-target_compile_definitions(gradcheck_tests PRIVATE
-  GRADCHECK_COMMAND="$<TARGET_FILE:gradcheck_cli>"
-  GRADCHECK_PLUGIN_FOLDER="$<TARGET_FILE_DIR:swiglu_ops>")
+emulated_sources(compiled_sources ${test_sources})
+add_executable(gradcheck_tests ${compiled_sources})
+target_link_libraries(gradcheck_tests PRIVATE test_support test_device)
 add_dependencies(gradcheck_tests gradcheck_cli swiglu_ops)
 if(TARGET onednn_ops)
   add_dependencies(gradcheck_tests onednn_ops)
 endif()
+add_tests_of("gradcheck_tests;--warn;NoAssertions" "" ${test_sources})
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugins/*.cpp)
 foreach(source IN LISTS plugin_sources)
@@ -24,12 +45,6 @@ foreach(source IN LISTS plugin_sources)
   add_library(${name} MODULE ${source})
   target_link_libraries(${name} PRIVATE gradcheck)
   add_dependencies(gradcheck_tests ${name})
-endforeach()
-
-foreach(source IN LISTS test_sources)
-  cmake_path(GET source STEM name)
-  add_test(NAME ${name} COMMAND gradcheck_tests --filenames-as-tags --warn NoAssertions "[#${name}]")
-  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
 endforeach()
 
 add_test(NAME install COMMAND ${CMAKE_COMMAND}

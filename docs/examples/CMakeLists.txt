@@ -5,6 +5,26 @@ add_executable(example_tests first_test.cpp own_property_test.cpp rms_norm_test.
 target_link_libraries(example_tests PRIVATE gradcheck::gradcheck gradcheck_catch2_main)
 add_test(NAME examples COMMAND example_tests)
 
+add_executable(example_device_test each_device_test.cpp)
+target_link_libraries(example_device_test PRIVATE gradcheck::gradcheck gradcheck_catch2_main)
+add_test(NAME example_device_test COMMAND example_device_test)
+set_tests_properties(example_device_test PROPERTIES LABELS cuda)
+
+if(GRADCHECK_HAS_CUDA)
+  add_library(swiglu_cuda_ops MODULE cuda/swiglu_plugin.cu)
+  target_link_libraries(swiglu_cuda_ops PRIVATE gradcheck::gradcheck)
+
+  # Its wheel has no libcudnn.so.
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
+  if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+    add_library(cudnn_ops MODULE cuda/cudnn_plugin.cpp)
+    target_include_directories(cudnn_ops SYSTEM PRIVATE
+      ${CUDNN_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+    target_link_libraries(cudnn_ops PRIVATE gradcheck::gradcheck ${CUDNN_LIBRARY})
+  endif()
+endif()
+
 # The tests build project/ against an installed copy. This target is for the linters.
 add_executable(example_validate EXCLUDE_FROM_ALL project/validate.cpp)
 target_link_libraries(example_validate PRIVATE gradcheck::gradcheck)

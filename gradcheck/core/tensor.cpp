@@ -3,6 +3,7 @@
 #include <ostream>
 
 #include <gradcheck/core/elements.hpp>
+#include <gradcheck/core/pages.hpp>
 #include <gradcheck/core/text.hpp>
 
 namespace gradcheck {
@@ -19,8 +20,12 @@ void detail::throw_cannot_hold(DType dtype, double value) {
   throw_error("{} cannot hold the value {}", to_string(dtype), value);
 }
 
-Tensor::Tensor(DType dtype, Shape shape)
-    : dtype_(dtype), shape_(std::move(shape)), bytes_(shape_.size() * size_of(dtype)) {}
+Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
+  const std::size_t bytes = shape_.size() * size_of(dtype);
+  bytes_.reserve(bytes);
+  detail::prefer_huge_pages(bytes_.data(), bytes);
+  bytes_.resize(bytes);
+}
 
 Tensor::Tensor(DType dtype, const Shape& shape, const std::vector<double>& values) {
   if (std::ssize(values) != shape.size()) {

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <new>
 
-#include <sys/mman.h>
-
+#include <gradcheck/core/pages.hpp>
 #include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/host_memory.hpp>
@@ -19,14 +18,11 @@ class HostBackend final : public Backend {
                        host_memory_limit() * 0x1p-30);
   }
 
-  // The first touch of small pages costs more than most passes over them.
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    constexpr std::size_t kHugePage = std::size_t{1} << 21U;
-    const bool is_large = bytes >= 2 * kHugePage;
-    const std::align_val_t alignment{is_large ? kHugePage : kAlignment};
-    auto* const memory = static_cast<std::byte*>(::operator new(bytes, alignment));
-    if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);
-    return {memory, [alignment](std::byte* used) { ::operator delete(used, alignment); }};
+    auto* const memory =
+        static_cast<std::byte*>(::operator new(bytes, std::align_val_t{kAlignment}));
+    prefer_huge_pages(memory, bytes);
+    return {memory, [](std::byte* used) { ::operator delete(used, std::align_val_t{kAlignment}); }};
   }
 
   void upload(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }

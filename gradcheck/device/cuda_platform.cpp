@@ -1,4 +1,5 @@
-// Finds the GPUs through the module in device/cuda/, which is loaded when one is first asked about.
+// Finds the GPUs through the module in gradcheck/cuda/, which is loaded when one is first asked
+// about.
 #include <gradcheck/device/module.hpp>
 #include <gradcheck/device/platform.hpp>
 

@@ -23,11 +23,10 @@ class BasicTensorView {
         strides_(shape_.strides()) {}
 
   /// A view to write is also one to read.
-  operator BasicTensorView<const void>() const
-    requires(!std::is_const_v<Void>)
-  {
-    return {data_, dtype_, device_, shape_};
-  }
+  template <class Other>
+    requires(std::is_const_v<Void> && !std::is_const_v<Other>)
+  BasicTensorView(const BasicTensorView<Other>& other)
+      : BasicTensorView(other.raw(), other.dtype(), other.device(), other.shape()) {}
 
   /// The first element. Throws unless T is the dtype's type.
   template <class T>

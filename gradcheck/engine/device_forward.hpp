@@ -1,10 +1,10 @@
 // An op's f64 forward kernel, as the function that probes on its device difference. Private.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include <gradcheck/engine/evaluator.hpp>
+#include <gradcheck/engine/passes/executor.hpp>
+#include <gradcheck/op/precise_forward.hpp>
 
 namespace gradcheck::detail {
 
@@ -12,10 +12,5 @@ namespace gradcheck::detail {
 /// device's memory, writes no saved values, and keeps the integer inputs that are given here.
 PreciseForward with_device_kernel(PreciseForward forward, const Executor& executor,
                                   const Signature& signature, const std::vector<Tensor>& inputs);
-
-/// An output at which the problem's function is not `truth`, to within rounding in double. A kernel
-/// that shares a mistake with its backward would otherwise pass it.
-std::optional<Index> find_departure(const Problem& problem, const PreciseForward& truth,
-                                    EvaluationBudget& budget);
 
 }  // namespace gradcheck::detail

@@ -9,7 +9,7 @@ namespace {
 
 // Real is some hundred times slower than double. Unasked, it is used on cases of up to this many
 // elements, and refines estimates until elements times evaluations reaches the second figure.
-constexpr Index kLargestRealCase = Index{1} << 15;
+constexpr Index kLargestCaseToRefine = Index{1} << 15;
 constexpr Index kRealWork = Index{1} << 19;
 
 Estimates estimates_of(const std::vector<Ladder>& ladders) {
@@ -72,7 +72,7 @@ Orientation Differentiator::orientation() const {
 bool Differentiator::real_is_usable() {
   if (!real_is_usable_) {
     real_is_usable_ =
-        oracle_.has_real_within(kLargestRealCase) && survey_.holds_in_real(oracle_, input_);
+        oracle_.has_real_within(kLargestCaseToRefine) && survey_.holds_in_real(oracle_, input_);
   }
   return *real_is_usable_;
 }

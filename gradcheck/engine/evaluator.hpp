@@ -16,6 +16,9 @@ class Undecidable : public Error {
   using Error::Error;
 };
 
+/// Unasked, the reference is never called in Real on more inputs and outputs than this.
+inline constexpr Index kLargestCaseInReal = Index{1} << 20;
+
 /// Counts forward calls.
 struct EvaluationBudget {
   /// Throws Undecidable if fewer than `evaluations` are left.

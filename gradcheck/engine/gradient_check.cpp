@@ -18,7 +18,7 @@ constexpr Index kLeastGroups = 16;
 // The reference is compared with itself in Real up to this many elements, and before a kernel is
 // blamed, up to this many terms.
 constexpr Index kAlwaysCompared = Index{1} << 12;
-constexpr Index kComparedBeforeBlame = Index{1} << 20;
+constexpr Index kComparedBeforeBlame = kLargestCaseInReal;
 
 Judgement inconclusive(std::string why, std::optional<double> resolution = std::nullopt) {
   return {Verdict::Inconclusive, std::move(why), resolution};

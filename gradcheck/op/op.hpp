@@ -74,7 +74,7 @@ class Op {
   /// A reference for one output, as a function of one scalar per input. Inputs are broadcast.
   template <class Function>
   [[nodiscard]] Op with_elementwise_reference(Function function) const {
-    constexpr std::size_t kCount = detail::count_arguments<Function>(std::index_sequence<0>());
+    constexpr std::size_t kCount = detail::count_arguments<Function, double>();
     return with_reference([function](auto in, auto out) {
              detail::apply_elementwise(function, in, out[0], std::make_index_sequence<kCount>());
            })

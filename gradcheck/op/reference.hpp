@@ -131,16 +131,13 @@ Reference<T> make_reference(Function function) {
   };
 }
 
-template <std::size_t>
-using DoubleArgument = double;
-
-template <class Function, std::size_t... k>
-constexpr std::size_t count_arguments(std::index_sequence<k...> /*tried*/) {
-  static_assert(sizeof...(k) <= 8, "an elementwise reference takes one to eight scalars");
-  if constexpr (std::is_invocable_v<Function, DoubleArgument<k>...>) {
-    return sizeof...(k);
+template <class Function, class... Doubles>
+constexpr std::size_t count_arguments() {
+  static_assert(sizeof...(Doubles) <= 8, "an elementwise reference takes one to eight scalars");
+  if constexpr (std::is_invocable_v<Function, Doubles...>) {
+    return sizeof...(Doubles);
   } else {
-    return count_arguments<Function>(std::make_index_sequence<sizeof...(k) + 1>());
+    return count_arguments<Function, Doubles..., double>();
   }
 }
 

@@ -29,15 +29,9 @@ Oracle& ProbeSite::oracle() {
     const Executor executor(device_, config_.threads);
     Problem problem = problem_on(
         executor, with_device_kernel(truth_, executor, instance_.signature, instance_.inputs));
-    const std::optional<Index> departure =
-        truth_.device == device_ ? std::nullopt : find_departure(problem, truth_, budget_);
-    if (departure) {
-      move_to_host(fmt::format("its f64 forward kernel differs from the {} at {}",
-                               truth_.in_real ? "reference" : "CPU's",
-                               problem.name_output(*departure)));
-    } else {
-      oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
-    }
+    if (truth_.device != device_) audit_.emplace(problem, truth_, budget_);
+    oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
+    if (audit_ && !audit_->runs_in_background()) passes_audit();
   }
   if (!oracle_) {
     if (const auto why = why_too_large(instance_.signature, config_, Device::cpu())) {
@@ -49,10 +43,26 @@ Oracle& ProbeSite::oracle() {
   return *oracle_;
 }
 
+bool ProbeSite::passes_audit() {
+  if (!audit_) return true;
+  // If the audit throws, the next work must not find an oracle that nobody vouched for.
+  std::unique_ptr<Oracle> audited = std::move(oracle_);
+  const std::optional<Index> departure = std::exchange(audit_, std::nullopt)->find_departure();
+  if (!departure) {
+    oracle_ = std::move(audited);
+    return true;
+  }
+  move_to_host(fmt::format("its f64 forward kernel differs from the {} at {}",
+                           truth_.in_real ? "reference" : "CPU's",
+                           audited->problem().name_output(*departure)));
+  return false;
+}
+
 void ProbeSite::move_to_host(const std::string& reason) {
   remark_ = fmt::format("the probes moved from {} to the host: {}", to_string(device_), reason);
   device_ = Device::cpu();
   oracle_.reset();
+  audit_.reset();
 }
 
 }  // namespace gradcheck::detail

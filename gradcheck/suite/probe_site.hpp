@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <gradcheck/engine/kernel_audit.hpp>
 #include <gradcheck/engine/oracle.hpp>
 #include <gradcheck/suite/instance.hpp>
 
@@ -18,15 +19,17 @@ class ProbeSite {
             const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
             EvaluationBudget& budget);
 
-  /// Calls `work(oracle)`. If the device runs out of memory, it calls it again on the host.
+  /// Calls `work(oracle)`. If the device's kernel turns out to be wrong, or its memory too small,
+  /// it calls it again on the host.
   template <class Work>
   auto run(const Work& work) {
     try {
-      return work(oracle());
+      auto result = work(oracle());
+      if (passes_audit()) return result;
     } catch (const DeviceOutOfMemory& error) {
       move_to_host(error.what());
-      return work(oracle());
     }
+    return work(oracle());
   }
 
   /// Nothing until run() has been called.
@@ -37,6 +40,8 @@ class ProbeSite {
  private:
   Oracle& oracle();
   Problem problem_on(const Executor& executor, PreciseForward forward) const;
+  /// Moves to the host if not.
+  bool passes_audit();
   void move_to_host(const std::string& reason);
 
   const Instance& instance_;
@@ -46,6 +51,8 @@ class ProbeSite {
   GradientCheckConfig config_;
   EvaluationBudget& budget_;
   std::unique_ptr<Oracle> oracle_;
+  /// Until its answer is known.
+  std::optional<KernelAudit> audit_;
   std::string remark_;
 };
 

@@ -1,4 +1,6 @@
 // [..., k] times [k, n]: a matrix product, applied to every row of a.
+#include "ops/linalg/matmul.hpp"
+
 #include "ops/support/cpu.hpp"
 
 namespace gradcheck::ops {
@@ -14,17 +16,9 @@ std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs
   return {Shape(extents)};
 }
 
-struct Sizes {
-  Sizes(const Shape& a, const Shape& b) : m(a.without_axis(-1).size()), k(b[0]), n(b[1]) {}
-
-  Index m;
-  Index k;
-  Index n;
-};
-
 template <class T>
 void reference(Inputs<T> in, Outputs<T> out) {
-  const auto [m, k, n] = Sizes(in[0].shape(), in[1].shape());
+  const auto [m, k, n] = MatmulSizes(in[0].shape(), in[1].shape());
   for (Index row = 0; row < m; ++row) {
     T* const y = out[0].data() + row * n;
     for (Index inner = 0; inner < k; ++inner) {
@@ -51,14 +45,14 @@ Matrix<T> product(const Matrix<T>& a, const Matrix<T>& b) {
 struct Kernels {
   template <class T>
   static void forward(const ForwardCall& call) {
-    const auto [m, k, n] = Sizes(call.input(0).shape(), call.input(1).shape());
+    const auto [m, k, n] = MatmulSizes(call);
     store(product(load<T>(call.input(0), m, k), load<T>(call.input(1), k, n)).data(),
           call.output(0));
   }
 
   template <class T>
   static void backward(const BackwardCall& call) {
-    const auto [m, k, n] = Sizes(call.input(0).shape(), call.input(1).shape());
+    const auto [m, k, n] = MatmulSizes(call);
     const Matrix<T> upstream = load<T>(call.upstream(0), m, n);
     store_gradient(product<T>(upstream, load<T>(call.input(1), k, n).transpose()), call, 0);
     store_gradient(product<T>(load<T>(call.input(0), m, k).transpose(), upstream), call, 1);

@@ -1,4 +1,6 @@
 // logsumexp(logits) - logits[label] along the last axis, reduced by "mean", "sum" or "none".
+#include "ops/loss/cross_entropy.hpp"
+
 #include "ops/support/cpu.hpp"
 
 namespace gradcheck::ops {
@@ -16,21 +18,10 @@ std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) 
   return {reduction == "none" ? in[1] : Shape{}};
 }
 
-struct Reduction {
-  Reduction(const Attrs& attrs, Index rows)
-      : per_row(attrs.text("reduction") == "none"),
-        divisor(attrs.text("reduction") == "mean" ? rows : 1) {}
-
-  Index output_of(Index row) const { return per_row ? row : 0; }
-
-  bool per_row;
-  Index divisor;
-};
-
 template <class T>
 void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   const Index classes = in[0].shape()[-1];
-  const Reduction reduction(attrs, in[1].size());
+  const CrossEntropy reduction(attrs, in[1].size());
   for (Index row = 0; row < in[1].size(); ++row) {
     const T* const x = &in[0][row * classes];
     const T largest = *std::max_element(x, x + classes);
@@ -46,14 +37,13 @@ struct Kernels {
   static void forward(const ForwardCall& call) {
     const std::vector<Index> labels = load_indices(call.input(1));
     const Matrix<T> x = load<T>(call.input(0), std::ssize(labels), call.input(0).shape()[-1]);
-    const Reduction reduction(call.attrs(), x.rows());
+    const CrossEntropy reduction(call.attrs(), x.rows());
     Vector<T> losses(x.rows());
 #pragma omp parallel for if (x.size() > kParallelWork)
     for (Index row = 0; row < x.rows(); ++row) {
       const Vector<T> shifted = x.row(row) - x.row(row).maxCoeff();
       const Vector<T> weights = exp_of(shifted);
-      losses[row] =
-          (std::log(weights.sum()) - shifted[labels[row]]) / static_cast<T>(reduction.divisor);
+      losses[row] = reduction.loss(weights.sum(), shifted[labels[row]]);
     }
     const T total = losses.sum();
     store(reduction.per_row ? losses.data() : &total, call.output(0));
@@ -64,16 +54,14 @@ struct Kernels {
     const std::vector<Index> labels = load_indices(call.input(1));
     const Vector<T> upstream = load<T>(call.upstream(0));
     Matrix<T> x = load<T>(call.input(0), std::ssize(labels), call.input(0).shape()[-1]);
-    const Reduction reduction(call.attrs(), x.rows());
+    const CrossEntropy reduction(call.attrs(), x.rows());
 #pragma omp parallel for if (x.size() > kParallelWork)
     for (Index row = 0; row < x.rows(); ++row) {
       Vector<T> weights = exp_of(x.row(row) - x.row(row).maxCoeff());
-      // The label's p - 1 would cancel when p is near 1. It equals minus the sum of the others.
       const T own = std::exchange(weights[labels[row]], 0);
       const T others = weights.sum();
       weights[labels[row]] = -others;
-      x.row(row) = weights / (own + others) *
-                   (upstream[reduction.output_of(row)] / static_cast<T>(reduction.divisor));
+      x.row(row) = reduction.gradient(weights, own + others, upstream[reduction.output_of(row)]);
     }
     store_gradient(x, call, 0);
   }

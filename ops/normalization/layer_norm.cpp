@@ -1,4 +1,6 @@
 // Normalises the trailing axes that the weight spans, then scales by it and adds the bias.
+#include "ops/normalization/layer_norm.hpp"
+
 #include "ops/support/cpu.hpp"
 
 namespace gradcheck::ops {
@@ -52,10 +54,11 @@ struct Kernels {
     Matrix<T> x = load<T>(call.input(0), mean.size(), weight.size());
 #pragma omp parallel for if (x.size() > kParallelWork)
     for (Index row = 0; row < (x.size() > 0 ? x.rows() : 0); ++row) {
-      mean[row] = x.row(row).mean();
-      const Vector<T> centred = x.row(row) - mean[row];
-      rstd[row] = 1 / std::sqrt(centred.square().mean() + eps);
-      x.row(row) = centred * rstd[row] * weight + bias;
+      const Vector<T> values = x.row(row);
+      mean[row] = values.mean();
+      const auto norm = LayerNorm<T>::of(mean[row], (values - mean[row]).square().mean(), eps);
+      rstd[row] = norm.rstd;
+      x.row(row) = norm.normalise(values) * weight + bias;
     }
     store(x.data(), call.output(0));
     store(mean.data(), call.saved("mean"));
@@ -72,9 +75,10 @@ struct Kernels {
     Matrix<T> dx(mean.size(), weight.size());
 #pragma omp parallel for if (dx.size() > kParallelWork)
     for (Index row = 0; row < (dx.size() > 0 ? dx.rows() : 0); ++row) {
-      const Vector<T> unit = (normalised.row(row) - mean[row]) * rstd[row];
+      const LayerNorm<T> norm{mean[row], rstd[row]};
+      const auto unit = norm.template normalise<Vector<T>>(normalised.row(row));
       const Vector<T> scaled = upstream.row(row).transpose() * weight;
-      dx.row(row) = rstd[row] * (scaled - scaled.mean() - unit * (scaled * unit).mean());
+      dx.row(row) = norm.gradient(scaled, unit, scaled.mean(), (scaled * unit).mean());
       normalised.row(row) = unit;
     }
     Vector<T> dweight = Vector<T>::Zero(weight.size());

@@ -1,6 +1,7 @@
 // exp(x) divided by its sum along an axis.
+#include "ops/normalization/softmax.hpp"
+
 #include "ops/support/cpu.hpp"
-#include "ops/support/lanes.hpp"
 
 namespace gradcheck::ops {
 namespace {
@@ -20,32 +21,37 @@ void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   }
 }
 
+template <class Values>
+auto lane_of(const Lanes& lanes, Values& values, Index lane) {
+  return values(Eigen::seqN(lanes.start(lane), lanes.length, lanes.stride));
+}
+
 struct Kernels {
   template <class T>
   static void forward(const ForwardCall& call) {
-    const Lanes lanes(call.input(0).shape(), call.attrs().integer("axis"));
+    const Lanes lanes = Softmax::lanes(call);
     Vector<T> values = load<T>(call.input(0));
     if (values.size() == 0) return;
 #pragma omp parallel for if (values.size() > kParallelWork)
     for (Index lane = 0; lane < lanes.count; ++lane) {
-      Vector<T> x = lanes.of(values, lane);
+      Vector<T> x = lane_of(lanes, values, lane);
       x = exp_of(x - x.maxCoeff());
-      lanes.of(values, lane) = x / x.sum();
+      lane_of(lanes, values, lane) = x / x.sum();
     }
     store(values.data(), call.output(0));
   }
 
   template <class T>
   static void backward(const BackwardCall& call) {
-    const Lanes lanes(call.input(0).shape(), call.attrs().integer("axis"));
+    const Lanes lanes = Softmax::lanes(call);
     const Vector<T> outputs = load<T>(call.output(0));
     Vector<T> gradient = load<T>(call.upstream(0));
     if (gradient.size() == 0) return;
 #pragma omp parallel for if (gradient.size() > kParallelWork)
     for (Index lane = 0; lane < lanes.count; ++lane) {
-      const Vector<T> y = lanes.of(outputs, lane);
-      const Vector<T> upstream = lanes.of(gradient, lane);
-      lanes.of(gradient, lane) = y * (upstream - (upstream * y).sum());
+      const Vector<T> y = lane_of(lanes, outputs, lane);
+      const Vector<T> upstream = lane_of(lanes, gradient, lane);
+      lane_of(lanes, gradient, lane) = Softmax::gradient(y, upstream, (upstream * y).sum());
     }
     store_gradient(gradient, call, 0);
   }

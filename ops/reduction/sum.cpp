@@ -1,8 +1,9 @@
 // The sum over some axes, or over all of them if none is named.
+#include "ops/reduction/sum.hpp"
+
 #include "ops/support/cpu.hpp"
 
 namespace gradcheck::ops {
-namespace {
 
 Shape reduced_shape(const Shape& shape, const Attrs& attrs, bool keep_axes) {
   const std::vector<Index>& axes = attrs.integers("axes");
@@ -18,6 +19,8 @@ Shape reduced_shape(const Shape& shape, const Attrs& attrs, bool keep_axes) {
   }
   return Shape(extents);
 }
+
+namespace {
 
 // For each element of the input, the output that it is added to.
 std::vector<Index> targets(const Shape& shape, const Attrs& attrs) {

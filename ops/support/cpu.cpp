@@ -20,14 +20,6 @@ void store_from(const From* values, const TensorView& view) {
   });
 }
 
-template <class Call>
-bool has_f64_input_or_output(const Call& call) {
-  bool found = false;
-  for (int i = 0; i < call.input_count(); ++i) found |= call.input(i).dtype() == DType::F64;
-  for (int i = 0; i < call.output_count(); ++i) found |= call.output(i).dtype() == DType::F64;
-  return found;
-}
-
 }  // namespace
 
 void load(const ConstTensorView& view, float* values) { load_as(view, values); }
@@ -39,15 +31,6 @@ std::vector<Index> load_indices(const ConstTensorView& view) {
   std::vector<Index> indices(view.size());
   load_as(view, indices.data());
   return indices;
-}
-
-bool needs_double(const ForwardCall& call) { return has_f64_input_or_output(call); }
-
-bool needs_double(const BackwardCall& call) {
-  for (int i = 0; i < call.input_count(); ++i) {
-    if (call.wants_gradient(i) && call.gradient(i).dtype() == DType::F64) return true;
-  }
-  return has_f64_input_or_output(call);
 }
 
 }  // namespace gradcheck::ops

@@ -1,5 +1,4 @@
-// What the CPU kernels share. They compute in f32, or in f64 if any tensor is f64, and round once
-// when they store, so each serves every dtype and every mix of them.
+// What the CPU kernels share: loading to f32 or f64, and storing.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +6,7 @@
 
 #include <Eigen/Core>
 
-#include <gradcheck/op/op.hpp>
+#include "ops/support/kernels.hpp"
 
 namespace gradcheck::ops {
 
@@ -53,23 +52,10 @@ auto exp_of(const Values& values) {
   return values.unaryExpr([](auto value) { return std::exp(value); });
 }
 
-bool needs_double(const ForwardCall& call);
-bool needs_double(const BackwardCall& call);
-
 /// Adds `Kernels::forward<T>` and `Kernels::backward<T>` to `op`, in all four dtypes.
 template <class Kernels>
 Op with_cpu_kernels(const Op& op) {
-  const auto forward = [](const ForwardCall& call) {
-    if (needs_double(call)) return Kernels::template forward<double>(call);
-    Kernels::template forward<float>(call);
-  };
-  const auto backward = [](const BackwardCall& call) {
-    if (needs_double(call)) return Kernels::template backward<double>(call);
-    Kernels::template backward<float>(call);
-  };
-  return op.with_forward(float_dtypes(), Device::cpu(), forward)
-      .with_backward(float_dtypes(), Device::cpu(), backward)
-      .with_thread_safe_kernels();
+  return with_kernels(op, Device::cpu(), kernels_of<Kernels>()).with_thread_safe_kernels();
 }
 
 }  // namespace gradcheck::ops

@@ -1,13 +1,11 @@
-// Elementwise ops, from a function and its derivatives.
+// The references and CPU kernels of elementwise ops. See function.hpp.
 #pragma once
 
-#include <array>
-
 #include "ops/support/cpu.hpp"
+#include "ops/support/function.hpp"
 
 namespace gradcheck::ops {
 
-/// `F::value(x)` for any scalar type, and `F::slope(x, y)` for float and double.
 template <class F>
 struct UnaryKernels {
   template <class T>
@@ -39,7 +37,6 @@ Op unary_op(const std::string& name) {
           .with_example({{7, 29}}));
 }
 
-/// `F::value(a, b)` for any scalar type, and `F::slopes(a, b)` for float and double.
 template <class F>
 struct BinaryKernels {
   template <class T>
@@ -87,6 +84,18 @@ Op binary_op(const std::string& name) {
           .with_example({{7, 29}, {7, 29}})
           .with_example({{3, 1, 17}, {5, 1}})
           .with_example({{}, {37}}));
+}
+
+template <class F>
+Op elementwise_op(const std::string& name) {
+  Op op(name);
+  if constexpr (UnaryFunction<F>) {
+    op = unary_op<F>(name);
+  } else {
+    op = binary_op<F>(name);
+  }
+  if constexpr (requires { F::declare(op); }) op = F::declare(op);
+  return op;
 }
 
 }  // namespace gradcheck::ops

@@ -1,8 +1,7 @@
 // A shape seen as lanes along one axis.
 #pragma once
 
-#include <Eigen/Core>
-
+#include <gradcheck/core/host_device.hpp>
 #include <gradcheck/core/shape.hpp>
 
 namespace gradcheck::ops {
@@ -15,12 +14,8 @@ struct Lanes {
   }
 
   /// The row-major position of a lane's first element.
-  Index start(Index lane) const { return lane / stride * length * stride + lane % stride; }
-
-  /// A lane of an Eigen vector.
-  template <class Values>
-  auto of(Values& values, Index lane) const {
-    return values(Eigen::seqN(start(lane), length, stride));
+  GRADCHECK_HOST_DEVICE Index start(Index lane) const {
+    return lane / stride * length * stride + lane % stride;
   }
 
   Index count;

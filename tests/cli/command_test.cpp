@@ -47,12 +47,25 @@ TEST_CASE("the report has the fields of format 1") {
   const Json& entry = report["cases"][0];
   const Json expected =
       Json::parse(R"({"id": "softmax/f16/cpu/3x4/axis=0/seed:10", "op": "softmax", "dtype": "f16",
-      "device": "cpu", "shapes": [[3, 4]], "attrs": {"axis": 0}, "seed": 10, "verdict": "pass"})");
+      "device": "cpu", "probe_device": "cpu", "shapes": [[3, 4]], "attrs": {"axis": 0}, "seed": 10, "verdict": "pass"})");
   for (const auto& [key, value] : expected.items()) CHECK(entry.at(key) == value);
   for (const char* key : {"resolution", "evaluations", "seconds"})
     CHECK(entry.at(key).get<double>() > 0);
   CHECK(entry["properties"][0]["name"] == "NumericalConsistency");
   CHECK(entry["properties"][0]["verdict"] == "pass");
+}
+
+TEST_CASE(
+    "devices lists the CPU and CUDA, and a case for a missing device says why it is skipped") {
+  const Outcome outcome = run_gradcheck("devices");
+  CHECK(outcome.status == 0);
+  CHECK_THAT(outcome.out, Mentions("cpu     available ") && Mentions("\ncuda    "));
+  const Json entry =
+      report_of("check tanh --dtype f32 --shapes 3 --device cuda:999")["cases"].at(0);
+  CHECK(entry["verdict"] == "skipped");
+  CHECK(entry["message"] == DeviceTestTarget("cuda:999").reason);
+  CHECK(entry["probe_device"].is_null());
+  CHECK_THAT(run_gradcheck("device").err, Mentions("did you mean 'devices'"));
 }
 
 TEST_CASE("exit statuses") {
@@ -153,8 +166,7 @@ TEST_CASE("list and help") {
 
 TEST_CASE("a terminal gets colour and a progress bar") {
   const auto on_terminal = [](const std::string& environment) {
-    const std::string command =
-        environment + " " + detail::shell_word(GRADCHECK_COMMAND) + " check tanh";
+    const std::string command = environment + " " + gradcheck_command() + " check tanh";
     return run_shell("script -qec " + detail::shell_word(command) + " /dev/null").out;
   };
   CHECK_THAT(on_terminal("TERM=xterm NO_COLOR="), Mentions("\033[32mpass") && Mentions("[###"));

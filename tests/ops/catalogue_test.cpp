@@ -9,7 +9,7 @@ GradientValidator with_every_property(GradientValidator validator) {
   for (const std::string& name : Registry::builtin().property_names()) {
     validator = validator.with_property(Registry::builtin().property(name));
   }
-  return validator;
+  return validator.with_devices({Device::cpu()});
 }
 
 TEST_CASE("every op has every property in every dtype") {
@@ -25,6 +25,7 @@ TEST_CASE("every op has every property in every dtype") {
 
 TEST_CASE("every op passes strict") {
   for (const Result& result : GradientValidator()
+                                  .with_devices({Device::cpu()})
                                   .with_dtypes({DType::F64})
                                   .with_config(GradientCheckConfig::strict())
                                   .validate_all()) {

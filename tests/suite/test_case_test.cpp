@@ -156,7 +156,7 @@ TEST_CASE("the validator generates cases, and gives each op its config") {
             .generate_test_cases("f")
             .size() == 4);
   CHECK(overall_verdict(plain.validate_all()) == Verdict::Pass);
-  CHECK(plain.validate_all().size() == 20);
+  CHECK(plain.with_devices({Device::cpu()}).validate_all().size() == 20);
 
   const GradientValidator strict = plain.with_config("f", GradientCheckConfig::strict());
   CHECK(strict.config("softmax") == GradientCheckConfig());

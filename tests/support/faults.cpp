@@ -10,16 +10,20 @@ namespace gradcheck::testing {
 Op spoiled(const Op& op, int input, const Spoil& spoil) {
   Op wrong = op;
   for (const DType dtype : op.dtypes()) {
-    const auto kernel = [=, right = op.backward(dtype, Device::cpu())](const BackwardCall& call) {
-      right(call);
-      const TensorView view = call.gradient(input);
-      dispatch_float(view.dtype(), [&]<class T>(T) {
-        Values values(view.data<T>(), view.data<T>() + view.size());
+    for (const Device device : op.devices(dtype)) {
+      const auto kernel = [=, right = op.backward(dtype, device)](const BackwardCall& call) {
+        right(call);
+        const TensorView view = call.gradient(input);
+        detail::Backend& backend = detail::Backend::of(call.device());
+        Tensor gradient(view.dtype(), view.shape());
+        backend.download(gradient.bytes().data(), view.raw(), gradient.bytes().size());
+        Values values = gradient.values();
         spoil(values);
-        std::ranges::transform(values, view.data<T>(), [](double v) { return static_cast<T>(v); });
-      });
-    };
-    wrong = wrong.with_backward(dtype, Device::cpu(), kernel);
+        gradient = Tensor(view.dtype(), view.shape(), values);
+        backend.upload(view.raw(), gradient.bytes().data(), gradient.bytes().size());
+      };
+      wrong = wrong.with_backward(dtype, device, kernel);
+    }
   }
   return wrong;
 }

@@ -42,8 +42,14 @@ Outcome run_shell(const std::string& command) {
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, scratch.read("out"), scratch.read("err")};
 }
 
+std::string gradcheck_command() { return detail::shell_word(GRADCHECK_COMMAND); }
+
 Outcome run_gradcheck(const std::string& arguments) {
-  return run_shell(detail::shell_word(GRADCHECK_COMMAND) + " " + arguments);
+  return run_shell(gradcheck_command() + " " + arguments);
+}
+
+std::string plugin_path(const std::string& name) {
+  return GRADCHECK_PLUGIN_FOLDER "/lib" + name + ".so";
 }
 
 }  // namespace gradcheck::testing

@@ -30,7 +30,12 @@ struct Outcome {
 };
 
 Outcome run_shell(const std::string& command);
+/// The built command, as a word of the shell.
+std::string gradcheck_command();
 /// `arguments` go through the shell.
 Outcome run_gradcheck(const std::string& arguments);
+
+/// Where the build put a plug-in of tests/plugins/ or docs/examples/.
+std::string plugin_path(const std::string& name);
 
 }  // namespace gradcheck::testing

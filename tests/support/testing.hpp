@@ -7,6 +7,7 @@
 #include <gradcheck/catch2.hpp>
 
 #include "tests/support/faults.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace gradcheck::testing {
 
@@ -71,9 +72,5 @@ std::string error_of(const Function& function) {
 #define CHECK_ERROR(expression, part)                                     \
   CHECK_THAT(::gradcheck::testing::error_of([&] { (void)(expression); }), \
              ::gradcheck::testing::Mentions(part))
-
-inline std::string plugin_path(const std::string& name) {
-  return GRADCHECK_PLUGIN_FOLDER "/lib" + name + ".so";
-}
 
 }  // namespace gradcheck::testing

@@ -77,22 +77,20 @@ DeviceArray<double> Executor::widen(std::span<const Tensor> tensors) const {
 }
 
 double Executor::select(const DeviceArray<double>& magnitudes, Index rank) const {
+  if (runner_ != nullptr) return runner_->select(magnitudes, rank);
   double* const first = magnitudes.data();
-  if (runner_ != nullptr) return runner_->select(first, magnitudes.size(), rank);
   std::nth_element(first, first + rank, first + magnitudes.size());
   return first[rank];
 }
 
 std::vector<Octave> Executor::octaves(const DeviceArray<double>& magnitudes, Index finite) const {
   if (finite == 0) return {};
-  if (runner_ != nullptr)
-    return runner_->octaves(*this, magnitudes.data(), magnitudes.size(), finite);
-  constexpr int kBelowLowest = -1075;  // Where the zeros go.
-  std::vector<Octave> octaves(1024 - kBelowLowest);
+  if (runner_ != nullptr) return runner_->octaves(magnitudes, finite);
+  std::vector<Octave> octaves(kOctaveSlots);
   for (const double magnitude : std::span(magnitudes.data(), magnitudes.size())) {
     if (magnitude == pass::kLeftOut) continue;
     const int exponent = octave_of(magnitude);
-    Octave& octave = octaves[std::max(exponent, kBelowLowest) - kBelowLowest];
+    Octave& octave = octaves[octave_slot(exponent)];
     octave = {exponent, octave.count + 1, octave.sum + magnitude};
   }
   std::erase_if(octaves, [](const Octave& octave) { return octave.count == 0; });

@@ -13,9 +13,6 @@
 
 namespace gradcheck::detail {
 
-template <class T>
-class DeviceArray;
-
 /// Cheap to copy. On the host it may be used from several threads at once, and its results do not
 /// depend on their number.
 class Executor {

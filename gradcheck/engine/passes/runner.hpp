@@ -15,6 +15,8 @@
 namespace gradcheck::detail {
 
 class Executor;
+template <class T>
+class DeviceArray;
 
 namespace pass {
 
@@ -51,9 +53,8 @@ class PassRunner {
                       const pass::AnyReduction& pass, void* results) = 0;
 
   /// See Executor.
-  virtual double select(double* magnitudes, Index size, Index rank) = 0;
-  virtual std::vector<Octave> octaves(const Executor& executor, double* magnitudes, Index size,
-                                      Index finite) = 0;
+  virtual double select(const DeviceArray<double>& magnitudes, Index rank) = 0;
+  virtual std::vector<Octave> octaves(const DeviceArray<double>& magnitudes, Index finite) = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -16,6 +16,12 @@ GRADCHECK_HOST_DEVICE inline int octave_of(double value) {
   return value == 0 ? kOctaveOfZero : std::ilogb(value);
 }
 
+/// Numbers the octaves of double from 0, which is that of zero.
+inline constexpr int kOctaveSlots = 2099;
+GRADCHECK_HOST_DEVICE inline int octave_slot(int exponent) {
+  return exponent == kOctaveOfZero ? 0 : exponent + 1075;
+}
+
 /// The members of a block that move together: those from `begin` to `end` of some order.
 struct Direction {
   GRADCHECK_HOST_DEVICE Index size() const { return end - begin; }

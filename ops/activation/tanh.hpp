@@ -1,23 +1,20 @@
 // The hyperbolic tangent.
-#include "ops/support/elementwise.hpp"
+#pragma once
+
+#include "ops/support/function.hpp"
 
 namespace gradcheck::ops {
-namespace {
 
 struct Tanh {
   template <class T>
-  static T value(const T& x) {
+  GRADCHECK_HOST_DEVICE static T value(const T& x) {
     return math::tanh(x);
   }
 
   template <class T>
-  static T slope(T /*x*/, T y) {
+  GRADCHECK_HOST_DEVICE static T slope(T /*x*/, T y) {
     return 1 - y * y;
   }
 };
-
-}  // namespace
-
-Op tanh_op() { return unary_op<Tanh>("tanh"); }
 
 }  // namespace gradcheck::ops

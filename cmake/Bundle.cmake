@@ -1,0 +1,73 @@
+# One archive with all that the build needs besides its compilers, for hosts with no network. It has
+# a folder of headers for each dependency, and Catch2 v3's static libraries if that is the version.
+set(bundled_targets Eigen3::Eigen Boost::headers fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 Catch2::Catch2)
+set(bundled_folders Eigen boost fmt nlohmann CLI catch2)
+
+if(CMAKE_SCRIPT_MODE_FILE)
+  # What the target `bundle` runs. It passes each dependency's include path under its folder's name.
+  file(REMOVE_RECURSE ${STAGE})
+  foreach(folder IN LISTS bundled_folders)
+    list(TRANSFORM ${folder} APPEND /${folder})
+    foreach(source IN LISTS ${folder})
+      if(IS_DIRECTORY ${source})
+        file(COPY ${source}/ DESTINATION ${STAGE}/include/${folder})
+      endif()
+    endforeach()
+    if(NOT EXISTS ${STAGE}/include/${folder})
+      message(FATAL_ERROR "gradcheck: no headers to bundle in ${${folder}}")
+    endif()
+  endforeach()
+  file(COPY ${LIBRARIES} DESTINATION ${STAGE}/lib)
+  file(WRITE ${STAGE}/boost-definitions "${BOOST_DEFINITIONS}")
+  execute_process(COMMAND ${CMAKE_COMMAND} -E tar cJf ${STAGE}.tar.xz .
+    WORKING_DIRECTORY ${STAGE} COMMAND_ERROR_IS_FATAL ANY)
+  file(COPY_FILE ${STAGE}.tar.xz ${ARCHIVE})
+  file(REMOVE_RECURSE ${STAGE} ${STAGE}.tar.xz)
+  return()
+endif()
+
+function(gradcheck_add_bundle_target)
+  if(GRADCHECK_BUNDLE)
+    return()
+  endif()
+  set(arguments "")
+  foreach(target folder IN ZIP_LISTS bundled_targets bundled_folders)
+    list(APPEND arguments "-D${folder}=$<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>")
+  endforeach()
+  if(GRADCHECK_CATCH2_IS_V3)
+    list(APPEND arguments
+      "-DLIBRARIES=$<TARGET_FILE:Catch2::Catch2WithMain>$<SEMICOLON>$<TARGET_FILE:Catch2::Catch2>")
+  endif()
+  add_custom_target(bundle VERBATIM COMMAND ${CMAKE_COMMAND} ${arguments}
+    "-DBOOST_DEFINITIONS=$<TARGET_PROPERTY:Boost::headers,INTERFACE_COMPILE_DEFINITIONS>"
+    -DSTAGE=${PROJECT_BINARY_DIR}/bundle-stage -DARCHIVE=${PROJECT_SOURCE_DIR}/gradcheck-bundle.tar.xz
+    -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE})
+endfunction()
+
+# Unpacks GRADCHECK_BUNDLE, and defines the dependencies' targets from it.
+function(gradcheck_use_bundle)
+  if(NOT EXISTS ${GRADCHECK_BUNDLE})
+    message(FATAL_ERROR "gradcheck: ${GRADCHECK_BUNDLE} is missing; make it with `./dev bundle`")
+  endif()
+  file(SHA256 ${GRADCHECK_BUNDLE} hash)
+  set(root ${PROJECT_BINARY_DIR}/bundle-${hash})
+  if(NOT EXISTS ${root})
+    file(ARCHIVE_EXTRACT INPUT ${GRADCHECK_BUNDLE} DESTINATION ${root}-partial)
+    file(RENAME ${root}-partial ${root})
+  endif()
+  foreach(target IN LISTS bundled_targets)
+    add_library(${target} INTERFACE IMPORTED)
+    target_include_directories(${target} INTERFACE ${root}/include)
+  endforeach()
+  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+  file(READ ${root}/boost-definitions definitions)
+  target_compile_definitions(Boost::headers INTERFACE ${definitions})
+
+  file(GLOB catch2_main ${root}/lib/libCatch2Main*)
+  if(catch2_main)
+    file(GLOB catch2_rest ${root}/lib/libCatch2.* ${root}/lib/libCatch2d.*)
+    add_library(Catch2::Catch2WithMain INTERFACE IMPORTED)
+    target_link_libraries(Catch2::Catch2WithMain INTERFACE Catch2::Catch2 ${catch2_main} ${catch2_rest})
+    set(Catch2_VERSION 3 PARENT_SCOPE)
+  endif()
+endfunction()

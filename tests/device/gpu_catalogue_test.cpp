@@ -1,0 +1,141 @@
+// The catalogue's CUDA kernels.
+#include "tests/support/gpu_testing.hpp"
+
+namespace gradcheck::testing {
+namespace {
+
+// The probes have a file of their own. Here the reference is the judge, of both kernels.
+Result check_with_every_property(GradientTestCase test_case) {
+  for (const std::string& name : Registry::builtin().property_names()) {
+    test_case = test_case.with_property(Registry::builtin().property(name));
+  }
+  const GradientProperty forward_is_right("ForwardIsRight", [](CheckContext& context) {
+    const Tensor& output = context.outputs()[0];
+    const Values truth =
+        context.true_outputs(context.inputs()).value_or(std::vector<Tensor>()).at(0).values();
+    double largest = 1;
+    for (const double value : truth) largest = std::max(largest, std::abs(value));
+    const double unit = std::max(float_format(output.dtype()).unit_roundoff,
+                                 context.test_case().dtype() == DType::F64 ? 0x1p-46 : 0x1p-20);
+    FaultCollector collector("nothing; this is the output", output.shape());
+    for (Index i = 0; i < output.size(); ++i)
+      collector.compare(i, output.at(i), truth[i], 2 * unit * largest);
+    return collector.found_any() ? PropertyResult::from_faults({collector.fault("wrong")})
+                                 : PropertyResult::pass();
+  });
+  return test_case.with_property(forward_is_right)
+      .with_device(gpu())
+      .with_config({.groups = 4, .probe_on_host = true})
+      .run();
+}
+
+TEST_CASE("every op has every property in every dtype, on the GPU") {
+  NEEDS_GPU();
+  for (const std::string& name : Registry::builtin().op_names()) {
+    const Op op = gpu_catalogue(name);
+    for (const DType dtype : float_dtypes()) {
+      for (const Example& example : op.examples()) {
+        const Result result = check_with_every_property(
+            GradientTestCase(op, dtype, example.shapes).with_attrs(example.attrs));
+        CHECK_THAT(result, Passes("DeviceConsistency: pass"));
+      }
+    }
+  }
+}
+
+TEST_CASE("shapes that are empty, or longer than a block") {
+  NEEDS_GPU();
+  const std::vector<std::pair<const char*, const char*>> rows{{"add", "0x3,3"},
+                                                              {"div", "scalar,scalar"},
+                                                              {"mul", "2x1x3x1,5x1x300"},
+                                                              {"gelu", "0"},
+                                                              {"tanh", "1000"},
+                                                              {"sum", "0x3"},
+                                                              {"sum", "scalar"},
+                                                              {"sum", "40000"},
+                                                              {"softmax", "3x0"},
+                                                              {"softmax", "5x1"},
+                                                              {"softmax", "3x600"},
+                                                              {"layer_norm", "0x4,4,4"},
+                                                              {"layer_norm", "4x0,0,0"},
+                                                              {"layer_norm", "2x600,600,600"},
+                                                              {"layer_norm", "70x9,9,9"},
+                                                              {"matmul", "3x0,0x2"},
+                                                              {"matmul", "0x3,3x2"},
+                                                              {"matmul", "2x3,3x0"},
+                                                              {"matmul", "5,5x1"},
+                                                              {"embedding", "3x2,0"},
+                                                              {"embedding", "3x2,scalar"},
+                                                              {"embedding", "5x130,130"},
+                                                              {"cross_entropy", "0x5,0"},
+                                                              {"cross_entropy", "5,scalar"},
+                                                              {"cross_entropy", "4x1,4"},
+                                                              {"cross_entropy", "3x600,3"}};
+  for (const auto& [op, shapes] : rows) {
+    CHECK_THAT(check_with_every_property(
+                   GradientTestCase(gpu_catalogue(op), DType::F32, parse_shapes(shapes))),
+               Passes());
+  }
+}
+
+TEST_CASE("a tensor larger than the grid is covered") {
+  NEEDS_GPU();
+  const GradientTestCase test_case =
+      gpu_case(gpu_catalogue("relu"), DType::F32, {{8192 * 256 + 77}});
+  CHECK_THAT(
+      test_case.with_properties({GradientProperty::Finiteness, GradientProperty::ShapeConsistency})
+          .run(),
+      Passes());
+}
+
+TEST_CASE("dtypes can be mixed on the GPU") {
+  NEEDS_GPU();
+  const auto bf16_case = [](std::string_view op, std::string_view shapes) {
+    return GradientTestCase(gpu_catalogue(op), DType::BF16, parse_shapes(shapes));
+  };
+  for (const GradientTestCase& test_case :
+       {bf16_case("matmul", "5x7,7x3").with_input_dtype(1, DType::F16),
+        bf16_case("matmul", "5x7,7x3").with_input_dtype(0, DType::F64),
+        bf16_case("layer_norm", "5x9,9,9")
+            .with_input_dtype(1, DType::F32)
+            .with_input_dtype(2, DType::F32),
+        bf16_case("embedding", "9x4,20")
+            .with_input_dtype(1, DType::I16)
+            .with_gradient_dtype(0, DType::F32),
+        bf16_case("cross_entropy", "4x9,4").with_input_dtype(1, DType::U8)}) {
+    CHECK_THAT(check_with_every_property(test_case), Passes());
+  }
+}
+
+TEST_CASE("DeviceConsistency fails when either device is wrong, and is skipped with only one") {
+  NEEDS_GPU();
+  const auto run = [](const Op& op, Device device) {
+    return GradientTestCase(op, DType::BF16, {{5, 40}})
+        .with_device(device)
+        .with_properties({GradientProperty::DeviceConsistency})
+        .run();
+  };
+  const Op right =
+      catalogue("tanh")
+          .without_kernels()
+          .with_backward(DType::BF16, Device::cpu(),
+                         catalogue("tanh").backward(DType::BF16, Device::cpu()))
+          .with_backward(DType::BF16, gpu(), gpu_catalogue("tanh").backward(DType::BF16, gpu()));
+  const Op wrong_on_cpu = right.with_backward(
+      DType::BF16, Device::cpu(),
+      spoiled(right, 0, off_by_rms(43, 0.5)).backward(DType::BF16, Device::cpu()));
+  const Op wrong_on_gpu =
+      right.with_backward(DType::BF16, gpu(), gpu_catalogue("relu").backward(DType::BF16, gpu()));
+  for (const Device device : {Device::cpu(), gpu()}) {
+    CHECK_THAT(run(right, device), Passes());
+    CHECK_THAT(run(wrong_on_cpu, device), Fails("1 of 200 elements where " + to_string(device)));
+    CHECK_THAT(run(wrong_on_cpu, device), Fails("[1, 3]"));
+    CHECK_THAT(run(wrong_on_gpu, device), Fails());
+  }
+  const Op alone =
+      right.without_kernels().with_backward(DType::BF16, gpu(), right.backward(DType::BF16, gpu()));
+  CHECK_THAT(run(alone, gpu()), IsSkipped("no other device has a bf16 backward kernel"));
+}
+
+}  // namespace
+}  // namespace gradcheck::testing

@@ -47,7 +47,10 @@ foreach(source IN LISTS plugin_sources)
   add_dependencies(gradcheck_tests ${name})
 endforeach()
 
-add_test(NAME install COMMAND ${CMAKE_COMMAND}
+if(GRADCHECK_HAS_CUDA)
+  set(cuda_option -D CUDA=-DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER})
+endif()
+add_test(NAME install COMMAND ${CMAKE_COMMAND} ${cuda_option}
   -D BUILD=${PROJECT_BINARY_DIR} -D EXAMPLE=${PROJECT_SOURCE_DIR}/docs/examples/project
   -D COMPILER=${CMAKE_CXX_COMPILER} -D "FLAGS=${CMAKE_CXX_FLAGS}" -D GENERATOR=${CMAKE_GENERATOR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)

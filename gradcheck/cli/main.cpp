@@ -15,6 +15,7 @@ constexpr const char* kExamples = R"(Examples:
   gradcheck check                                   every op of the catalogue
   gradcheck check softmax --dtype f32,bf16 --shapes 1024x1024
   gradcheck check layer_norm --shapes 8x16,16,16 --attr eps=1e-6 --property Linearity
+  gradcheck check --device cuda --property DeviceConsistency
   gradcheck check --plugin ./libmy_ops.so --json report.json
   gradcheck check my_op --plugin ./libmy_ops.so --inputs batch.safetensors
 
@@ -62,8 +63,9 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
       ->type_name("FILE")
       ->excludes(shapes);
   add_repeatable(command, "--attr", options.attrs, "KEY=VALUE", "Set an attribute");
-  add_repeatable(command, "--property", options.properties, "NAME",
-                 "Also check ZeroForConstants, Linearity, ChainRule, a plug-in's, or all");
+  add_repeatable(
+      command, "--property", options.properties, "NAME",
+      "Also check ZeroForConstants, Linearity, ChainRule, DeviceConsistency, a plug-in's, or all");
   command.add_option("--preset", options.preset, "default, strict, relaxed or fast")
       ->type_name("NAME");
   command.add_option("--precision", options.precision, "Difference in this type only")

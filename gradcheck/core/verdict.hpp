@@ -13,7 +13,7 @@ enum class Verdict : std::uint8_t {
   Pass,          ///< Checked and within budget.
   Inconclusive,  ///< The check could not decide.
   Fail,          ///< The kernel is wrong, or less accurate than its dtype allows.
-  Error,         ///< The op threw, or its reference is unusable.
+  Error,         ///< The op threw, its reference is unusable, or its device failed.
 };
 
 /// "pass", "fail", "inconclusive", "skipped" or "error".

@@ -13,3 +13,12 @@ target_link_libraries(my_ops PRIVATE gradcheck::gradcheck)
 enable_testing()
 add_test(NAME validate COMMAND validate)
 add_test(NAME swiglu COMMAND gradcheck::cli check swiglu_right --plugin $<TARGET_FILE:my_ops>)
+
+if(CMAKE_CUDA_COMPILER)
+  enable_language(CUDA)
+  add_library(my_cuda_ops MODULE ../cuda/swiglu_plugin.cu)
+  target_link_libraries(my_cuda_ops PRIVATE gradcheck::gradcheck)
+  add_test(NAME swiglu_cuda COMMAND gradcheck::cli check swiglu_cuda --plugin $<TARGET_FILE:my_cuda_ops>)
+  # Skipped for want of a GPU, and for no other reason.
+  set_tests_properties(swiglu_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "no CUDA driver|no usable GPU")
+endif()

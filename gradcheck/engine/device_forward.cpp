@@ -1,12 +1,14 @@
 #include <memory>
+#include <utility>
 
 #include <gradcheck/engine/device_forward.hpp>
 #include <gradcheck/op/frame.hpp>
+#include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-/// The kernel gets buffers of its own, so that it cannot spoil the engine's arrays.
+/// The kernel gets guarded buffers of its own, which keep it away from the engine's arrays.
 class DeviceKernel {
  public:
   DeviceKernel(const Executor& executor, const Signature& signature,
@@ -17,12 +19,12 @@ class DeviceKernel {
         frame_(wide_, executor.device()) {
     for (const Slot& slot : wide_.inputs) {
       if (is_float(slot.dtype)) {
-        frame_.inputs.emplace_back(frame_.device, slot.dtype, slot.shape, 0);
+        frame_.inputs.push_back(frame_.buffer(slot.dtype, slot.shape));
       } else {
-        frame_.inputs.emplace_back(frame_.device, inputs[frame_.inputs.size()], 0);
+        frame_.inputs.push_back(frame_.buffer(inputs[frame_.inputs.size()]));
       }
     }
-    frame_.add_results(0);
+    frame_.add_results();
   }
 
   void operator()(std::span<const double* const> inputs, double* results) {
@@ -33,6 +35,10 @@ class DeviceKernel {
     }
     for (const Buffer& output : frame_.outputs) output.fill_with_poison();
     frame_.launch("the f64 forward kernel", [&] { kernel_(ForwardCall(frame_)); });
+    if (std::exchange(is_first_call_, false)) {
+      const std::vector<std::string> strays = frame_.stray_writes();
+      if (!strays.empty()) throw OpFailure("the f64 forward kernel: " + strays.front());
+    }
     for (const Buffer& output : frame_.outputs) {
       const TensorView view = output.view();
       executor_.for_each(view.size(), pass::Widen{view.raw(), view.dtype(), results});
@@ -45,6 +51,7 @@ class DeviceKernel {
   Signature wide_;
   ForwardKernel kernel_;
   Frame frame_;
+  bool is_first_call_ = true;
 };
 
 }  // namespace

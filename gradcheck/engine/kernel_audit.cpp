@@ -1,24 +1,30 @@
+#include <array>
+
 #include <gradcheck/engine/kernel_audit.hpp>
 #include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-// Two functions can agree at special inputs, such as zeros, and differ in slope. So they are
-// compared this far away, relative to an element's reach.
-constexpr double kDistance = 0x1p-6;
-// Above the rounding of long sums in double. Over that distance it is a slope of 2e-10, which is
-// below the budget of f64.
+// Above the rounding of long sums in double.
 constexpr double kSameFunction = 0x1p-38;
+// From the inputs, relative to an element's reach. The first is just inside the probes' own steps,
+// so it takes any narrow branch that they take, and there shows a slope that is off by 1/64. The
+// others show slopes as finely as f32 and f64 are judged, where the values alone agree, as at
+// zeros.
+constexpr std::array kDistances{0x1p-32, 0x1p-18, 0x1p-6};
+// A change this large over the first distance is a jump.
+constexpr double kJump = 0x1p-20;
 
-Evaluator::Point nearby_point(const Problem& problem) {
+Evaluator::Point point_at(const Problem& problem, double distance) {
   Evaluator::Point point;
   for (const Variable& x : problem.inputs) {
-    point.push_back(x.differentiable ? problem.executor.make(x.size()) : x.values);
-    if (!x.differentiable) continue;
+    const bool moves = x.differentiable && distance > 0;
+    point.push_back(moves ? problem.executor.make(x.size()) : x.values);
+    if (!moves) continue;
     const Random random = problem.random.stream("audit").stream(std::ssize(point));
     problem.executor.for_each(
-        x.size(), pass::Nudge{x.coordinates, {}, random, kDistance, point.back().data()});
+        x.size(), pass::Nudge{x.coordinates, {}, random, distance, point.back().data()});
     problem.executor.for_each(x.size(), pass::Displace{x.values.data(), point.back().data()});
   }
   return point;
@@ -28,45 +34,65 @@ Evaluator::Point nearby_point(const Problem& problem) {
 
 // On a large case, one call of the reference takes about as long as all the probes on a GPU. A
 // small one must know first, or the kernel's mistake would be blamed on the reference in Real.
-KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth,
+KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth, bool judges_f64,
                          EvaluationBudget& budget)
     : upstream_(problem.upstream),
       runs_in_background_(truth.thread_safe && problem.executor.threads() > 1 &&
                           problem.size() > kLargestCaseInReal) {
-  const Evaluator::Point point = nearby_point(problem);
-  kernel_outputs_ = Evaluator::in_double(point, problem, budget)->outputs();
-  budget.spend(1);
+  for (const double distance : std::span(kDistances).first(judges_f64 ? 3 : 2)) {
+    const Evaluator::Point point = point_at(problem, distance);
+    budget.spend(1);
+    comparisons_.push_back(
+        {Evaluator::in_double(point, problem, budget)->outputs(), start_on_host(truth, point)});
+  }
+  // At the inputs themselves, as where it divides 0 by 0, the kernel need only continue itself.
+  const DeviceArray<double>& nearest = comparisons_.front().of_kernel;
+  typical_output_ = typical_magnitude(nearest);
+  departures_ = compare(Evaluator::in_double(point_at(problem, 0), problem, budget)->outputs(),
+                        nearest, kJump);
+}
 
-  // Zeros, so that all threads share the cost of first touching the memory.
-  const Executor host(Device::cpu(), problem.executor.threads());
+std::future<DeviceArray<double>> KernelAudit::start_on_host(const PreciseForward& truth,
+                                                            const Evaluator::Point& point) const {
+  const Executor& executor = upstream_.executor();
+  const Executor host(Device::cpu(), executor.threads());
   Evaluator::Point inputs;
   for (const DeviceArray<double>& values : point) {
+    // Zeros, so that all threads share the cost of first touching the memory.
     inputs.push_back(host.zeros(values.size()));
-    problem.executor.backend().download(inputs.back().data(), values.data(),
-                                        values.size() * sizeof(double));
+    executor.backend().download(inputs.back().data(), values.data(),
+                                values.size() * sizeof(double));
   }
-  true_results_ =
-      std::async(runs_in_background_ ? std::launch::async : std::launch::deferred,
-                 [inputs, evaluate = truth.in_double, results = host.zeros(truth.result_size)] {
-                   std::vector<const double*> pointers(inputs.size());
-                   std::ranges::transform(inputs, pointers.begin(), &DeviceArray<double>::data);
-                   evaluate(pointers, results.data());
-                   return results;
-                 });
+  return std::async(runs_in_background_ ? std::launch::async : std::launch::deferred,
+                    [inputs, evaluate = truth.in_double, results = host.zeros(truth.result_size)] {
+                      std::vector<const double*> pointers(inputs.size());
+                      std::ranges::transform(inputs, pointers.begin(), &DeviceArray<double>::data);
+                      evaluate(pointers, results.data());
+                      return results;
+                    });
+}
+
+pass::Found KernelAudit::compare(const DeviceArray<double>& actual,
+                                 const DeviceArray<double>& expected, double relative) const {
+  const Executor& executor = upstream_.executor();
+  const Index size = upstream_.size();
+  executor.for_each(size, pass::WeighChanges{upstream_.data(), expected.data(), actual.data()});
+  pass::Found found =
+      executor.reduce(size, pass::FindChanges{upstream_.data(), expected.data(), actual.data(),
+                                              typical_output_, relative});
+  found.merge(executor.reduce(size, pass::FindNonFiniteOutputs{upstream_.data(), expected.data()}));
+  return found;
 }
 
 std::optional<Index> KernelAudit::find_departure() {
   const Executor& executor = upstream_.executor();
-  const Index size = upstream_.size();
-  const DeviceArray<double> expected = executor.make(size);
-  executor.backend().upload(expected.data(), true_results_.get().data(), size * sizeof(double));
-  double* const change = kernel_outputs_.data();
-  executor.for_each(size, pass::WeighChanges{upstream_.data(), expected.data(), change});
-  pass::Found found =
-      executor.reduce(size, pass::FindChanges{upstream_.data(), expected.data(), change,
-                                              typical_magnitude(expected), kSameFunction});
-  found.merge(executor.reduce(size, pass::FindNonFiniteOutputs{upstream_.data(), expected.data()}));
-  return found.count > 0 ? std::optional(found.first) : std::nullopt;
+  const DeviceArray<double> expected = executor.make(upstream_.size());
+  for (Comparison& comparison : comparisons_) {
+    executor.backend().upload(expected.data(), comparison.of_truth.get().data(),
+                              expected.size() * sizeof(double));
+    departures_.merge(compare(comparison.of_kernel, expected, kSameFunction));
+  }
+  return departures_.count > 0 ? std::optional(departures_.first) : std::nullopt;
 }
 
 }  // namespace gradcheck::detail

@@ -4,6 +4,7 @@
 
 #include <future>
 #include <optional>
+#include <vector>
 
 #include <gradcheck/engine/evaluator.hpp>
 
@@ -11,9 +12,10 @@ namespace gradcheck::detail {
 
 class KernelAudit {
  public:
-  /// The problem's function is the kernel, and `truth` works in host memory. Spends two
-  /// evaluations.
-  KernelAudit(const Problem& problem, const PreciseForward& truth, EvaluationBudget& budget);
+  /// The problem's function is the kernel, and `truth` works in host memory. `judges_f64` asks for
+  /// slopes that agree as well as an f64 gradient must.
+  KernelAudit(const Problem& problem, const PreciseForward& truth, bool judges_f64,
+              EvaluationBudget& budget);
 
   /// Whether the host is at work on it meanwhile, so that it pays to ask for the answer late.
   bool runs_in_background() const { return runs_in_background_; }
@@ -21,10 +23,23 @@ class KernelAudit {
   std::optional<Index> find_departure();
 
  private:
+  /// Both functions' outputs at one point.
+  struct Comparison {
+    DeviceArray<double> of_kernel;
+    std::future<DeviceArray<double>> of_truth;
+  };
+
+  std::future<DeviceArray<double>> start_on_host(const PreciseForward& truth,
+                                                 const Evaluator::Point& point) const;
+  /// Overwrites `actual`.
+  pass::Found compare(const DeviceArray<double>& actual, const DeviceArray<double>& expected,
+                      double relative) const;
+
   DeviceArray<double> upstream_;
-  DeviceArray<double> kernel_outputs_;
   bool runs_in_background_;
-  std::future<DeviceArray<double>> true_results_;
+  std::vector<Comparison> comparisons_;
+  double typical_output_ = 0;
+  pass::Found departures_;
 };
 
 }  // namespace gradcheck::detail

@@ -3,7 +3,7 @@
 
 #include <any>
 #include <map>
-#include <optional>
+#include <string>
 #include <vector>
 
 #include <gradcheck/device/buffer.hpp>
@@ -12,15 +12,24 @@
 namespace gradcheck::detail {
 
 struct Frame {
-  Frame(const Signature& signature, Device device) : signature(signature), device(device) {}
+  Frame(const Signature& signature, Device device);
 
+  Buffer buffer(DType dtype, const Shape& shape) const {
+    return {device, dtype, shape, guard_elements};
+  }
+  Buffer buffer(const Tensor& contents) const { return {device, contents, guard_elements}; }
   /// Adds the buffers of the outputs and the saved values.
-  void add_results(Index guard_elements);
-  /// Calls a kernel and waits for the device. Throws OpFailure, which names `who`, if either fails.
+  void add_results();
+
+  /// Calls a kernel and waits for the device. If either fails, it throws an error that names `who`:
+  /// DeviceOutOfMemory, or else OpFailure.
   void launch(std::string_view who, const std::function<void()>& kernel) const;
+  /// A sentence for each tensor that a kernel wrote outside of.
+  std::vector<std::string> stray_writes() const;
 
   const Signature& signature;
   Device device;
+  Index guard_elements = 0;
   std::vector<Buffer> inputs;
   std::vector<Buffer> outputs;
   std::vector<Buffer> saved;

@@ -36,10 +36,10 @@ Evaluation<double> from_kernel(const Signature& wide, Device device, const Forwa
     Frame frame(wide, device);
     for (const Slot& slot : wide.inputs) {
       const double* const values = inputs[frame.inputs.size()];
-      frame.inputs.emplace_back(
-          device, Tensor(slot.dtype, slot.shape, {values, values + slot.shape.size()}), 0);
+      frame.inputs.push_back(
+          frame.buffer(Tensor(slot.dtype, slot.shape, {values, values + slot.shape.size()})));
     }
-    frame.add_results(0);
+    frame.add_results();
     frame.launch("the f64 forward kernel", [&] { kernel(ForwardCall(frame)); });
     for (const auto* buffers : {&frame.outputs, &frame.saved}) {
       for (const Buffer& buffer : *buffers) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <utility>
+
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/device_forward.hpp>
 #include <gradcheck/suite/footprint.hpp>
@@ -29,7 +32,9 @@ Oracle& ProbeSite::oracle() {
     const Executor executor(device_, config_.threads);
     Problem problem = problem_on(
         executor, with_device_kernel(truth_, executor, instance_.signature, instance_.inputs));
-    if (truth_.device != device_) audit_.emplace(problem, truth_, budget_);
+    const bool judges_f64 =
+        std::ranges::count(instance_.signature.inputs, DType::F64, &InputSlot::gradient_dtype) > 0;
+    if (truth_.device != device_) audit_.emplace(problem, truth_, judges_f64, budget_);
     oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
     if (audit_ && !audit_->runs_in_background()) passes_audit();
   }

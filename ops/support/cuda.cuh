@@ -10,6 +10,8 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
+#include <gradcheck/device/backend.hpp>
+
 #include "ops/support/kernels.hpp"
 
 namespace gradcheck::ops::cuda {
@@ -17,9 +19,11 @@ namespace gradcheck::ops::cuda {
 inline constexpr int kThreads = 256;
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess) {
-    throw Error(std::string(cudaGetErrorName(status)) + " (" + cudaGetErrorString(status) + ")");
-  }
+  if (status == cudaSuccess) return;
+  const std::string text =
+      std::string(cudaGetErrorName(status)) + " (" + cudaGetErrorString(status) + ")";
+  if (status == cudaErrorMemoryAllocation) throw detail::DeviceOutOfMemory(text);
+  throw detail::DeviceError(text);
 }
 
 /// For a kernel that gives each of `items` a block, and strides over the grid for the rest.

@@ -24,6 +24,21 @@ __global__ void cube_forward(const double* x, double* y, Index size, double fact
   for (Index i = threadIdx.x; i < size; i += blockDim.x) y[i] = factor * x[i] * x[i] * x[i];
 }
 
+// (e^x - 1) / x, with a mistake near zero that both directions share.
+__global__ void exprel_forward(const double* x, double* y, Index size, double branch) {
+  for (Index i = threadIdx.x; i < size; i += blockDim.x)
+    y[i] = fabs(x[i]) < branch ? 1 : expm1(x[i]) / x[i];
+}
+
+__global__ void exprel_backward(const float* x, const float* upstream, float* gradient, Index size,
+                                double branch) {
+  for (Index i = threadIdx.x; i < size; i += blockDim.x) {
+    const double value = x[i];
+    const double slope = value == 0 ? 0.5 : (value * exp(value) - expm1(value)) / (value * value);
+    gradient[i] = fabs(value) < branch ? 0 : upstream[i] * slope;
+  }
+}
+
 struct Launch {
   float factor = 3;
   Index extra_elements = 0;
@@ -129,6 +144,47 @@ TEST_CASE("an f64 forward that shares the backward's mistake cannot pass it") {
   const auto at_zeros = gpu_case(with_cube_forward(cube<float>(), 1 + 1e-8), DType::F32, {{9}})
                             .with_input(0, Tensor(DType::F32, {9}));
   CHECK(at_zeros.run().probe_device == Device::cpu());
+}
+
+TEST_CASE("nor can one that shares it only in a narrow branch") {
+  NEEDS_GPU();
+  const auto run_with = [](double branch, double special_input) {
+    const Op op =
+        Op("exprel")
+            .with_elementwise_reference([](auto x) { return x == 0 ? 1 : math::expm1(x) / x; })
+            .with_forward(DType::F64, gpu(),
+                          [=](const ForwardCall& call) {
+                            exprel_forward<<<1, 64>>>(call.input<double>(0), call.output<double>(0),
+                                                      call.input(0).size(), branch);
+                          })
+            .with_backward(DType::F32, gpu(), [=](const BackwardCall& call) {
+              exprel_backward<<<1, 64>>>(call.input<float>(0), call.upstream<float>(0),
+                                         call.gradient<float>(0), call.input(0).size(), branch);
+            });
+    // Too many for Real, which would show the mistake by itself.
+    Values inputs(40'000, 0.75);
+    inputs[1234] = special_input;
+    return gpu_case(op, DType::F32, {{std::ssize(inputs)}})
+        .with_input(0, Tensor(DType::F32, {std::ssize(inputs)}, inputs))
+        .run();
+  };
+  CHECK_THAT(run_with(1e-3, 3e-4), Fails("[1234]"));
+  for (const double branch : {1e-3, 1e-6, 1e-8, 1e-10, 1e-12, 1e-30}) {
+    CAPTURE(branch);
+    CHECK(run_with(branch, 0).verdict > Verdict::Pass);
+  }
+  CHECK_THAT(run_with(1e-3, 0.5), Passes() && !Passes("host"));
+  // With no branch, the forward kernel gives NaN at zero, and the backward is right.
+  CHECK_THAT(run_with(0, 0), Passes("differs from the reference at output0[1234]"));
+}
+
+TEST_CASE("an f64 forward that writes outside its output is an error") {
+  NEEDS_GPU();
+  const Op op = cube<float>().with_forward(DType::F64, gpu(), [](const ForwardCall& call) {
+    cube_forward<<<1, 64>>>(call.input<double>(0), call.output<double>(0),
+                            call.input(0).size() + 200, 1);
+  });
+  CHECK_THAT(run(op), IsError("the f64 forward kernel: 200 elements written outside"));
 }
 
 TEST_CASE("the example's kernel passes, and fails with its fault") {

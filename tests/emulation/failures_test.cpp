@@ -102,6 +102,14 @@ TEST_CASE_METHOD(FreshMachine,
                Passes("the probes moved from test to the host: allocating"));
     CHECK_THAT(run(spoiled(gpu_catalogue("tanh"), 0, off_by_rms(5, 1))), Fails("[0, 5]"));
   }
+  machine().capacity = emulation::Machine().capacity;
+  const Op greedy =
+      gpu_catalogue("matmul").with_forward(DType::F64, gpu(), [](const ForwardCall& call) {
+        machine().capacity = 0;
+        gpu_catalogue("matmul").forward(DType::F64, gpu())(call);
+      });
+  CHECK_THAT(gpu_case(greedy, DType::F32, {{3, 5}, {5, 4}}).run(),
+             Passes("host: the f64 forward kernel failed on test: cudaErrorMemoryAllocation"));
   machine().capacity = 50'000;
   CHECK_THAT(run(gpu_catalogue("tanh")), IsError("cudaErrorMemoryAllocation"));
 }
@@ -112,8 +120,8 @@ TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come b
       gpu_case(gpu_catalogue("softmax"), DType::F32, {shape}).with_config({.groups = 16}).run();
   CHECK_THAT(result, Passes());
   CHECK(result.evaluations > 50);
-  // The f32 output and gradient, the guard zones of as much, and one input for the reference.
-  const std::size_t tensors = shape.size() * (4 * sizeof(float) + sizeof(double));
+  // The f32 output and gradient, three guard zones, and two points for the reference.
+  const std::size_t tensors = shape.size() * (4 * sizeof(float) + 3 * sizeof(double));
   CHECK(machine().downloaded > tensors);
   CHECK(machine().downloaded < tensors + shape.size() * sizeof(double));
 }

@@ -10,20 +10,29 @@ class Executor::Pool {
  public:
   using Memory = std::shared_ptr<std::byte>;
 
-  Memory take(std::size_t bytes) {
+  Memory take(std::size_t bytes, Backend& backend) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(spare_, bytes, &Spare::bytes);
-    if (found == spare_.end()) return nullptr;
-    Memory memory = std::move(found->memory);
-    spare_.erase(found);
-    return memory;
+    std::list<Spare>& spares = spares_for(bytes);
+    if (const auto found = std::ranges::find(spares, bytes, &Spare::bytes); found != spares.end()) {
+      Memory memory = std::move(found->memory);
+      spares.erase(found);
+      return memory;
+    }
+    try {
+      return backend.allocate(bytes);
+    } catch (const DeviceOutOfMemory&) {
+      small_.clear();
+      large_.clear();
+      return backend.allocate(bytes);
+    }
   }
 
   void keep(Memory memory, std::size_t bytes) {
     constexpr std::size_t kMostKept = 6;
     const std::scoped_lock lock(mutex_);
-    spare_.push_front({std::move(memory), bytes});
-    if (spare_.size() > kMostKept) spare_.pop_back();
+    std::list<Spare>& spares = spares_for(bytes);
+    spares.push_front({std::move(memory), bytes});
+    if (spares.size() > kMostKept) spares.pop_back();
   }
 
  private:
@@ -32,8 +41,16 @@ class Executor::Pool {
     std::size_t bytes;
   };
 
+  // Sums come and go often, and must not push out the arrays that are as long as a tensor.
+  std::list<Spare>& spares_for(std::size_t bytes) {
+    largest_ = std::max(largest_, bytes);
+    return bytes < largest_ / 8 ? small_ : large_;
+  }
+
   std::mutex mutex_;
-  std::list<Spare> spare_;
+  std::size_t largest_ = 0;
+  std::list<Spare> small_;
+  std::list<Spare> large_;
 };
 
 Executor::Executor(Device device, int threads)
@@ -44,8 +61,7 @@ Executor::Executor(Device device, int threads)
       pool_(std::make_shared<Pool>()) {}
 
 std::shared_ptr<std::byte> Executor::allocate(std::size_t bytes) const {
-  Pool::Memory memory = pool_->take(bytes);
-  if (!memory) memory = backend_->allocate(bytes);
+  const Pool::Memory memory = pool_->take(bytes, *backend_);
   return {memory.get(), [pool = pool_, memory, bytes](std::byte*) { pool->keep(memory, bytes); }};
 }
 

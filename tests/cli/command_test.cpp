@@ -86,7 +86,8 @@ TEST_CASE("every replay command gives its case again") {
   write_safetensors(file, {{"x", Tensor(DType::F32, {2}, {0.5, -1})},
                            {"upstream", Tensor(DType::F32, {2}, {1, 2})}});
   for (const std::string& arguments :
-       {"check --shapes 5x3 --seed 3 --preset fast --property Linearity" + with_plugin(),
+       {"check --shapes 5x3 --seed 3 --preset fast --probe-on-host --property Linearity" +
+            with_plugin(),
         "check sum --dtype f16 --attr axes=0,1 --precision real --max-evaluations 99 --property "
         "NeverHolds" +
             with_plugin(),

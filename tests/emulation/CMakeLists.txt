@@ -35,6 +35,8 @@ gradcheck_find_thrust()
 emulated_sources(runner ${PROJECT_SOURCE_DIR}/gradcheck/cuda/thrust_runner.cu)
 add_library(thrust_omp_runner STATIC ${runner})
 target_link_libraries(thrust_omp_runner PRIVATE gradcheck gradcheck_thrust_omp)
+# Thrust's sort binds a reference to a null policy, which it never reads.
+target_compile_options(thrust_omp_runner PRIVATE -fno-sanitize=null)
 
 add_library(test_device STATIC test_device.cpp ${PROJECT_SOURCE_DIR}/gradcheck/cuda/backend.cpp)
 target_link_libraries(test_device PUBLIC emulated_runtime PRIVATE thrust_omp_runner fmt::fmt)

@@ -155,9 +155,10 @@ cudaError_t cudaFree(void* start) {
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
+  const bool is_due = machine().copies_until_failure == 0;
+  if (machine().copies_until_failure >= 0) --machine().copies_until_failure;
   if (memory.holds(to, bytes) != (kind != cudaMemcpyDeviceToHost) ||
-      memory.holds(from, bytes) != (kind != cudaMemcpyHostToDevice) ||
-      (machine().copies_until_failure >= 0 && machine().copies_until_failure-- == 0)) {
+      memory.holds(from, bytes) != (kind != cudaMemcpyHostToDevice) || is_due) {
     return record(cudaErrorInvalidValue);
   }
   if (kind == cudaMemcpyDeviceToHost) machine().downloaded += bytes;

@@ -34,7 +34,7 @@ set(GRADCHECK_HAS_CUDA ON)
 function(gradcheck_cuda_module target loader macro)
   add_library(${target} MODULE ${ARGN})
   set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static
-    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN)
   target_link_libraries(${target} PRIVATE gradcheck)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)
   # For std::min and its like in device code.
@@ -55,3 +55,7 @@ gradcheck_cuda_module(gradcheck_cuda_ops ${PROJECT_BINARY_DIR}/generated/builtin
   GRADCHECK_CUDA_OPS_MODULE ${cuda_catalogue_sources})
 target_include_directories(gradcheck_cuda_ops SYSTEM PRIVATE ${GRADCHECK_CUBLAS_INCLUDE_DIR})
 target_link_libraries(gradcheck_cuda_ops PRIVATE ${GRADCHECK_CUBLAS})
+# CMake leaves the toolkit's own folder out of a run path, though the loader may not know it.
+cmake_path(GET GRADCHECK_CUBLAS PARENT_PATH cublas_folder)
+set_target_properties(gradcheck_cuda_ops PROPERTIES
+  BUILD_RPATH ${cublas_folder} INSTALL_RPATH "$ORIGIN;${cublas_folder}")

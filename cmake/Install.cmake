@@ -9,7 +9,6 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gradcheck)
 install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck FILE_SET HEADERS
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(GRADCHECK_HAS_CUDA)
-  set_target_properties(gradcheck_cuda gradcheck_cuda_ops PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS gradcheck_cuda gradcheck_cuda_ops DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 # Every dependency is private, so the exported targets are the whole package.

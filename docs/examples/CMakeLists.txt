@@ -22,6 +22,8 @@ if(GRADCHECK_HAS_CUDA)
     target_include_directories(cudnn_ops SYSTEM PRIVATE
       ${CUDNN_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
     target_link_libraries(cudnn_ops PRIVATE gradcheck::gradcheck ${CUDNN_LIBRARY})
+    cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+    set_target_properties(cudnn_ops PROPERTIES BUILD_RPATH ${cudnn_folder})
   endif()
 endif()
 

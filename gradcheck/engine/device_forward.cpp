@@ -3,7 +3,6 @@
 
 #include <gradcheck/engine/device_forward.hpp>
 #include <gradcheck/op/frame.hpp>
-#include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -37,7 +36,7 @@ class DeviceKernel {
     frame_.launch("the f64 forward kernel", [&] { kernel_(ForwardCall(frame_)); });
     if (std::exchange(is_first_call_, false)) {
       const std::vector<std::string> strays = frame_.stray_writes();
-      if (!strays.empty()) throw OpFailure("the f64 forward kernel: " + strays.front());
+      if (!strays.empty()) throw DeviceError("the f64 forward kernel: " + strays.front());
     }
     for (const Buffer& output : frame_.outputs) {
       const TensorView view = output.view();

@@ -13,8 +13,8 @@ constexpr double kSameFunction = 0x1p-38;
 // others show slopes as finely as f32 and f64 are judged, where the values alone agree, as at
 // zeros.
 constexpr std::array kDistances{0x1p-32, 0x1p-18, 0x1p-6};
-// A change this large over the first distance is a jump.
-constexpr double kJump = 0x1p-20;
+// A change this large over the first distance is a jump. A smaller one passes for rounding.
+constexpr double kJump = 0x1p-17;
 
 Evaluator::Point point_at(const Problem& problem, double distance) {
   Evaluator::Point point;

@@ -28,7 +28,7 @@ void Frame::launch(std::string_view who, const std::function<void()>& kernel) co
   } catch (const DeviceOutOfMemory& error) {
     throw DeviceOutOfMemory(describe(error));
   } catch (const DeviceError& error) {
-    throw OpFailure(describe(error));
+    throw DeviceError(describe(error));
   } catch (...) {
     guarded_call(who, [] { throw; });
   }

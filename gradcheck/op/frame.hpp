@@ -21,8 +21,8 @@ struct Frame {
   /// Adds the buffers of the outputs and the saved values.
   void add_results();
 
-  /// Calls a kernel and waits for the device. If either fails, it throws an error that names `who`:
-  /// DeviceOutOfMemory, or else OpFailure.
+  /// Calls a kernel and waits for the device. What it throws names `who`: an OpFailure if the
+  /// kernel threw, and a DeviceError if the device failed.
   void launch(std::string_view who, const std::function<void()>& kernel) const;
   /// A sentence for each tensor that a kernel wrote outside of.
   std::vector<std::string> stray_writes() const;

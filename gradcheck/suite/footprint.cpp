@@ -8,7 +8,7 @@ namespace {
 
 // The peak per element of the inputs and outputs. On the host it is that of an elementwise op,
 // which needs most.
-constexpr double kBytesWithHostProbes = 280;
+constexpr double kBytesWithHostProbes = 320;
 constexpr double kBytesPerThread = 24;
 constexpr double kBytesWithDeviceProbes = 48;
 

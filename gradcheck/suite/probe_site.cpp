@@ -3,6 +3,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/device_forward.hpp>
+#include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/probe_site.hpp>
 
@@ -27,17 +28,25 @@ Problem ProbeSite::problem_on(const Executor& executor, PreciseForward forward) 
           instance_.inputs, upstream_,           instance_.random.stream("engine")};
 }
 
-Oracle& ProbeSite::oracle() {
-  if (!oracle_ && !device_.is_cpu()) {
-    const Executor executor(device_, config_.threads);
-    Problem problem = problem_on(
-        executor, with_device_kernel(truth_, executor, instance_.signature, instance_.inputs));
-    const bool judges_f64 =
-        std::ranges::count(instance_.signature.inputs, DType::F64, &InputSlot::gradient_dtype) > 0;
+void ProbeSite::start_on_device() {
+  const Signature& signature = instance_.signature;
+  const Executor executor(device_, config_.threads);
+  Problem problem =
+      problem_on(executor, with_device_kernel(truth_, executor, signature, instance_.inputs));
+  const bool judges_f64 =
+      std::ranges::count(signature.inputs, DType::F64, &InputSlot::gradient_dtype) > 0;
+  try {
     if (truth_.device != device_) audit_.emplace(problem, truth_, judges_f64, budget_);
-    oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
-    if (audit_ && !audit_->runs_in_background()) passes_audit();
+  } catch (const OpFailure& refusal) {
+    // A kernel that keeps some tensor in f32 may refuse it in f64, and is not needed.
+    return move_to_host(refusal.what());
   }
+  oracle_ = std::make_unique<Oracle>(std::move(problem), config_, budget_);
+  if (audit_ && !audit_->runs_in_background()) passes_audit();
+}
+
+Oracle& ProbeSite::oracle() {
+  if (!oracle_ && !device_.is_cpu()) start_on_device();
   if (!oracle_) {
     if (const auto why = why_too_large(instance_.signature, config_, Device::cpu())) {
       throw Undecidable(remark_.empty() ? *why : remark_ + "; there, " + *why);
@@ -57,7 +66,7 @@ bool ProbeSite::passes_audit() {
     oracle_ = std::move(audited);
     return true;
   }
-  move_to_host(fmt::format("its f64 forward kernel differs from the {} at {}",
+  move_to_host(fmt::format("its f64 forward kernel jumps or differs from the {} at {}",
                            truth_.in_real ? "reference" : "CPU's",
                            audited->problem().name_output(*departure)));
   return false;

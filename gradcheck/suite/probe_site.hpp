@@ -39,6 +39,7 @@ class ProbeSite {
 
  private:
   Oracle& oracle();
+  void start_on_device();
   Problem problem_on(const Executor& executor, PreciseForward forward) const;
   /// Moves to the host if not.
   bool passes_audit();

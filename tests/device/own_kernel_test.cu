@@ -128,7 +128,7 @@ TEST_CASE("an f64 forward on the device is differenced there, with or without a 
 TEST_CASE("an f64 forward that shares the backward's mistake cannot pass it") {
   NEEDS_GPU();
   const Result result = run(with_cube_forward(cube<float>({.factor = 6}), 2));
-  CHECK_THAT(result, Fails("its f64 forward kernel differs from the reference at output0["));
+  CHECK_THAT(result, Fails("differs from the reference at output0["));
   CHECK(result.probe_device == Device::cpu());
   CHECK_THAT(run(with_cube_forward(cube<float>(), 2)), Passes("the probes moved"));
 
@@ -176,6 +176,17 @@ TEST_CASE("nor can one that shares it only in a narrow branch") {
   CHECK_THAT(run_with(1e-3, 0.5), Passes() && !Passes("host"));
   // With no branch, the forward kernel gives NaN at zero, and the backward is right.
   CHECK_THAT(run_with(0, 0), Passes("differs from the reference at output0[1234]"));
+}
+
+TEST_CASE("an f64 forward that refuses an f64 tensor leaves the probes to the reference") {
+  NEEDS_GPU();
+  const Op op = cube<float>().with_forward(DType::F64, gpu(),
+                                           [](const ForwardCall& call) { call.input<float>(0); });
+  CHECK_THAT(run(op), Passes("to the host: the f64 forward kernel threw: the tensor holds f64"));
+  const Op unlaunchable = cube<float>().with_forward(DType::F64, gpu(), [](const ForwardCall&) {
+    cube_forward<<<1, 2048>>>(nullptr, nullptr, 0, 1);
+  });
+  CHECK_THAT(run(unlaunchable), IsError("the f64 forward kernel failed on"));
 }
 
 TEST_CASE("an f64 forward that writes outside its output is an error") {

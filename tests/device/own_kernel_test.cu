@@ -148,9 +148,11 @@ TEST_CASE("an f64 forward that shares the backward's mistake cannot pass it") {
 
 TEST_CASE("nor can one that shares it only in a narrow branch") {
   NEEDS_GPU();
-  const auto run_with = [](double branch, double special_input) {
+  const auto run_with = [](double branch, double special_input,
+                           Arithmetic arithmetic = Arithmetic::F32) {
     const Op op =
         Op("exprel")
+            .with_arithmetic(arithmetic)
             .with_elementwise_reference([](auto x) { return x == 0 ? 1 : math::expm1(x) / x; })
             .with_forward(DType::F64, gpu(),
                           [=](const ForwardCall& call) {
@@ -171,7 +173,9 @@ TEST_CASE("nor can one that shares it only in a narrow branch") {
   CHECK_THAT(run_with(1e-3, 3e-4), Fails("[1234]"));
   for (const double branch : {1e-3, 1e-6, 1e-8, 1e-10, 1e-12, 1e-30}) {
     CAPTURE(branch);
-    CHECK(run_with(branch, 0).verdict > Verdict::Pass);
+    CHECK_THAT(run_with(branch, 0), Fails("[1234]"));
+    // A coarser budget allows shorter steps.
+    CHECK_THAT(run_with(branch, 0, Arithmetic::BF16), Fails("[1234]"));
   }
   CHECK_THAT(run_with(1e-3, 0.5), Passes() && !Passes("host"));
   // With no branch, the forward kernel gives NaN at zero, and the backward is right.

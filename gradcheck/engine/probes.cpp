@@ -8,7 +8,7 @@ Probes::Probes(const Blocks& blocks, Weighting weighting,
                const std::vector<std::vector<Direction>>& probes)
     : blocks_(blocks), weighting_(std::move(weighting)) {
   for (const std::vector<Direction>& probe : probes) {
-    if (!probe.empty()) starts_.push_back(starts_.back() + std::ssize(probe));
+    starts_.push_back(starts_.back() + std::ssize(probe));
   }
   std::vector<Direction> directions;
   directions.reserve(starts_.back());

@@ -20,7 +20,6 @@ struct Weighting {
 /// A probe has at most one direction in each block. Directions are numbered through all probes.
 class Probes {
  public:
-  /// Leaves out the probes that are empty.
   Probes(const Blocks& blocks, Weighting weighting,
          const std::vector<std::vector<Direction>>& probes);
 

@@ -54,8 +54,7 @@ Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Ac
   // Among a million blocks, some have several times the usual noise.
   const double shortest = 16 * noise / plan.accepted_error;
   // A margin over the shortest step allows for noise that the survey missed. At zero it also steps
-  // over a narrow
-  // branch for that special value.
+  // over a narrow branch for that special value.
   const double size = extent.largest_value == 0 && !real ? typical_value_ : extent.largest_value;
   const double own = std::min(size, typical_value_) / extent.largest_weight;
   double step = real ? std::max(0x1p20 * shortest, 0x1p-80 * own)

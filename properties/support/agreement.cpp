@@ -35,8 +35,10 @@ void Agreement::compare(int input, const std::vector<double>& actual,
       doubt_ = "a gradient is infinite; use smaller inputs";
       continue;
     }
+    const double passing = budgets * context_.passing_budget(input, i, size);
+    if (std::abs(actual[i] - expected[i]) <= passing) continue;
+    doubtful.compare(i, actual[i], expected[i], passing);
     wrong.compare(i, actual[i], expected[i], budgets * context_.error_budget(input, i, size));
-    doubtful.compare(i, actual[i], expected[i], budgets * context_.passing_budget(input, i, size));
   }
   if (wrong.found_any()) {
     faults_.push_back(wrong.fault(what));

@@ -131,6 +131,9 @@ TEST_CASE("DeviceConsistency fails when either device is wrong, and is skipped w
     CHECK_THAT(run(wrong_on_cpu, device), Fails("1 of 200 elements where " + to_string(device)));
     CHECK_THAT(run(wrong_on_cpu, device), Fails("[1, 3]"));
     CHECK_THAT(run(wrong_on_gpu, device), Fails());
+    // Two devices that give the same NaN do not agree.
+    CHECK_THAT(run(spoiled(right, 0, [](Values& gradient) { gradient[43] = NAN; }), device),
+               Fails("[1, 3]"));
   }
   const Op alone =
       right.without_kernels().with_backward(DType::BF16, gpu(), right.backward(DType::BF16, gpu()));

@@ -47,7 +47,7 @@ set(public_headers
   core/shape core/tensor core/verdict
   device/device device/launch_error device/view
   io/safetensors
-  op/call op/domain op/op op/plugin op/reference op/registry
+  op/call op/domain op/kernel_results op/op op/plugin op/promises op/reference op/registry
   compare/fault
   engine/config
   suite/check_context suite/harness suite/property suite/result suite/test_case suite/validator

@@ -81,6 +81,7 @@ std::vector<GradientTestCase> plan(const Library& library, const CheckOptions& o
   std::set<std::string> planned;
   for (const std::string& op : ops) {
     if (!planned.insert(op).second) continue;
+    if (options.ops.empty() && !registry.op(op).is_differentiable()) continue;
     std::ranges::move(validator.generate_test_cases(op), std::back_inserter(cases));
   }
   for (const GradientTestCase& test_case : cases) test_case.validate();

@@ -29,6 +29,7 @@ ExitStatus list(const Library& library) {
       kernels.push_back(to_string(device) + ": " +
                         detail::join(dtypes, " ", [](DType dtype) { return to_string(dtype); }));
     }
+    if (!op.is_differentiable()) kernels = {"not differentiable"};
     std::cout << fmt::format("{:<{}}  {}\n", to_string(op), width,
                              kernels.empty() ? "no backward kernel" : detail::join(kernels, "; "));
   }

@@ -51,7 +51,7 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
   command.add_option("ops", options.ops, "Default: every op, of the plug-in if there is one")
       ->type_name("OP");
   add_repeatable(command, "--dtype", options.dtypes, "LIST",
-                 "f64, f32, f16, bf16. Default: each that has a kernel");
+                 "f64, f32, f16, bf16, c128, c64. Default: each that has a kernel");
   add_repeatable(command, "--device", options.devices, "LIST",
                  "cpu, cuda, cuda:N, gpu. Default: each that has a kernel");
   CLI::Option* const shapes =

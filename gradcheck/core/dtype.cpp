@@ -16,7 +16,7 @@ struct Names {
 };
 
 // In the order of DType.
-constexpr std::array<Names, 10> kNames{{{"f64", "float64", "fp64"},
+constexpr std::array<Names, 12> kNames{{{"f64", "float64", "fp64"},
                                         {"f32", "float32", "fp32"},
                                         {"f16", "float16", "fp16"},
                                         {"bf16", "bfloat16"},
@@ -25,16 +25,27 @@ constexpr std::array<Names, 10> kNames{{{"f64", "float64", "fp64"},
                                         {"i16", "int16"},
                                         {"i8", "int8"},
                                         {"u8", "uint8"},
-                                        {"bool", "bool"}}};
+                                        {"bool", "bool"},
+                                        {"c128", "complex128"},
+                                        {"c64", "complex64"}}};
 
 }  // namespace
 
 std::vector<DType> float_dtypes() { return {DType::F64, DType::F32, DType::F16, DType::BF16}; }
 
+std::vector<DType> complex_dtypes() { return {DType::C128, DType::C64}; }
+
 bool is_float(DType dtype) { return dtype <= DType::BF16; }
+bool is_complex(DType dtype) { return dtype >= DType::C128; }
+
+DType real_dtype(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::C128 ? DType::F64 : DType::F32;
+}
 
 std::size_t size_of(DType dtype) {
-  return dispatch(dtype, [](auto zero) { return sizeof(zero); });
+  return dispatch(real_dtype(dtype), [](auto zero) { return sizeof(zero); }) *
+         (is_complex(dtype) ? 2 : 1);
 }
 
 std::string to_string(DType dtype) {

@@ -1,6 +1,7 @@
 // Element types, and the step from a run-time dtype to a C++ type.
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -17,17 +18,24 @@ struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
 
 namespace gradcheck {
 
-enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool };
+enum class DType : std::uint8_t { F64, F32, F16, BF16, I64, I32, I16, I8, U8, Bool, C128, C64 };
 
 /// f64, f32, f16 and bf16.
 std::vector<DType> float_dtypes();
 
+/// c128 and c64.
+std::vector<DType> complex_dtypes();
+
+/// False for a complex dtype.
 bool is_float(DType dtype);
+bool is_complex(DType dtype);
+/// The dtype of a complex number's two parts. Any other dtype is its own.
+DType real_dtype(DType dtype);
 
 /// Bytes per element.
 std::size_t size_of(DType dtype);
 
-/// "f32", "bf16", "i64", "bool".
+/// "f32", "bf16", "c64", "i64", "bool".
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& stream, DType dtype);
 
@@ -67,6 +75,8 @@ template <> struct DTypeOf<std::int16_t> : DTypeConstant<DType::I16> {};
 template <> struct DTypeOf<std::int8_t> : DTypeConstant<DType::I8> {};
 template <> struct DTypeOf<std::uint8_t> : DTypeConstant<DType::U8> {};
 template <> struct DTypeOf<bool> : DTypeConstant<DType::Bool> {};
+template <> struct DTypeOf<std::complex<double>> : DTypeConstant<DType::C128> {};
+template <> struct DTypeOf<std::complex<float>> : DTypeConstant<DType::C64> {};
 // clang-format on
 
 /// Calls `function` with a zero of the C++ type of a floating-point dtype.
@@ -79,7 +89,7 @@ decltype(auto) dispatch_float(DType dtype, Function&& function) {
   throw Error("expected a floating-point dtype, got " + to_string(dtype));
 }
 
-/// Calls `function` with a zero of the C++ type of any dtype.
+/// Calls `function` with a zero of the C++ type of any dtype that is not complex.
 template <class Function>
 decltype(auto) dispatch(DType dtype, Function&& function) {
   if (dtype == DType::I64) return function(std::int64_t{});

@@ -1,7 +1,9 @@
 // Mathematical functions that serve double and Real alike. Write references with these.
+// Those that <complex> has serve std::complex of either type too.
 #pragma once
 
 #include <cmath>
+#include <complex>
 #include <numbers>
 
 #include <gradcheck/core/real.hpp>
@@ -11,6 +13,7 @@ namespace gradcheck::math {
 using std::abs;
 using std::acos;
 using std::acosh;
+using std::arg;
 using std::asin;
 using std::asinh;
 using std::atan;
@@ -18,6 +21,7 @@ using std::atan2;
 using std::atanh;
 using std::cbrt;
 using std::ceil;
+using std::conj;
 using std::copysign;
 using std::cos;
 using std::cosh;

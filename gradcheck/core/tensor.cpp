@@ -35,6 +35,30 @@ Tensor::Tensor(DType dtype, const Shape& shape, const std::vector<double>& value
   *this = detail::tabulate(dtype, shape, [&](Index i) { return values[i]; });
 }
 
+Tensor Tensor::from_parts(const Tensor& parts) {
+  if (parts.shape_.rank() == 0 || parts.shape_[-1] != 2 || parts.dtype_ > DType::F32) {
+    throw_error("expected f64 or f32 parts of shape [..., 2], got {}{}", to_string(parts.dtype_),
+                to_string(parts.shape_));
+  }
+  Tensor tensor = parts;
+  tensor.dtype_ = parts.dtype_ == DType::F64 ? DType::C128 : DType::C64;
+  tensor.shape_ = parts.shape_.without_axis(-1);
+  return tensor;
+}
+
+Tensor Tensor::parts() const {
+  std::vector<Index> extents = shape_.extents();
+  extents.push_back(2);
+  if (!is_complex(dtype_)) {
+    return detail::tabulate(dtype_, Shape(extents),
+                            [&](Index i) { return i % 2 == 0 ? at(i / 2) : 0; });
+  }
+  Tensor tensor = *this;
+  tensor.dtype_ = real_dtype(dtype_);
+  tensor.shape_ = Shape(extents);
+  return tensor;
+}
+
 double Tensor::at(Index position) const {
   if (position < 0 || position >= size()) {
     throw_error("element {} is out of range for shape {}", position, to_string(shape_));
@@ -64,14 +88,24 @@ std::vector<Index> Tensor::non_finite_positions() const {
 }
 
 Tensor Tensor::to(DType dtype) const {
-  return dtype == dtype_ ? *this : Tensor(dtype, shape_, values());
+  if (dtype == dtype_) return *this;
+  if (is_complex(dtype)) return from_parts(parts().to(real_dtype(dtype)));
+  if (is_complex(dtype_)) throw_error("{} cannot hold complex values", to_string(dtype));
+  return {dtype, shape_, values()};
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   constexpr Index kShown = 8;
   stream << tensor.dtype() << tensor.shape() << " {";
   for (Index i = 0; i < std::min(tensor.size(), kShown); ++i) {
-    stream << (i > 0 ? ", " : "") << tensor.at(i);
+    stream << (i > 0 ? ", " : "");
+    if (tensor.dtype() == DType::C128) {
+      stream << tensor.data<std::complex<double>>()[i];
+    } else if (tensor.dtype() == DType::C64) {
+      stream << tensor.data<std::complex<float>>()[i];
+    } else {
+      stream << tensor.at(i);
+    }
   }
   return stream << (tensor.size() > kShown ? ", ...}" : "}");
 }

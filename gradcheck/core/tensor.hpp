@@ -15,7 +15,8 @@ namespace detail {
 void require_dtype(DType held, DType asked);
 }
 
-/// Contiguous and row-major. Copying a Tensor copies its elements.
+/// Contiguous and row-major. Copying a Tensor copies its elements. A complex one is made with
+/// from_parts(), and read with parts() or data().
 class Tensor {
  public:
   /// An f64 tensor with no elements.
@@ -24,6 +25,11 @@ class Tensor {
   Tensor(DType dtype, Shape shape);
   /// `values`, rounded to a floating-point dtype. An integer dtype must hold them exactly.
   Tensor(DType dtype, const Shape& shape, const std::vector<double>& values);
+
+  /// A complex tensor, from an f64 or f32 one whose last axis holds the real and imaginary parts.
+  static Tensor from_parts(const Tensor& parts);
+  /// The inverse. A real tensor gets imaginary parts of zero.
+  Tensor parts() const;
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }

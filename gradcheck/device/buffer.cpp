@@ -20,15 +20,16 @@ bool all_are(std::span<const std::byte> bytes, std::byte value) {
 
 }  // namespace
 
-Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements)
+Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned)
     : device_(device),
       backend_(&Backend::of(device)),
       dtype_(dtype),
       shape_(std::move(shape)),
+      lead_bytes_(kLeastGuard + (is_unaligned ? size_of(dtype) : 0)),
       bytes_(shape_.size() * size_of(dtype)),
       guard_bytes_(std::clamp(guard_elements * size_of(dtype), kLeastGuard, kLargestGuard)),
-      storage_(backend_->allocate(kLeastGuard + bytes_ + guard_bytes_)) {
-  backend_->fill(storage_.get(), kGuard, kLeastGuard);
+      storage_(backend_->allocate(lead_bytes_ + bytes_ + guard_bytes_)) {
+  backend_->fill(storage_.get(), kGuard, lead_bytes_);
   backend_->fill(begin() + bytes_, kGuard, guard_bytes_);
   fill_with_poison();
 }
@@ -50,9 +51,9 @@ void Buffer::fill_with_poison() const { backend_->fill(begin(), kPoison, bytes_)
 void Buffer::fill_with_zeros() const { backend_->fill(begin(), std::byte{0}, bytes_); }
 
 Index Buffer::stray_writes() const {
-  std::vector<std::byte> guards(kLeastGuard + guard_bytes_);
-  backend_->download(guards.data(), storage_.get(), kLeastGuard);
-  backend_->download(&guards[kLeastGuard], begin() + bytes_, guard_bytes_);
+  std::vector<std::byte> guards(lead_bytes_ + guard_bytes_);
+  backend_->download(guards.data(), storage_.get(), lead_bytes_);
+  backend_->download(&guards[lead_bytes_], begin() + bytes_, guard_bytes_);
   const std::size_t width = size_of(dtype_);
   Index written = 0;
   for (std::size_t at = 0; at < guards.size(); at += width) {

@@ -13,8 +13,9 @@ namespace gradcheck::detail {
 /// bounds. Until it is written, every element is poison: a NaN that arithmetic does not make.
 class Buffer {
  public:
-  /// The zone after the elements holds `guard_elements`, within limits.
-  Buffer(Device device, DType dtype, Shape shape, Index guard_elements);
+  /// The zone after the elements holds `guard_elements`, within limits. An unaligned buffer starts
+  /// one element late.
+  Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned = false);
   Buffer(Device device, const Tensor& contents, Index guard_elements);
 
   TensorView view() const;
@@ -25,12 +26,13 @@ class Buffer {
   Index stray_writes() const;
 
  private:
-  std::byte* begin() const { return storage_.get() + Backend::kAlignment; }
+  std::byte* begin() const { return storage_.get() + lead_bytes_; }
 
   Device device_;
   Backend* backend_;
   DType dtype_;
   Shape shape_;
+  std::size_t lead_bytes_;
   std::size_t bytes_;
   std::size_t guard_bytes_;
   std::shared_ptr<std::byte> storage_;

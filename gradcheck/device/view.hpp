@@ -15,18 +15,21 @@ template <class Void>
 class BasicTensorView {
  public:
   /// A contiguous, row-major view.
-  BasicTensorView(Void* data, DType dtype, Device device, Shape shape)
+  BasicTensorView(Void* data, DType dtype, Device device, const Shape& shape)
+      : BasicTensorView(data, dtype, device, shape, shape.strides()) {}
+  BasicTensorView(Void* data, DType dtype, Device device, Shape shape, std::vector<Index> strides)
       : data_(data),
         dtype_(dtype),
         device_(device),
         shape_(std::move(shape)),
-        strides_(shape_.strides()) {}
+        strides_(std::move(strides)) {}
 
   /// A view to write is also one to read.
   template <class Other>
     requires(std::is_const_v<Void> && !std::is_const_v<Other>)
   BasicTensorView(const BasicTensorView<Other>& other)
-      : BasicTensorView(other.raw(), other.dtype(), other.device(), other.shape()) {}
+      : BasicTensorView(other.raw(), other.dtype(), other.device(), other.shape(),
+                        other.strides()) {}
 
   /// The first element. Throws unless T is the dtype's type.
   template <class T>
@@ -41,8 +44,9 @@ class BasicTensorView {
   const Device& device() const { return device_; }
   const Shape& shape() const { return shape_; }
   Index size() const { return shape_.size(); }
-  /// In elements.
+  /// In elements. They are row-major unless the op promises other layouts.
   const std::vector<Index>& strides() const { return strides_; }
+  bool is_contiguous() const { return strides_ == shape_.strides(); }
 
  private:
   Void* data_;

@@ -14,34 +14,33 @@ class DeviceKernel {
                const std::vector<Tensor>& inputs)
       : executor_(executor),
         wide_(signature.widened()),
-        kernel_(signature.op.forward(DType::F64, executor.device())),
+        kernel_(signature.op.forward(wide_.dtype, executor.device())),
         frame_(wide_, executor.device()) {
     for (const Slot& slot : wide_.inputs) {
-      if (is_float(slot.dtype)) {
-        frame_.inputs.push_back(frame_.buffer(slot.dtype, slot.shape));
-      } else {
-        frame_.inputs.push_back(frame_.buffer(inputs[frame_.inputs.size()]));
-      }
+      frame_.inputs.emplace_back(frame_.placement, slot);
+      if (!is_float(slot.dtype)) frame_.inputs.back().assign(inputs[frame_.inputs.size() - 1]);
     }
     frame_.add_results();
   }
 
   void operator()(std::span<const double* const> inputs, double* results) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const TensorView view = frame_.inputs[i].view();
-      if (is_float(view.dtype()))
-        executor_.backend().copy(view.raw(), inputs[i], view.size() * sizeof(double));
+      const Slot& slot = wide_.inputs[i];
+      if (is_float(slot.dtype))
+        executor_.backend().copy(frame_.inputs[i].view().raw(), inputs[i],
+                                 slot.shape.size() * sizeof(double));
     }
-    for (const Buffer& output : frame_.outputs) output.fill_with_poison();
+    for (const Operand& output : frame_.outputs) output.buffer().fill_with_poison();
     frame_.launch("the f64 forward kernel", [&] { kernel_(ForwardCall(frame_)); });
     if (std::exchange(is_first_call_, false)) {
       const std::vector<std::string> strays = frame_.stray_writes();
       if (!strays.empty()) throw DeviceError("the f64 forward kernel: " + strays.front());
     }
-    for (const Buffer& output : frame_.outputs) {
-      const TensorView view = output.view();
-      executor_.for_each(view.size(), pass::Widen{view.raw(), view.dtype(), results});
-      results += view.size();
+    for (std::size_t k = 0; k < frame_.outputs.size(); ++k) {
+      const Slot& slot = wide_.outputs[k];
+      executor_.for_each(slot.shape.size(),
+                         pass::Widen{frame_.outputs[k].view().raw(), slot.dtype, results});
+      results += slot.shape.size();
     }
   }
 

@@ -22,9 +22,9 @@ using Json = nlohmann::json;
 
 constexpr std::uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
 
-// In the order of DType.
-constexpr std::array<std::string_view, 10> kDTypeNames{"F64", "F32", "F16", "BF16", "I64",
-                                                       "I32", "I16", "I8",  "U8",   "BOOL"};
+// In the order of DType. The format has no c128.
+constexpr std::array<std::string_view, 12> kDTypeNames{"F64", "F32", "F16", "BF16", "I64", "I32",
+                                                       "I16", "I8",  "U8",  "BOOL", "",    "C64"};
 
 struct Entry {
   std::string name;
@@ -47,9 +47,11 @@ Entry read_entry(const std::string& name, const Json& entry) {
   }
   const auto dtype_name = entry["dtype"].get<std::string>();
   const auto position = std::ranges::find(kDTypeNames, dtype_name) - kDTypeNames.begin();
-  if (position == std::ssize(kDTypeNames)) {
+  if (position == std::ssize(kDTypeNames) || dtype_name.empty()) {
+    std::vector<std::string_view> known(kDTypeNames.begin(), kDTypeNames.end());
+    std::erase(known, "");
     throw_error("tensor '{}' has dtype {}; expected one of: {}", name, dtype_name,
-                detail::join(kDTypeNames, ", "));
+                detail::join(known, ", "));
   }
   Entry parsed{name, static_cast<DType>(position), Shape(entry["shape"].get<std::vector<Index>>()),
                entry["data_offsets"][0], entry["data_offsets"][1]};
@@ -129,6 +131,9 @@ void write_safetensors(const std::string& path, const NamedTensors& tensors) {
   Json header = Json::object();
   std::uint64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
+    if (tensor.dtype() == DType::C128)
+      throw_error("{}: safetensors cannot hold the c128 tensor '{}'; write its parts()", path,
+                  name);
     header[name] = {{"dtype", kDTypeNames.at(static_cast<std::size_t>(tensor.dtype()))},
                     {"shape", tensor.shape().extents()},
                     {"data_offsets", {offset, offset + tensor.bytes().size()}}};

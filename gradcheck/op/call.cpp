@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/call.hpp>
 #include <gradcheck/op/frame.hpp>
@@ -6,28 +8,33 @@
 namespace gradcheck {
 namespace {
 
-using detail::Buffer;
+using detail::Operand;
 
-Buffer& pick(std::vector<Buffer>& buffers, std::string_view kind, int index) {
-  if (index < 0 || index >= std::ssize(buffers)) {
-    detail::throw_bad_tensor(kind, index, buffers.size());
+const Operand& pick(const std::vector<Operand>& operands, std::string_view kind, int index) {
+  if (index < 0 || index >= std::ssize(operands)) {
+    detail::throw_bad_tensor(kind, index, operands.size());
   }
-  return buffers[index];
+  return operands[index];
 }
 
-Buffer& pick_saved(detail::Frame& frame, std::string_view name) {
+const Operand& pick_saved(const detail::Frame& frame, std::string_view name) {
   return frame.saved[detail::find_saved(frame.signature.saved_names, name)];
 }
 
-void require_gradient(const BackwardCall& call, int input) {
-  if (!call.wants_gradient(input)) detail::throw_error("input {} gets no gradient", input);
+bool is_differentiable(const detail::Frame& frame, int input) {
+  pick(frame.inputs, "input", input);
+  return frame.signature.inputs[input].differentiable;
+}
+
+void require_gradient(const detail::Frame& frame, int input) {
+  if (!is_differentiable(frame, input)) detail::throw_error("input {} gets no gradient", input);
 }
 
 }  // namespace
 
 DType KernelCall::dtype() const { return frame_->signature.dtype; }
-Device KernelCall::device() const { return frame_->device; }
-Stream KernelCall::stream() const { return detail::Backend::of(frame_->device).stream(); }
+Device KernelCall::device() const { return frame_->placement.device; }
+Stream KernelCall::stream() const { return detail::Backend::of(frame_->placement.device).stream(); }
 const Attrs& KernelCall::attrs() const { return frame_->signature.attrs; }
 int KernelCall::input_count() const { return static_cast<int>(frame_->inputs.size()); }
 int KernelCall::output_count() const { return static_cast<int>(frame_->outputs.size()); }
@@ -48,11 +55,11 @@ void ForwardCall::set_workspace(std::any workspace) const {
   frame_->workspace = std::move(workspace);
 }
 
-ConstTensorView BackwardCall::output(int index) const {
+ConstTensorView DerivativeCall::output(int index) const {
   return pick(frame_->outputs, "output", index).view();
 }
 
-ConstTensorView BackwardCall::saved(std::string_view name) const {
+ConstTensorView DerivativeCall::saved(std::string_view name) const {
   return pick_saved(*frame_, name).view();
 }
 
@@ -61,20 +68,39 @@ ConstTensorView BackwardCall::upstream(int output) const {
 }
 
 bool BackwardCall::wants_gradient(int input) const {
-  pick(frame_->inputs, "input", input);
-  return frame_->signature.inputs[input].differentiable;
+  return is_differentiable(*frame_, input) && std::ranges::count(frame_->unwanted, input) == 0;
 }
 
 TensorView BackwardCall::gradient(int input) const {
-  require_gradient(*this, input);
+  require_gradient(*frame_, input);
   return frame_->gradients[input].view();
 }
 
 void BackwardCall::set_gradient(int input, Tensor gradient) const {
-  require_gradient(*this, input);
+  require_gradient(*frame_, input);
   frame_->handed_gradients[input] = std::move(gradient);
 }
 
-const std::any& BackwardCall::any_workspace() const { return frame_->workspace; }
+const std::any& DerivativeCall::any_workspace() const { return frame_->workspace; }
+
+ConstTensorView DoubleBackwardCall::cotangent(int input) const {
+  require_gradient(*frame_, input);
+  return frame_->input_directions[input].view();
+}
+
+TensorView DoubleBackwardCall::upstream_gradient(int output) const {
+  return pick(frame_->output_directions, "output", output).view();
+}
+
+bool JvpCall::has_tangent(int input) const { return is_differentiable(*frame_, input); }
+
+ConstTensorView JvpCall::tangent(int input) const {
+  require_gradient(*frame_, input);
+  return frame_->input_directions[input].view();
+}
+
+TensorView JvpCall::output_tangent(int output) const {
+  return pick(frame_->output_directions, "output", output).view();
+}
 
 }  // namespace gradcheck

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include <gradcheck/op/op.hpp>
 
@@ -50,9 +51,17 @@ struct OpDefinition {
   std::vector<Example> examples;
   Reference<double> reference_in_double;
   Reference<Real> reference_in_real;
+  Reference<std::complex<double>> complex_reference_in_double;
+  Reference<std::complex<Real>> complex_reference_in_real;
+  std::set<std::string> real_tensors;
   std::map<KernelKey, ForwardKernel> forward;
   std::map<KernelKey, BackwardKernel> backward;
+  std::map<KernelKey, JvpKernel> jvp;
+  std::map<KernelKey, DoubleBackwardKernel> double_backward;
+  std::map<KernelKey, Promises> promises;
+  std::map<std::string, std::string> exemptions;
   std::optional<Arithmetic> arithmetic;
+  bool differentiable = true;
   bool serial_reference = false;
   bool thread_safe_kernels = false;
   bool accumulates = false;

@@ -3,6 +3,7 @@
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/op/constrained_draws.hpp>
 #include <gradcheck/op/domain.hpp>
 
 namespace gradcheck {
@@ -87,11 +88,16 @@ Domain Domain::positive() {
 }
 
 Domain Domain::nonzero() {
-  return Domain(each_element(
+  Domain domain(each_element(
       [](const Draw& draw, Index i) { return draw.random.sign(i) * moderate_magnitude(draw, i); }));
+  domain.has_zero_ = false;
+  return domain;
 }
 
-Domain Domain::distinct() { return custom(distinct_values); }
+Domain Domain::distinct() {
+  return Domain(
+      [](const Draw& draw) { return Tensor(draw.dtype, draw.shape, distinct_values(draw)); });
+}
 
 Domain Domain::integers(Index lower, Index upper) {
   constexpr Index kExact = Index{1} << 53;
@@ -121,10 +127,40 @@ Domain Domain::mask(double probability_of_true) {
   return Domain(each_element(value), DType::Bool);
 }
 
+Domain Domain::simplex() {
+  Domain domain = custom(detail::draw_simplex).with_bounds(0, HUGE_VAL);
+  domain.constraint_ = Constraint::Simplex;
+  return domain;
+}
+
+Domain Domain::symmetric() {
+  Domain domain = custom(detail::draw_symmetric);
+  domain.constraint_ = Constraint::Symmetric;
+  return domain;
+}
+
+Domain Domain::positive_definite() {
+  Domain domain = custom(detail::draw_positive_definite);
+  domain.constraint_ = Constraint::Symmetric;
+  return domain;
+}
+
 Domain Domain::custom(Generator generator) {
-  return Domain([generator = std::move(generator)](const Draw& draw) {
+  Domain domain([generator = std::move(generator)](const Draw& draw) {
     return Tensor(draw.dtype, draw.shape, generator(draw));
   });
+  domain.is_free_ = false;
+  return domain;
+}
+
+Domain Domain::with_special_values(std::vector<double> values) const {
+  Domain domain = *this;
+  domain.special_values_ = std::move(values);
+  return domain;
+}
+
+bool Domain::has_inside(double value) const {
+  return value > lower_ && value < upper_ && (has_zero_ || value != 0);
 }
 
 Domain Domain::with_bounds(double lower, double upper) const {
@@ -138,6 +174,7 @@ Domain Domain::with_bounds(double lower, double upper) const {
 Tensor Domain::generate(const Draw& draw) const { return generator_(draw); }
 
 void Domain::require_valid(const Tensor& values, const std::vector<Shape>& input_shapes) const {
+  detail::require_meets(constraint_, values);
   if (!indexed_) return;
   const auto extent = static_cast<double>(indexed_->extent(input_shapes));
   for (const double index : values.values()) {

@@ -1,6 +1,7 @@
 // The values that an input may take.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -21,6 +22,14 @@ struct Draw {
   Attrs attrs;
   /// This input's own stream of the case's seed.
   Random random;
+};
+
+/// A relation between an input's elements. Finite differences keep it, and the part of a gradient
+/// that points out of it is not judged.
+enum class Constraint : std::uint8_t {
+  None,
+  Simplex,    ///< The last axis sums to 1.
+  Symmetric,  ///< In the last two axes.
 };
 
 /// How an input's values are drawn, and the bounds that finite differences stay inside.
@@ -45,10 +54,27 @@ class Domain {
   static Domain indices(int input, int axis);
   /// A bool mask.
   static Domain mask(double probability_of_true = 0.5);
+  /// Positive values that sum to 1 along the last axis.
+  static Domain simplex();
+  /// Symmetric matrices in the last two axes.
+  static Domain symmetric();
+  /// The same, with eigenvalues between 1 and about 5.
+  static Domain positive_definite();
   static Domain custom(Generator generator);
 
   /// The same draws, with other bounds. A bound may be infinite.
   [[nodiscard]] Domain with_bounds(double lower, double upper) const;
+
+  /// Where the op has a kink or a special branch. Subgradient puts inputs there.
+  [[nodiscard]] Domain with_special_values(std::vector<double> values) const;
+
+  Constraint constraint() const { return constraint_; }
+  const std::vector<double>& special_values() const { return special_values_; }
+  /// Whether an element may take any of the domain's values, whatever the others are. Not so under
+  /// a constraint or a custom generator.
+  bool is_free() const { return is_free_; }
+  /// Whether a value lies inside the bounds, and is not the zero that nonzero() leaves out.
+  bool has_inside(double value) const;
 
   double lower() const { return lower_; }
   double upper() const { return upper_; }
@@ -56,7 +82,7 @@ class Domain {
   std::optional<DType> dtype() const { return dtype_; }
 
   Tensor generate(const Draw& draw) const;
-  /// Throws if given values would make a kernel read out of bounds.
+  /// Throws if given values break the constraint, or would make a kernel read out of bounds.
   void require_valid(const Tensor& values, const std::vector<Shape>& input_shapes) const;
 
  private:
@@ -72,6 +98,10 @@ class Domain {
   std::function<Tensor(const Draw&)> generator_;
   std::optional<DType> dtype_;
   std::optional<IndexedAxis> indexed_;
+  Constraint constraint_ = Constraint::None;
+  std::vector<double> special_values_;
+  bool is_free_ = true;
+  bool has_zero_ = true;
   double lower_ = -std::numeric_limits<double>::infinity();
   double upper_ = std::numeric_limits<double>::infinity();
 };

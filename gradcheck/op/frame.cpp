@@ -7,24 +7,31 @@
 namespace gradcheck::detail {
 
 // A kernel that mistakes one tensor's size for another's stays inside the guard zone.
-Frame::Frame(const Signature& signature, Device device) : signature(signature), device(device) {
-  for (const Slot& slot : signature.inputs)
-    guard_elements = std::max(guard_elements, slot.shape.size());
-  for (const Slot& slot : signature.outputs)
-    guard_elements = std::max(guard_elements, slot.shape.size());
+Frame::Frame(const Signature& signature, Device device, std::optional<Layout> layout)
+    : signature(signature), placement{device, 0, layout} {
+  Index& guard = placement.guard_elements;
+  for (const Slot& slot : signature.inputs) guard = std::max(guard, slot.shape.size());
+  for (const Slot& slot : signature.outputs) guard = std::max(guard, slot.shape.size());
+}
+
+std::vector<Operand> Frame::allocate(const std::vector<Slot>& slots) const {
+  std::vector<Operand> operands;
+  operands.reserve(slots.size());
+  for (const Slot& slot : slots) operands.emplace_back(placement, slot);
+  return operands;
 }
 
 void Frame::add_results() {
-  for (const Slot& slot : signature.outputs) outputs.push_back(buffer(slot.dtype, slot.shape));
-  for (const Slot& slot : signature.saved) saved.push_back(buffer(slot.dtype, slot.shape));
+  outputs = allocate(signature.outputs);
+  saved = allocate(signature.saved);
 }
 
 void Frame::launch(std::string_view who, const std::function<void()>& kernel) const {
   const auto describe = [&](const DeviceError& error) {
-    return fmt::format("{} failed on {}: {}", who, to_string(device), error.what());
+    return fmt::format("{} failed on {}: {}", who, to_string(placement.device), error.what());
   };
   try {
-    Backend::of(device).launch(kernel);
+    Backend::of(placement.device).launch(kernel);
   } catch (const DeviceOutOfMemory& error) {
     throw DeviceOutOfMemory(describe(error));
   } catch (const DeviceError& error) {
@@ -36,20 +43,27 @@ void Frame::launch(std::string_view who, const std::function<void()>& kernel) co
 
 std::vector<std::string> Frame::stray_writes() const {
   std::vector<std::string> sentences;
-  const auto list = [&](const std::vector<Buffer>& buffers, const auto& slots,
+  const auto list = [&](const std::vector<Operand>& operands, const auto& slots,
                         std::string_view kind) {
-    for (std::size_t i = 0; i < buffers.size(); ++i) {
-      if (const Index count = buffers[i].stray_writes(); count > 0) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      if (const Index count = operands[i].stray_writes(); count > 0) {
         sentences.push_back(fmt::format("{} written outside {} {}, whose shape is {}",
                                         count_of(count, "element"), kind, slots[i].name,
-                                        to_string(slots[i].shape)));
+                                        to_string(slots[i].kernel_shape())));
       }
     }
   };
   list(outputs, signature.outputs, "the output");
   list(saved, signature.saved, "the saved value");
   list(gradients, signature.inputs, "the gradient of");
+  list(output_directions, signature.outputs, "the result for the output");
   return sentences;
+}
+
+std::vector<Tensor> contents_of(const std::vector<Operand>& operands) {
+  std::vector<Tensor> tensors(operands.size());
+  std::ranges::transform(operands, tensors.begin(), &Operand::contents);
+  return tensors;
 }
 
 }  // namespace gradcheck::detail

@@ -6,19 +6,25 @@
 #include <string>
 #include <vector>
 
-#include <gradcheck/device/buffer.hpp>
-#include <gradcheck/op/signature.hpp>
+#include <gradcheck/op/operand.hpp>
 
 namespace gradcheck::detail {
 
 struct Frame {
-  Frame(const Signature& signature, Device device);
+  Frame(const Signature& signature, Device device, std::optional<Layout> layout = std::nullopt);
 
-  Buffer buffer(DType dtype, const Shape& shape) const {
-    return {device, dtype, shape, guard_elements};
+  /// An operand to read for each slot.
+  template <class Slots>
+  std::vector<Operand> lay_out(const Slots& slots, const std::vector<Tensor>& tensors) const {
+    std::vector<Operand> operands;
+    operands.reserve(slots.size());
+    for (const Slot& slot : slots)
+      operands.push_back(Operand::laid_out(placement, slot, tensors[operands.size()]));
+    return operands;
   }
-  Buffer buffer(const Tensor& contents) const { return {device, contents, guard_elements}; }
-  /// Adds the buffers of the outputs and the saved values.
+  /// An operand to write for each slot.
+  std::vector<Operand> allocate(const std::vector<Slot>& slots) const;
+  /// Allocates the outputs and the saved values.
   void add_results();
 
   /// Calls a kernel and waits for the device. What it throws names `who`: an OpFailure if the
@@ -28,15 +34,21 @@ struct Frame {
   std::vector<std::string> stray_writes() const;
 
   const Signature& signature;
-  Device device;
-  Index guard_elements = 0;
-  std::vector<Buffer> inputs;
-  std::vector<Buffer> outputs;
-  std::vector<Buffer> saved;
-  std::vector<Buffer> upstream;
-  std::vector<Buffer> gradients;
+  Placement placement;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  std::vector<Operand> saved;
+  std::vector<Operand> upstream;
+  std::vector<Operand> gradients;
+  /// Per input: its tangent, or in a double backward pass its cotangent.
+  std::vector<Operand> input_directions;
+  /// Per output: its tangent, or in a double backward pass the gradient of its upstream gradient.
+  std::vector<Operand> output_directions;
+  std::vector<int> unwanted;
   std::map<int, Tensor> handed_gradients;
   std::any workspace;
 };
+
+std::vector<Tensor> contents_of(const std::vector<Operand>& operands);
 
 }  // namespace gradcheck::detail

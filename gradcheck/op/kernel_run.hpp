@@ -1,23 +1,36 @@
-// One pass through an op's kernels. Private.
+// Passes through an op's kernels. Private.
 #pragma once
 
 #include <span>
 
+#include <gradcheck/op/kernel_results.hpp>
 #include <gradcheck/op/signature.hpp>
 
 namespace gradcheck::detail {
 
-struct KernelRun {
-  std::vector<Tensor> outputs;
-  /// One per input. Empty for an input that gets no gradient.
-  std::vector<Tensor> gradients;
-  /// A sentence for each tensor that a kernel wrote outside of.
-  std::vector<std::string> stray_writes;
+/// The point that kernels run at. They get copies of its tensors.
+struct KernelPoint {
+  const Signature& signature;
+  Device device;
+  const std::vector<Tensor>& inputs;
+  /// With no forward kernel, these are rounded to stand in for its outputs and saved values.
+  std::span<const double> precise_results;
 };
 
-/// Runs the forward kernel, then the backward, on copies of the tensors. With no forward kernel,
-/// `precise_results` are rounded to stand in for its outputs and saved values.
-KernelRun run_kernels(const Signature& signature, Device device, const std::vector<Tensor>& inputs,
-                      const std::vector<Tensor>& upstream, std::span<const double> precise_results);
+/// Runs the forward kernel, then the backward.
+KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& upstream,
+                          const KernelOptions& options = {});
+
+/// Gives the outputs' tangents. `tangents` are in the inputs' dtypes.
+std::vector<Tensor> run_jvp(const KernelPoint& point, const std::vector<Tensor>& tangents);
+
+struct SecondGradients {
+  std::vector<Tensor> of_inputs;
+  std::vector<Tensor> of_upstream;
+};
+
+/// `cotangents` are in the gradients' dtypes.
+SecondGradients run_double_backward(const KernelPoint& point, const std::vector<Tensor>& upstream,
+                                    const std::vector<Tensor>& cotangents);
 
 }  // namespace gradcheck::detail

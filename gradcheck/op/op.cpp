@@ -46,7 +46,7 @@ void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
                 detail::LaunchErrorSource take_error) {
   if (!kernel) throw Error("the kernel is an empty function");
   for (const DType dtype : dtypes) {
-    if (!is_float(dtype)) {
+    if (!is_float(real_dtype(dtype))) {
       throw_error("expected a kernel for a floating-point dtype, got {}", to_string(dtype));
     }
     kernels[{dtype, &Platform::of(device)}] =
@@ -54,11 +54,17 @@ void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
   }
 }
 
-template <class Kernel>
-Kernel find_kernel(const std::map<OpDefinition::KernelKey, Kernel>& kernels, DType dtype,
-                   Device device) {
-  const auto found = kernels.find({dtype, &Platform::of(device)});
-  return found == kernels.end() ? Kernel() : found->second;
+template <class Value>
+Value find_for(const std::map<OpDefinition::KernelKey, Value>& values, DType dtype, Device device) {
+  const auto found = values.find({dtype, &Platform::of(device)});
+  return found == values.end() ? Value() : found->second;
+}
+
+template <class Change>
+void promise(OpDefinition& op, const Change& change) {
+  if (op.backward.empty())
+    throw Error("a promise must follow the backward kernels that it is about");
+  for (const auto& kernel : op.backward) change(op.promises[kernel.first]);
 }
 
 }  // namespace
@@ -124,6 +130,18 @@ Op Op::without_gradient(const std::string& input) const {
   return changed([&](OpDefinition& op) { declared_input(op, input).constant = true; });
 }
 
+Op Op::as_not_differentiable() const {
+  return changed([](OpDefinition& op) { op.differentiable = false; });
+}
+
+Op Op::with_real_tensor(const std::string& name) const {
+  return changed([&](OpDefinition& op) {
+    if (std::ranges::count(op.outputs, name, &detail::OutputDeclaration::name) == 0)
+      declared_input(op, name);
+    op.real_tensors.insert(name);
+  });
+}
+
 Op Op::with_output(std::string name, std::optional<DType> dtype) const {
   return changed([&](OpDefinition& op) { declare(op.outputs, {std::move(name), dtype}); });
 }
@@ -154,6 +172,14 @@ Op Op::with_references(Reference<double> in_double, Reference<Real> in_real) con
   });
 }
 
+Op Op::with_complex_references(Reference<std::complex<double>> in_double,
+                               Reference<std::complex<Real>> in_real) const {
+  return changed([&](OpDefinition& op) {
+    op.complex_reference_in_double = std::move(in_double);
+    op.complex_reference_in_real = std::move(in_real);
+  });
+}
+
 Op Op::with_arity(std::size_t inputs) const {
   return changed([&](OpDefinition& op) { op.arity = inputs; });
 }
@@ -179,14 +205,55 @@ Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel,
 
 Op Op::with_backward(const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
                      detail::LaunchErrorSource errors) const {
+  return changed([&](OpDefinition& op) {
+    add_kernel(op.backward, dtypes, device, kernel, errors);
+    for (const DType dtype : dtypes) op.promises.erase({dtype, &Platform::of(device)});
+  });
+}
+
+Op Op::with_jvp(const std::vector<DType>& dtypes, Device device, const JvpKernel& kernel,
+                detail::LaunchErrorSource errors) const {
+  return changed([&](OpDefinition& op) { add_kernel(op.jvp, dtypes, device, kernel, errors); });
+}
+
+Op Op::with_double_backward(const std::vector<DType>& dtypes, Device device,
+                            const DoubleBackwardKernel& kernel,
+                            detail::LaunchErrorSource errors) const {
   return changed(
-      [&](OpDefinition& op) { add_kernel(op.backward, dtypes, device, kernel, errors); });
+      [&](OpDefinition& op) { add_kernel(op.double_backward, dtypes, device, kernel, errors); });
+}
+
+Op Op::with_layouts(const std::vector<Layout>& layouts) const {
+  return changed(
+      [&](OpDefinition& op) { promise(op, [&](Promises& made) { made.layouts = layouts; }); });
+}
+
+Op Op::with_in_place(InPlace in_place) const {
+  return changed([&](OpDefinition& op) {
+    promise(op, [&](Promises& made) { made.in_place.push_back(in_place); });
+  });
+}
+
+Op Op::with_determinism() const {
+  return changed(
+      [](OpDefinition& op) { promise(op, [](Promises& made) { made.is_deterministic = true; }); });
+}
+
+Op Op::with_exemption(const std::string& property, const std::string& reason) const {
+  return changed([&](OpDefinition& op) {
+    if (reason.empty()) throw_error("the exemption from {} needs a reason", property);
+    op.exemptions[property] = reason;
+  });
 }
 
 Op Op::without_kernels() const {
   return changed([](OpDefinition& op) {
     op.forward.clear();
     op.backward.clear();
+    op.jvp.clear();
+    op.double_backward.clear();
+    op.promises.clear();
+    op.exemptions.clear();
     op.thread_safe_kernels = false;
     op.accumulates = false;
     op.arithmetic.reset();
@@ -209,6 +276,14 @@ const std::string& Op::name() const { return definition_->name; }
 const Attrs& Op::default_attrs() const { return definition_->attrs; }
 const std::vector<Example>& Op::examples() const { return definition_->examples; }
 
+bool Op::is_differentiable() const { return definition_->differentiable; }
+bool Op::accumulates() const { return definition_->accumulates; }
+const std::map<std::string, std::string>& Op::exemptions() const { return definition_->exemptions; }
+
+bool Op::takes_complex() const {
+  return definition_->complex_reference_in_double || std::ranges::any_of(dtypes(), is_complex);
+}
+
 std::vector<std::string> Op::input_names() const {
   std::vector<std::string> names(
       std::max(definition_->inputs.size(), definition_->arity.value_or(0)));
@@ -218,6 +293,7 @@ std::vector<std::string> Op::input_names() const {
 
 std::vector<DType> Op::dtypes() const {
   std::vector<DType> dtypes = float_dtypes();
+  std::ranges::copy(complex_dtypes(), std::back_inserter(dtypes));
   std::erase_if(dtypes, [&](DType dtype) { return devices(dtype).empty(); });
   return dtypes;
 }
@@ -232,11 +308,23 @@ std::vector<Device> Op::devices(DType dtype) const {
 }
 
 ForwardKernel Op::forward(DType dtype, Device device) const {
-  return find_kernel(definition_->forward, dtype, device);
+  return find_for(definition_->forward, dtype, device);
 }
 
 BackwardKernel Op::backward(DType dtype, Device device) const {
-  return find_kernel(definition_->backward, dtype, device);
+  return find_for(definition_->backward, dtype, device);
+}
+
+JvpKernel Op::jvp(DType dtype, Device device) const {
+  return find_for(definition_->jvp, dtype, device);
+}
+
+DoubleBackwardKernel Op::double_backward(DType dtype, Device device) const {
+  return find_for(definition_->double_backward, dtype, device);
+}
+
+Promises Op::promises(DType dtype, Device device) const {
+  return find_for(definition_->promises, dtype, device);
 }
 
 std::string to_string(const Op& op) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,7 @@
 #include <gradcheck/device/launch_error.hpp>
 #include <gradcheck/op/call.hpp>
 #include <gradcheck/op/domain.hpp>
+#include <gradcheck/op/promises.hpp>
 #include <gradcheck/op/reference.hpp>
 
 namespace gradcheck {
@@ -52,6 +54,10 @@ class Op {
   [[nodiscard]] Op with_gradient_dtype(const std::string& input, DType dtype) const;
   /// Makes a declared floating-point input a constant, which gets no gradient.
   [[nodiscard]] Op without_gradient(const std::string& input) const;
+  /// For an op such as a comparison, which has no gradient to check.
+  [[nodiscard]] Op as_not_differentiable() const;
+  /// In a complex case, this declared input or output has the dtype of the parts.
+  [[nodiscard]] Op with_real_tensor(const std::string& name) const;
   /// Declares the next output. An integer output gets no upstream gradient.
   [[nodiscard]] Op with_output(std::string name, std::optional<DType> dtype = std::nullopt) const;
   /// Declares a value that the forward pass keeps for the backward. By default it is f64 in an
@@ -80,10 +86,17 @@ class Op {
            })
         .with_arity(kCount);
   }
+  /// The reference for cases with a complex tensor. Its scalars are std::complex of double or Real.
+  /// A real input comes with no imaginary part, and a real output loses its own.
+  template <class Function>
+  [[nodiscard]] Op with_complex_reference(Function function) const {
+    return with_complex_references(detail::make_reference<std::complex<double>>(function),
+                                   detail::make_reference<std::complex<Real>>(function));
+  }
   /// Calls the reference only on the calling thread, one call at a time.
   [[nodiscard]] Op with_serial_reference() const;
 
-  /// Adds or replaces a kernel. Without a reference, the f64 forward kernel is differenced. A
+  /// Adds or replaces a kernel. Without a reference, a forward kernel is differenced. A
   /// kernel for one GPU serves them all. Leave `errors` out: it finds the caller's CUDA runtime.
   [[nodiscard]] Op with_forward(DType dtype, Device device, const ForwardKernel& kernel,
                                 detail::LaunchErrorSource errors = detail::take_launch_error) const;
@@ -96,7 +109,24 @@ class Op {
   [[nodiscard]] Op with_backward(
       const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
       detail::LaunchErrorSource errors = detail::take_launch_error) const;
-  /// Keeps all but the kernels, to borrow a catalogue op's reference.
+  /// For the property ForwardMode.
+  [[nodiscard]] Op with_jvp(const std::vector<DType>& dtypes, Device device,
+                            const JvpKernel& kernel,
+                            detail::LaunchErrorSource errors = detail::take_launch_error) const;
+  /// For the property SecondOrder.
+  [[nodiscard]] Op with_double_backward(
+      const std::vector<DType>& dtypes, Device device, const DoubleBackwardKernel& kernel,
+      detail::LaunchErrorSource errors = detail::take_launch_error) const;
+
+  /// These three are promises about the backward kernels that the op has so far. One that is added
+  /// or replaced later starts with none.
+  [[nodiscard]] Op with_layouts(const std::vector<Layout>& layouts) const;
+  [[nodiscard]] Op with_in_place(InPlace in_place) const;
+  [[nodiscard]] Op with_determinism() const;
+  /// Skips a property that is not a default one, for a reason that reports give.
+  [[nodiscard]] Op with_exemption(const std::string& property, const std::string& reason) const;
+
+  /// Keeps all but the kernels and what is said of them, to borrow a catalogue op's reference.
   [[nodiscard]] Op without_kernels() const;
   /// Lets the f64 forward kernel on the CPU be called from several threads at once.
   [[nodiscard]] Op with_thread_safe_kernels() const;
@@ -109,6 +139,11 @@ class Op {
   std::vector<std::string> input_names() const;
   const Attrs& default_attrs() const;
   const std::vector<Example>& examples() const;
+  bool is_differentiable() const;
+  /// Whether a case may have a complex dtype: the op has a reference or a kernel for one.
+  bool takes_complex() const;
+  /// The reasons, by the property's name.
+  const std::map<std::string, std::string>& exemptions() const;
   /// The dtypes that have a backward kernel.
   std::vector<DType> dtypes() const;
   /// The devices that have a backward kernel for a dtype. The first GPU stands for them all.
@@ -116,11 +151,17 @@ class Op {
   /// A kernel, to wrap or to reuse. Empty if there is none.
   ForwardKernel forward(DType dtype, Device device) const;
   BackwardKernel backward(DType dtype, Device device) const;
+  JvpKernel jvp(DType dtype, Device device) const;
+  DoubleBackwardKernel double_backward(DType dtype, Device device) const;
+  Promises promises(DType dtype, Device device) const;
+  bool accumulates() const;
 
  private:
   friend struct detail::OpDefinition;
 
   [[nodiscard]] Op with_references(Reference<double> in_double, Reference<Real> in_real) const;
+  [[nodiscard]] Op with_complex_references(Reference<std::complex<double>> in_double,
+                                           Reference<std::complex<Real>> in_real) const;
   [[nodiscard]] Op with_arity(std::size_t inputs) const;
   [[nodiscard]] Op changed(const std::function<void(detail::OpDefinition&)>& change) const;
 

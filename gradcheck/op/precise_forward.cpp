@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <memory>
 
+#include <gradcheck/core/elements.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/frame.hpp>
 #include <gradcheck/op/guarded_call.hpp>
@@ -23,30 +24,80 @@ Evaluation<T> from_reference(const Signature& signature, const Reference<T>& ref
       }
       return arrays;
     };
-    const auto out = take(signature.outputs, 0);
-    const auto saved = take(signature.saved, std::numeric_limits<T>::quiet_NaN());
+    const auto out = take(signature.outputs, T(0));
+    const auto saved = take(signature.saved, T(std::numeric_limits<double>::quiet_NaN()));
     guarded_call("the reference", [&] {
       reference(Inputs<T>(in), Outputs<T>(out, saved, signature.saved_names), signature.attrs);
     });
   };
 }
 
-Evaluation<double> from_kernel(const Signature& wide, Device device, const ForwardKernel& kernel) {
-  return [wide, device, kernel](std::span<const double* const> inputs, double* results) {
-    Frame frame(wide, device);
-    for (const Slot& slot : wide.inputs) {
-      const double* const values = inputs[frame.inputs.size()];
-      frame.inputs.push_back(
-          frame.buffer(Tensor(slot.dtype, slot.shape, {values, values + slot.shape.size()})));
+template <class T>
+Evaluation<T> from_complex_reference(const Signature& signature,
+                                     const Reference<std::complex<T>>& reference) {
+  using Complex = std::complex<T>;
+  Signature unsplit = signature;
+  const auto join_parts = [](auto& slots) {
+    for (Slot& slot : slots) slot = {slot.name, slot.kernel_shape(), slot.dtype};
+  };
+  join_parts(unsplit.inputs);
+  join_parts(unsplit.outputs);
+  join_parts(unsplit.saved);
+  return [signature, evaluate = from_reference(unsplit, reference),
+          size = total_size(unsplit.outputs) + total_size(unsplit.saved)](
+             std::span<const T* const> inputs, T* results) {
+    std::vector<std::vector<Complex>> in(inputs.size());
+    std::vector<const Complex*> pointers(inputs.size());
+    for (std::size_t k = 0; k < inputs.size(); ++k) {
+      const Slot& slot = signature.inputs[k];
+      for (Index i = 0; i < slot.shape.size(); i += slot.is_complex ? 2 : 1)
+        in[k].emplace_back(inputs[k][i], slot.is_complex ? inputs[k][i + 1] : T(0));
+      pointers[k] = in[k].data();
     }
-    frame.add_results();
-    frame.launch("the f64 forward kernel", [&] { kernel(ForwardCall(frame)); });
-    for (const auto* buffers : {&frame.outputs, &frame.saved}) {
-      for (const Buffer& buffer : *buffers) {
-        results = std::ranges::copy(buffer.contents().values(), results).out;
+    std::vector<Complex> out(size);
+    evaluate(pointers, out.data());
+    auto next = out.begin();
+    for (const auto* slots : {&signature.outputs, &signature.saved}) {
+      for (const Slot& slot : *slots) {
+        for (const T* const end = results + slot.shape.size(); results != end; ++next) {
+          *results++ = next->real();
+          if (slot.is_complex) *results++ = next->imag();
+        }
       }
     }
   };
+}
+
+// Rounds the inputs to the signature's dtypes.
+Evaluation<double> from_kernel(const Signature& signature, Device device) {
+  return [signature, device, kernel = signature.op.forward(signature.dtype, device),
+          who = "the " + to_string(signature.dtype) + " forward kernel"](
+             std::span<const double* const> inputs, double* results) {
+    Frame frame(signature, device);
+    for (const Slot& slot : signature.inputs) {
+      const double* const values = inputs[frame.inputs.size()];
+      frame.inputs.emplace_back(
+          frame.placement, slot,
+          tabulate(slot.dtype, slot.shape, [&](Index i) { return values[i]; }));
+    }
+    frame.add_results();
+    frame.launch(who, [&] { kernel(ForwardCall(frame)); });
+    for (const auto* operands : {&frame.outputs, &frame.saved}) {
+      for (const Operand& operand : *operands) {
+        results = std::ranges::copy(operand.contents().values(), results).out;
+      }
+    }
+  };
+}
+
+double coarsest_unit(const Signature& signature) {
+  double unit = 0;
+  const auto raise = [&](const Slot& slot) {
+    if (is_float(slot.dtype)) unit = std::max(unit, float_format(slot.dtype).unit_roundoff);
+  };
+  std::ranges::for_each(signature.inputs, raise);
+  std::ranges::for_each(signature.outputs, raise);
+  return unit;
 }
 
 }  // namespace
@@ -54,19 +105,23 @@ Evaluation<double> from_kernel(const Signature& wide, Device device, const Forwa
 std::optional<PreciseForward> PreciseForward::of(const Signature& signature, Device device) {
   const OpDefinition& op = OpDefinition::of(signature.op);
   const Index size = total_size(signature.outputs) + total_size(signature.saved);
-  if (op.reference_in_double) {
+  if (signature.has_complex_tensor() && op.complex_reference_in_double) {
+    return PreciseForward{from_complex_reference(signature, op.complex_reference_in_double),
+                          from_complex_reference(signature, op.complex_reference_in_real), size,
+                          !op.serial_reference};
+  }
+  if (!signature.has_complex_tensor() && op.reference_in_double) {
     return PreciseForward{from_reference(signature, op.reference_in_double),
                           from_reference(signature, op.reference_in_real), size,
                           !op.serial_reference};
   }
-  for (const Device source : {Device::cpu(), device}) {
-    if (const ForwardKernel kernel = signature.op.forward(DType::F64, source)) {
-      return PreciseForward{from_kernel(signature.widened(), source, kernel),
-                            {},
-                            size,
-                            op.thread_safe_kernels && source.is_cpu(),
-                            source};
-    }
+  const Signature wide = signature.widened();
+  for (const auto& [kernels, source] :
+       {std::pair(&wide, Device::cpu()), std::pair(&wide, device), std::pair(&signature, device)}) {
+    if (!signature.op.forward(kernels->dtype, source)) continue;
+    return PreciseForward{
+        from_kernel(*kernels, source), {}, size, op.thread_safe_kernels && source.is_cpu(), source,
+        coarsest_unit(*kernels)};
   }
   return std::nullopt;
 }

@@ -14,12 +14,15 @@ template <class T>
 using Evaluation = std::function<void(std::span<const T* const> inputs, T* results)>;
 
 struct PreciseForward {
-  /// The op's reference, or else its f64 forward kernel on the CPU, or else that on `device`. Its
-  /// arrays are in host memory all the same.
+  /// The op's reference, or else its f64 forward kernel on the CPU, or else that on `device`, or
+  /// else the case's own forward kernel. Its arrays are in host memory all the same.
   static std::optional<PreciseForward> of(const Signature& signature, Device device);
 
   /// The results at `inputs`, in double.
   std::vector<double> operator()(const std::vector<Tensor>& inputs) const;
+
+  /// Whether it is only a kernel in a dtype narrower than f64.
+  bool is_coarse() const { return unit > 0x1p-53; }
 
   Evaluation<double> in_double;
   /// Empty for a kernel.
@@ -28,6 +31,8 @@ struct PreciseForward {
   bool thread_safe = false;
   /// Where it computes.
   Device device = Device::cpu();
+  /// The unit roundoff of its inputs and outputs.
+  double unit = 0x1p-53;
 };
 
 }  // namespace gradcheck::detail

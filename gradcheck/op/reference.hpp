@@ -59,7 +59,13 @@ class Array {
   }
 
   /// An element of an integer or bool input, as an integer.
-  Index index(Index position) const { return static_cast<Index>((*this)[position]); }
+  Index index(Index position) const {
+    if constexpr (requires { data_->real(); }) {
+      return static_cast<Index>((*this)[position].real());
+    } else {
+      return static_cast<Index>((*this)[position]);
+    }
+  }
 
  private:
   T* data_;

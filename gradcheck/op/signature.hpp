@@ -7,10 +7,18 @@
 
 namespace gradcheck::detail {
 
+/// A complex tensor is held in its real form, with a last axis for the two parts. Only references
+/// and kernels see it as complex.
 struct Slot {
+  /// From the shape and dtype that kernels see.
+  static Slot of(std::string name, const Shape& shape, DType dtype);
+  Shape kernel_shape() const { return is_complex ? shape.without_axis(-1) : shape; }
+  DType kernel_dtype() const;
+
   std::string name;
   Shape shape;
   DType dtype;
+  bool is_complex = false;
 };
 
 struct InputSlot : Slot {
@@ -31,7 +39,13 @@ struct Signature {
   Signature(const Op& op, DType dtype, const std::vector<Shape>& shapes, Attrs attrs,
             const DTypeOverrides& overrides = {});
 
+  /// As kernels see them.
   std::vector<Shape> input_shapes() const;
+  /// Per input. Empty for one that gets no gradient.
+  std::vector<Slot> gradient_slots() const;
+  std::vector<Slot> tangent_slots() const;
+  bool has_complex_tensor() const;
+  bool has_constraint() const;
   /// The same, with every floating-point tensor in f64.
   Signature widened() const;
 
@@ -43,6 +57,9 @@ struct Signature {
   std::vector<Slot> saved;
   std::vector<std::string> saved_names;
 };
+
+/// c128 for a complex dtype, and else f64.
+inline DType widest(DType dtype) { return is_complex(dtype) ? DType::C128 : DType::F64; }
 
 /// The number of elements of all the slots.
 template <class Slots>

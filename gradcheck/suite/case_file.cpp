@@ -42,7 +42,8 @@ GradientTestCase GradientTestCase::from_file(const Op& operation, const std::str
   // A tensor that is left over may be a misspelt upstream gradient.
   if (inputs.empty() || !tensors.empty()) throw Error(mismatch);
 
-  const auto first_float = std::ranges::find_if(inputs, is_float, &Tensor::dtype);
+  const auto first_float = std::ranges::find_if(
+      inputs, [](const Tensor& input) { return is_float(real_dtype(input.dtype())); });
   if (!dtype && first_float == inputs.end()) {
     detail::throw_error("{}: no input has a floating-point dtype", path);
   }
@@ -52,7 +53,8 @@ GradientTestCase GradientTestCase::from_file(const Op& operation, const std::str
   for (int i = 0; i < std::ssize(inputs) && !dtype; ++i) {
     const detail::InputDeclaration input = detail::OpDefinition::of(operation).input(i);
     const DType own = inputs[i].dtype();
-    if (is_float(own) && own != test_case.dtype() && !input.dtype && !input.domain.dtype()) {
+    if (is_float(real_dtype(own)) && own != test_case.dtype() && !input.dtype &&
+        !input.domain.dtype()) {
       test_case = test_case.with_input_dtype(i, own);
     }
   }

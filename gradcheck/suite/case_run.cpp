@@ -15,6 +15,7 @@ namespace {
 
 std::optional<std::string> why_skipped(const GradientTestCase& test_case,
                                        const detail::Signature& signature, Device device) {
+  if (!test_case.operation().is_differentiable()) return "the op is not differentiable";
   if (auto why = device.why_unavailable()) return why;
   if (!test_case.operation().backward(test_case.dtype(), device)) {
     return fmt::format("no {} backward kernel on {}", to_string(test_case.dtype()),
@@ -25,6 +26,15 @@ std::optional<std::string> why_skipped(const GradientTestCase& test_case,
   }
   if (test_case.properties().empty()) return "the case has no properties";
   return std::nullopt;
+}
+
+PropertyResult check_unless_exempt(const GradientProperty& property, CheckContext& context) {
+  const auto& exemptions = context.test_case().operation().exemptions();
+  const auto found = exemptions.find(property.name());
+  if (found == exemptions.end()) return property.check(context);
+  if (std::ranges::count(GradientProperty::defaults(), property) > 0)
+    throw detail::OpFailure("no op can be exempt from a default property");
+  return PropertyResult::skipped("exempt: " + found->second);
 }
 
 // What `check` throws becomes its verdict.
@@ -82,7 +92,8 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
 
   for (const GradientProperty& property : properties_) {
     PropertyResult outcome =
-        ran ? outcome_of([&] { return property.check(context); }) : PropertyResult::skipped("");
+        ran ? outcome_of([&] { return check_unless_exempt(property, context); })
+            : PropertyResult::skipped("");
     outcome.name = property.name();
     result.verdict = std::max(result.verdict, outcome.verdict);
     if (property == GradientProperty::NumericalConsistency) result.resolution = outcome.resolution;

@@ -38,6 +38,7 @@ std::string literal(const Shape& shape) { return "{" + join(shape.extents(), ", 
 
 std::string literal(const Tensor& tensor) {
   constexpr Index kLongest = 16;
+  if (is_complex(tensor.dtype())) return "Tensor::from_parts(" + literal(tensor.parts()) + ")";
   if (tensor.size() > kLongest) return "/* the given " + to_string(tensor.shape()) + " tensor */";
   return fmt::format("Tensor({}, {}, {{{}}})", literal(tensor.dtype()), literal(tensor.shape()),
                      join(tensor.values(), ", "));

@@ -13,7 +13,6 @@
 namespace gradcheck {
 
 using detail::InputSlot;
-using detail::KernelRun;
 using detail::Signature;
 
 namespace {
@@ -43,7 +42,7 @@ void require_well_shaped(const Signature& signature, const std::vector<Tensor>& 
 }  // namespace
 
 struct CheckContext::State {
-  KernelRun run_kernels(Device on, const std::vector<Tensor>& with_upstream) {
+  KernelResults run_kernels(Device on, const std::vector<Tensor>& with_upstream) {
     const Signature& signature = instance.signature;
     if (!signature.op.forward(signature.dtype, on) && !stand_in) {
       if (!precise_forward)
@@ -52,8 +51,9 @@ struct CheckContext::State {
       stand_in = (*precise_forward)(instance.inputs);
     }
     return detail::run_kernels(
-        signature, on, instance.inputs, with_upstream,
-        stand_in ? std::span<const double>(*stand_in) : std::span<const double>());
+        {signature, on, instance.inputs,
+         stand_in ? std::span<const double>(*stand_in) : std::span<const double>()},
+        with_upstream);
   }
 
   std::vector<Tensor> well_shaped_gradients(Device on, const std::vector<Tensor>& with_upstream) {
@@ -66,7 +66,7 @@ struct CheckContext::State {
     if (!consistency) {
       const GradientCheckConfig& config = test_case.config();
       consistency.emplace(instance, precise_forward,
-                          detail::first_probe_device(test_case.operation(), config, device),
+                          detail::first_probe_device(instance.signature, config, device),
                           upstream(), config, budget);
     }
     return *consistency;
@@ -95,7 +95,7 @@ struct CheckContext::State {
   std::optional<std::vector<Tensor>> scaled_upstream{};
   detail::EvaluationBudget budget{};
   std::optional<std::vector<double>> stand_in{};
-  KernelRun run{};
+  KernelResults run{};
   bool output_overflows = false;
   std::optional<detail::Consistency> consistency{};
   std::optional<PropertyResult> consistency_result{};

@@ -14,8 +14,12 @@ constexpr double kBytesWithDeviceProbes = 48;
 
 }  // namespace
 
-Device first_probe_device(const Op& op, const GradientCheckConfig& config, Device device) {
-  return !config.probe_on_host && op.forward(DType::F64, device) ? device : Device::cpu();
+Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
+                          Device device) {
+  return !config.probe_on_host && !signature.has_constraint() &&
+                 signature.op.forward(widest(signature.dtype), device)
+             ? device
+             : Device::cpu();
 }
 
 std::optional<std::string> why_too_large(const Signature& signature,

@@ -15,10 +15,14 @@ void require_fits_in_memory(const Signature& signature, const GradientTestCase& 
   Device lightest = Device::cpu();
   for (const Device device : test_case.device() ? std::vector{*test_case.device()}
                                                 : signature.op.devices(signature.dtype)) {
-    const Device site = first_probe_device(signature.op, test_case.config(), device);
+    const Device site = first_probe_device(signature, test_case.config(), device);
     if (!site.is_cpu() && (test_case.device() || !site.why_unavailable())) lightest = site;
   }
   if (const auto why = why_too_large(signature, test_case.config(), lightest)) throw Error(*why);
+}
+
+Tensor in_real_form(const Tensor& given, const Slot& slot) {
+  return slot.is_complex ? given.parts() : given;
 }
 
 Tensor convert_given(const Tensor& given, DType dtype) {
@@ -72,7 +76,7 @@ void Instance::take_inputs(const GradientTestCase& test_case) {
     try {
       inputs.push_back(given == test_case.inputs_.end()
                            ? draw_input(i, random.stream("inputs"))
-                           : convert_given(*given->second, slot.dtype));
+                           : convert_given(in_real_form(*given->second, slot), slot.dtype));
       slot.domain.require_valid(inputs.back(), signature.input_shapes());
     } catch (const Error& error) {
       throw_error("input {}: {}", slot.name, error.what());
@@ -95,11 +99,11 @@ void Instance::take_upstream(const GradientTestCase& test_case) {
       upstream.push_back(draw_upstream(output, random.stream("upstream").stream(taken++)));
     } else {
       const Tensor& given = (*test_case.upstream_)[taken++];
-      if (given.shape() != output.shape) {
+      if (given.shape() != output.kernel_shape()) {
         throw_error("expected shape {} for the upstream gradient of {}, got {}",
-                    to_string(output.shape), output.name, to_string(given.shape()));
+                    to_string(output.kernel_shape()), output.name, to_string(given.shape()));
       }
-      upstream.push_back(given.to(output.dtype));
+      upstream.push_back(in_real_form(given, output).to(output.dtype));
       if (!upstream.back().non_finite_positions().empty()) {
         throw_error("the upstream gradient of {} is not finite in {}", output.name,
                     to_string(output.dtype));

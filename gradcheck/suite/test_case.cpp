@@ -22,7 +22,8 @@ GradientTestCase::GradientTestCase(Op operation, DType dtype, std::vector<Shape>
       data_flags_(
           fmt::format("--dtype {} --shapes {}", to_string(dtype), format_shapes(input_shapes_))) {
   naming_op(operation_, [&] {
-    if (!is_float(dtype)) throw_error("expected a floating-point dtype, got {}", to_string(dtype));
+    if (!is_float(real_dtype(dtype)))
+      throw_error("expected a floating-point dtype, got {}", to_string(dtype));
     OpDefinition::of(operation_).require_input_count(input_shapes_.size());
   });
 }
@@ -90,7 +91,7 @@ GradientTestCase GradientTestCase::with_input(int input, Tensor values) const {
   });
   GradientTestCase copy = *this;
   // Nothing else says that an undeclared input holds integers.
-  if (op.inputs.empty() && !is_float(values.dtype()))
+  if (op.inputs.empty() && !is_float(real_dtype(values.dtype())))
     copy.input_dtypes_.emplace(input, values.dtype());
   copy.inputs_[input] = std::make_shared<const Tensor>(std::move(values));
   copy.data_flags_.reset();

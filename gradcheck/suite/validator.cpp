@@ -158,6 +158,7 @@ std::vector<Result> GradientValidator::validate_op(std::string_view op) const {
 std::vector<Result> GradientValidator::validate_all() const {
   std::vector<Result> results;
   for (const std::string& op : registry_.op_names()) {
+    if (!registry_.op(op).is_differentiable()) continue;
     std::ranges::move(validate_op(op), std::back_inserter(results));
   }
   return results;

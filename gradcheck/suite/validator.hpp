@@ -43,6 +43,7 @@ class GradientValidator {
   /// With the op's config, unless the case has set its own.
   Result validate(const GradientTestCase& test_case) const;
   std::vector<Result> validate_op(std::string_view op) const;
+  /// Leaves out the ops that are not differentiable.
   std::vector<Result> validate_all() const;
 
  private:

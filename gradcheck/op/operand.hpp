@@ -1,0 +1,48 @@
+// One tensor of a kernel's call. Private.
+#pragma once
+
+#include <optional>
+
+#include <gradcheck/device/buffer.hpp>
+#include <gradcheck/op/signature.hpp>
+
+namespace gradcheck::detail {
+
+/// Where the tensors of one call go.
+struct Placement {
+  Device device;
+  Index guard_elements = 0;
+  std::optional<Layout> layout{};
+};
+
+/// Takes and gives tensors in a slot's real form. Only view() may be complex.
+class Operand {
+ public:
+  /// To be written. It starts as poison, and is contiguous.
+  Operand(const Placement& placement, const Slot& slot);
+  /// The same, starting as `contents`.
+  Operand(const Placement& placement, const Slot& slot, const Tensor& contents);
+  /// To be read, in the placement's layout.
+  static Operand laid_out(const Placement& placement, const Slot& slot, const Tensor& contents);
+
+  const TensorView& view() const { return view_; }
+  const Buffer& buffer() const { return buffer_; }
+
+  /// These two are for an operand that is contiguous.
+  Tensor contents() const;
+  void assign(const Tensor& contents) const;
+
+  /// The first element that is no longer that of `original`, which the operand was given.
+  std::optional<Index> find_change(const Tensor& original) const;
+  /// How many elements around the tensor were written.
+  Index stray_writes() const { return buffer_.stray_writes(); }
+
+ private:
+  Operand(const Placement& placement, const Slot& slot, std::vector<Index> strides, Index span);
+
+  Slot slot_;
+  Buffer buffer_;
+  TensorView view_;
+};
+
+}  // namespace gradcheck::detail

@@ -44,7 +44,7 @@ PropertyResult check_chain_rule(CheckContext& context) {
     middle[k] = context.backward_of(follower, output, middle[k]);
     followers[k] = follower;
   }
-  return context.check_composed_gradients(context.backward(middle), followers);
+  return context.check_composed_gradients(middle, followers);
 }
 
 }  // namespace

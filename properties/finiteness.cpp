@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <gradcheck/gradcheck.hpp>
+#include "properties/support/findings.hpp"
 
 namespace gradcheck {
 namespace {
@@ -15,42 +15,31 @@ bool fits(double truth, DType dtype) {
   return std::abs(truth) < float_format(dtype).largest * 15 / 16;
 }
 
-void add(PropertyResult& result, Verdict verdict, const std::string& sentence) {
-  result.verdict = std::max(result.verdict, verdict);
-  result.message += (result.message.empty() ? "" : "\n") + sentence;
-}
-
-void check_outputs(CheckContext& context, PropertyResult& result) {
+void check_outputs(CheckContext& context, properties::Findings& findings) {
   std::optional<std::vector<Tensor>> truth;
   for (std::size_t k = 0; k < context.outputs().size(); ++k) {
     const Tensor& output = context.outputs()[k];
     for (const Index i : output.non_finite_positions()) {
       if (!truth) truth = context.true_outputs(context.inputs());
       if (truth && !fits((*truth)[k].at(i), output.dtype())) continue;
-      add(result, Verdict::Fail,
+      findings.add(PropertyResult::fail(
           fmt::format("the forward kernel gives {} at [{}] of output {}", output.at(i),
-                      fmt::join(output.shape().coordinates(i), ", "), k));
+                      fmt::join(output.shape().coordinates(i), ", "), k)));
       break;
     }
   }
 }
 
-void check_gradient(CheckContext& context, int input, PropertyResult& result) {
+void check_gradient(CheckContext& context, int input, properties::Findings& findings) {
   const Tensor& gradient = context.gradients()[input];
   std::vector<Index> positions = gradient.non_finite_positions();
   if (positions.empty()) return;
   const Index count = std::ssize(positions);
   const Index unwritten =
       std::ranges::count_if(positions, [&](Index i) { return context.is_unwritten(input, i); });
-  std::string description =
+  const std::string description =
       fmt::format("{} of {} not finite, from [{}]", count, gradient.size(),
                   fmt::join(gradient.shape().coordinates(positions.front()), ", "));
-  if (unwritten > 0) {
-    description += fmt::format(
-        "; {} never written (a kernel that adds to zeroed gradients needs "
-        "with_accumulation())",
-        unwritten);
-  }
 
   positions.resize(std::min<Index>(count, Fault::kListed));
   const auto is_unexpected = [&](const std::optional<double>& truth) {
@@ -59,24 +48,23 @@ void check_gradient(CheckContext& context, int input, PropertyResult& result) {
   if (unwritten > 0 ||
       std::ranges::any_of(context.true_gradient(input, positions), is_unexpected) ||
       !context.true_outputs(context.inputs())) {
-    result.verdict = Verdict::Fail;
-    result.faults.push_back({context.input_name(input), description, count, {}});
+    findings.add(PropertyResult::from_faults({{context.input_name(input), description, count}}));
   } else {
-    add(result, Verdict::Inconclusive,
+    findings.add(PropertyResult::inconclusive(
         fmt::format("gradient of {}: {}, where the true gradient may overflow or not exist; use "
                     "other inputs",
-                    context.input_name(input), description));
+                    context.input_name(input), description)));
   }
 }
 
 PropertyResult check_finiteness(CheckContext& context) {
-  PropertyResult result = PropertyResult::pass();
-  check_outputs(context, result);
-  if (result.verdict == Verdict::Pass && !context.has_gradient_elements()) {
-    return PropertyResult::skipped("no gradient has any elements");
-  }
-  for (const int input : context.differentiable_inputs()) check_gradient(context, input, result);
-  return result;
+  properties::Findings findings;
+  findings.add(context.has_gradient_elements()
+                   ? PropertyResult::pass()
+                   : PropertyResult::skipped("no gradient has any elements"));
+  check_outputs(context, findings);
+  for (const int input : context.differentiable_inputs()) check_gradient(context, input, findings);
+  return findings.result();
 }
 
 }  // namespace

@@ -1,15 +1,17 @@
 // Each gradient has its input's shape and dtype, and no kernel writes outside a tensor.
-#include <gradcheck/gradcheck.hpp>
+#include "properties/support/findings.hpp"
 
 namespace gradcheck {
 namespace {
 
 PropertyResult check_shapes(CheckContext& context) {
-  std::string faults;
-  for (const std::string& sentence : context.shape_faults()) {
-    faults += (faults.empty() ? "" : "\n") + sentence;
-  }
-  return faults.empty() ? PropertyResult::pass() : PropertyResult::fail(faults);
+  properties::Findings findings;
+  findings.add(PropertyResult::pass());
+  for (const std::string& sentence : context.shape_faults())
+    findings.add(PropertyResult::fail(sentence));
+  for (const std::string& sentence : context.results().stray_writes)
+    findings.add(PropertyResult::fail(sentence));
+  return findings.result();
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -6,6 +7,13 @@
 #include <gradcheck/core/text.hpp>
 
 namespace gradcheck {
+
+std::string to_string(Pattern pattern) {
+  constexpr std::array kNames{"scaled",           "sign_flipped",     "all_zero",
+                              "never_written",    "wrong_from_index", "transposed",
+                              "ignores_upstream", "overwritten",      "narrower_dtype"};
+  return kNames.at(static_cast<std::size_t>(pattern));
+}
 
 bool is_among_worst(const std::vector<WrongElement>& worst, double budget_used) {
   return std::ssize(worst) < Fault::kListed || worst.back().budget_used < budget_used;
@@ -20,8 +28,10 @@ void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element)
   if (std::ssize(worst) > Fault::kListed) worst.pop_back();
 }
 
-FaultCollector::FaultCollector(std::string input, Shape shape) : shape_(std::move(shape)) {
+FaultCollector::FaultCollector(std::string input, Shape shape, std::string quantity)
+    : shape_(std::move(shape)) {
   fault_.input = std::move(input);
+  fault_.quantity = std::move(quantity);
 }
 
 void FaultCollector::compare(Index position, double actual, double expected, double budget) {

@@ -1,6 +1,8 @@
 // Where a tensor is wrong, and by how much.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,17 +20,41 @@ struct WrongElement {
   double budget_used = 0;
 };
 
+enum class Pattern : std::uint8_t {
+  Scaled,
+  SignFlipped,
+  AllZero,
+  NeverWritten,
+  WrongFromIndex,
+  Transposed,
+  IgnoresUpstream,
+  Overwritten,    ///< Where it should accumulate.
+  NarrowerDType,  ///< Right, but only as accurate as that.
+};
+/// "scaled", "sign_flipped" and so on.
+std::string to_string(Pattern pattern);
+
+/// A pattern that fits all that is known of a fault.
+struct Diagnosis {
+  Pattern pattern;
+  /// Such as "scaled by 1.01".
+  std::string description;
+};
+
 struct Fault {
   /// How many of the worst elements a fault lists.
   static constexpr int kListed = 5;
 
-  /// The name of the input whose gradient is wrong.
+  /// The name of the input whose gradient is wrong, or of the output.
   std::string input;
   std::string description;
   /// How many wrong elements were found. A check that is not exhaustive may not find them all.
   Index count = 0;
   /// The worst first.
-  std::vector<WrongElement> worst;
+  std::vector<WrongElement> worst{};
+  std::optional<Diagnosis> diagnosis{};
+  /// What is wrong of `input`: its "gradient", "value", "tangent" or "second gradient".
+  std::string quantity = "gradient";
 };
 
 /// Whether keep_if_among_worst would keep such an element.
@@ -39,7 +65,7 @@ void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element)
 /// Collects the elements of one tensor that are over budget. A NaN always is.
 class FaultCollector {
  public:
-  FaultCollector(std::string input, Shape shape);
+  FaultCollector(std::string input, Shape shape, std::string quantity = "gradient");
 
   void compare(Index position, double actual, double expected, double budget);
 

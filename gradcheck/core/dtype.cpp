@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <array>
 #include <cfloat>
+#include <cmath>
 #include <optional>
 #include <ostream>
 
@@ -70,6 +72,12 @@ FloatFormat float_format(DType dtype) {
   if (dtype == DType::F16) return {0x1p-11, 0x1p-14, 65504};
   if (dtype == DType::BF16) return {0x1p-8, FLT_MIN, 0x1.fep127};
   detail::throw_error("expected a floating-point dtype, got {}", to_string(dtype));
+}
+
+double spacing_at(DType dtype, double value) {
+  const FloatFormat format = float_format(dtype);
+  return std::ldexp(2 * format.unit_roundoff,
+                    std::ilogb(std::max(std::abs(value), format.smallest_normal)));
 }
 
 double round_to(DType dtype, double value) {

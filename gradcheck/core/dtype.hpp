@@ -50,6 +50,9 @@ struct FloatFormat {
 };
 FloatFormat float_format(DType dtype);
 
+/// The distance between the values of a floating-point dtype, above the magnitude of `value`.
+double spacing_at(DType dtype, double value);
+
 /// The nearest value that a floating-point dtype holds.
 double round_to(DType dtype, double value);
 

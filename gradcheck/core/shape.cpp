@@ -50,6 +50,13 @@ std::vector<Index> Shape::coordinates(Index position) const {
   return coordinates;
 }
 
+Index Shape::position(const std::vector<Index>& coordinates) const {
+  Index position = 0;
+  for (int axis = 0; axis < rank(); ++axis)
+    position = position * extents_[axis] + coordinates.at(axis);
+  return position;
+}
+
 Shape Shape::without_axis(Index axis) const {
   std::vector<Index> extents = extents_;
   extents.erase(extents.begin() + resolve_axis(axis));

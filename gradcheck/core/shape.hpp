@@ -34,6 +34,8 @@ class Shape {
   std::vector<Index> strides() const;
   /// The coordinates of the element at a row-major position.
   std::vector<Index> coordinates(Index position) const;
+  /// The inverse.
+  Index position(const std::vector<Index>& coordinates) const;
   Shape without_axis(Index axis) const;
 
   bool operator==(const Shape&) const = default;

@@ -4,6 +4,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/bias.hpp>
+#include <gradcheck/engine/slope_fit.hpp>
 #include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
@@ -12,74 +13,35 @@ namespace {
 // An octave is tested if it has this many elements, and this share of the sum of magnitudes.
 constexpr Index kLeastOctaveSize = 64;
 constexpr double kLeastOctaveShare = 0.02;
-// A right kernel's deviation is taken to be at least this part of its budget.
-constexpr double kDeviationPerBudget = 1.0 / 8;
 
-/// A weighted sum of gradient elements.
-struct Sample {
-  Index block;
-  double truth;
-  double error;
-  /// What may shift `error` one way, and is not the kernel's doing.
-  double uncertainty;
-  double deviation;
-  /// What the allowed slope is a fraction of.
-  double scale;
-  /// The sample's weight in the fit.
-  double lever;
-};
-
-/// The slope of error against truth, if it is past `allowed` by `standard_errors`.
-std::optional<double> significant_slope(const std::vector<Sample>& samples, Index block_count,
-                                        double allowed, double standard_errors) {
-  double largest = 0;
-  for (const Sample& s : samples) largest = std::max(largest, std::abs(s.lever * s.truth));
-  if (largest == 0) return std::nullopt;
-  double total = 0;
-  double error = 0;
-  double excused = 0;
-  double concentration = 0;
-  for (const Sample& s : samples) {
-    total += s.lever * s.truth;
-    error += s.lever * s.error;
-    excused += std::abs(s.lever) * (s.uncertainty + allowed * s.scale);
-    concentration += (s.lever * s.truth / largest) * (s.lever * s.truth / largest);
+// The weights are those that a probe would give the elements.
+std::vector<Sample> element_samples(const Subject& subject, const std::vector<Measured>& elements,
+                                    double output_share) {
+  const FloatFormat& format = subject.model.format();
+  const double typical = subject.model.scale().typical;
+  std::vector<Sample> samples;
+  samples.reserve(elements.size());
+  for (const Measured& measured : elements) {
+    const Estimate& truth = measured.truth;
+    if (truth.kink || !std::isfinite(truth.error)) continue;
+    const double size = std::max(
+        std::abs(truth.value), subject.model.rule().is_swamped ? 0 : measured.output_rounding / 2);
+    const double underflow = std::abs(truth.value) < format.smallest_normal
+                                 ? format.unit_roundoff * format.smallest_normal
+                                 : 0;
+    samples.push_back({subject.blocks.block_of_element(measured.element), truth.value,
+                       measured.kernel - truth.value, truth.error + underflow,
+                       kDeviationPerBudget * subject.budget(measured).conclusive,
+                       std::max(std::abs(truth.value), output_share * measured.output_rounding),
+                       std::pow(std::min(1.0, 4 * typical / size), 2) * truth.value / typical});
   }
-  const double slope = error / total;
-
-  // Three variances: as scattered, as scattered by block, whose elements share rounding errors
-  // such as a normaliser's, and as modelled, which a few samples that agree by chance need.
-  const auto square = [&](double value) { return (value / total) * (value / total); };
-  double scattered = 0;
-  double modelled = 0;
-  std::vector<double> per_block(block_count);
-  for (const Sample& s : samples) {
-    const double score = s.lever * (s.error - slope * s.truth);
-    scattered += square(score);
-    modelled += square(s.lever * s.deviation);
-    per_block[s.block] += score;
-  }
-  double by_block = 0;
-  for (const double score : per_block) by_block += square(score);
-  // With one sample, two modelled errors come to the element's whole budget. With many, the
-  // scatter can be trusted.
-  const double few_samples = 0.3 + 3.7 * concentration * square(largest);
-  const double standard_error =
-      std::max(std::sqrt(std::max(scattered, by_block)), few_samples * std::sqrt(modelled));
-
-  const double margin = standard_errors * standard_error + excused / std::abs(total);
-  return std::abs(slope) > margin ? std::optional(slope) : std::nullopt;
-}
-
-std::string describe(double slope, double allowed) {
-  const int digits = std::clamp(3 - static_cast<int>(std::log10(std::abs(slope))), 3, 17);
-  return fmt::format("{:.{}g} times the truth on average, where 1 +- {:.2g} is allowed", 1 + slope,
-                     digits, allowed);
+  return samples;
 }
 
 // `output_share` is how much of the output's rounding the allowed slope is also a fraction of.
 std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening& screening,
                                          double output_share) {
+  if (screening.is_by_element()) return element_samples(subject, screening.elements, output_share);
   const FloatFormat& format = subject.model.format();
   const double typical = subject.model.scale().typical;
   const std::vector<pass::GroupBudget> budgets =
@@ -202,11 +164,13 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   const bool swamped = subject.model.rule().is_swamped;
   if (const auto slope = whole_slope(swamped ? 0 : 0.25)) {
     const double doubt = subject.model.rule().output_rounding_doubt;
-    return Bias{"the gradient is " + describe(*slope, *allowed),
+    return Bias{"the gradient is " + describe_slope(*slope, *allowed),
                 (!swamped && doubt == 1) || whole_slope(doubt)};
   }
 
-  const SamplesByOctave octaves = screening.is_exhaustive()
+  // Probes along the gradient's signs would part the ties.
+  if (screening.cover == Screening::Cover::Ties) return std::nullopt;
+  const SamplesByOctave octaves = screening.is_by_element()
                                       ? octaves_of_elements(subject, screening.elements)
                                       : probe_octaves(subject);
   for (const auto& [octave, samples] : octaves) {
@@ -216,7 +180,7 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
       return Bias{"the elements that are zero have a true sum that is not", true};
     return Bias{
         fmt::format("the elements of magnitude {:.3g} to {:.3g} are {}", std::ldexp(1.0, octave),
-                    std::ldexp(2.0, octave), describe(*slope, *allowed)),
+                    std::ldexp(2.0, octave), describe_slope(*slope, *allowed)),
         true};
   }
   return std::nullopt;

@@ -162,7 +162,7 @@ Blocks::OutputLayout Blocks::lay_out(const std::vector<Split>& splits, std::size
   const auto is_followed = [&](const Split& split) { return split.output_axes[output] >= 0; };
   const bool is_reached = std::ranges::all_of(splits, is_followed);
   if (!is_reached || splits.empty())
-    return {is_reached, shape.size(), executor_.upload(std::vector{first}), {}};
+    return {is_reached, shape.size(), {executor_, {first}}, std::nullopt};
 
   // Several input axes may share a follower, as in a diagonal. Then some blocks have no outputs.
   std::vector<Index> across(shape.rank(), 1);
@@ -178,8 +178,10 @@ Blocks::OutputLayout Blocks::lay_out(const std::vector<Split>& splits, std::size
   const std::vector<Index> positions = lattice(across, shape.strides());
   std::vector<Index> starts(count(), -1);
   for (std::size_t i = 0; i < blocks.size(); ++i) starts[blocks[i]] = first + positions[i];
-  return {true, Shape(within).size(), executor_.upload(std::move(starts)),
-          executor_.upload(lattice(within, shape.strides()))};
+  return {true,
+          Shape(within).size(),
+          {executor_, std::move(starts)},
+          Mirrored(executor_, lattice(within, shape.strides()))};
 }
 
 Direction Blocks::direction_of_element(Index element) const {
@@ -188,6 +190,16 @@ Direction Blocks::direction_of_element(Index element) const {
   const Index member =
       std::ranges::lower_bound(offsets, element - starts_[block]) - offsets.begin();
   return {block, member, member + 1};
+}
+
+std::vector<Index> Blocks::outputs_of(Index block) const {
+  std::vector<Index> positions;
+  for (const OutputLayout& output : outputs_) {
+    if (!output.is_reached || output.starts[block] < 0) continue;
+    for (Index k = 0; k < output.length; ++k)
+      positions.push_back(output.starts[block] + (output.offsets ? (*output.offsets)[k] : k));
+  }
+  return positions;
 }
 
 Index Blocks::block_of_element(Index element) const {

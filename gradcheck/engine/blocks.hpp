@@ -2,6 +2,7 @@
 // all. Private.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <gradcheck/engine/oracle.hpp>
@@ -39,6 +40,9 @@ class Blocks {
   /// The direction that holds just this element, in the order of offsets().
   Direction direction_of_element(Index element) const;
 
+  /// Positions among all the outputs.
+  std::vector<Index> outputs_of(Index block) const;
+
   template <class Pass>
   std::vector<typename Pass::Result> sum_elements(const Pass& pass) const {
     return executor_.reduce({0, count(), size(), starts_.for_passes(), offsets_.for_passes()},
@@ -72,12 +76,16 @@ class Blocks {
 
   /// One output tensor: a segment per block, or a single one if the input does not reach it.
   struct OutputLayout {
-    Segments segments() const { return {0, starts.size(), length, starts.data(), offsets.data()}; }
+    Segments segments() const {
+      return {0, starts.size(), length, starts.for_passes(),
+              offsets ? offsets->for_passes() : nullptr};
+    }
 
     bool is_reached;
     Index length;
-    DeviceArray<Index> starts;
-    DeviceArray<Index> offsets;
+    Mirrored<Index> starts;
+    /// Nothing for consecutive outputs.
+    std::optional<Mirrored<Index>> offsets;
   };
 
   Blocks(const Problem& problem, int input, const std::vector<Split>& splits);

@@ -50,7 +50,7 @@ Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
       variable_(oracle.problem().inputs[input]),
       survey_(survey),
       blocks_(blocks),
-      planner_(variable_, oracle.config(), survey, blocks),
+      planner_(variable_, oracle.problem().forward.unit, oracle.config(), survey, blocks),
       always_real_(always_real),
       real_allowance_(kRealWork / oracle.problem().size()),
       reserve_(oracle.budget().remaining() / 4) {
@@ -182,8 +182,8 @@ bool Differentiator::climb_one_rung(Evaluator& evaluator, const Probes& probes, 
   };
   const auto collect = [&](Index job, const double* change) {
     const auto [p, side] = jobs[job];
-    const auto sums =
-        blocks_.sum_outputs(pass::SumChanges{change, survey_.noise.data(), real ? kRealNoise : 1});
+    const auto sums = blocks_.sum_outputs(
+        pass::SumChanges{change, survey_.noise.per_output.data(), real ? kRealNoise : 1});
     Index unexplained = sums.unreached.moved;
     for (const Change& sum : sums.per_block) unexplained += sum.moved;
     for (Index d = probes.begin(p); d < probes.end(p); ++d) {

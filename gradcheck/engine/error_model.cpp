@@ -40,6 +40,17 @@ void ErrorModel::set_scale(TensorScale scale) {
   set_typical(scale_.typical);
 }
 
+void ErrorModel::allow(const Executor& executor, const std::vector<double>& allowance) {
+  if (allowance.empty()) return;
+  std::vector<double> roundings = scale_.output_rounding.download();
+  roundings.resize(allowance.size());
+  for (std::size_t i = 0; i < roundings.size(); ++i)
+    roundings[i] = std::max(roundings[i], allowance[i] / rule_.element_unit);
+  TensorScale scale = scale_;
+  scale.output_rounding = executor.upload(std::move(roundings));
+  set_scale(std::move(scale));
+}
+
 void ErrorModel::set_typical(double typical) {
   rule_.typical = scale_.typical = typical;
   rule_.is_swamped = rule_.factor * rule_.element_unit * median_output_rounding_ > typical / 4;

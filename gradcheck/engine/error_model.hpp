@@ -32,6 +32,8 @@ class ErrorModel {
   ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config);
 
   void set_scale(TensorScale scale);
+  /// Makes each element's budget at least this.
+  void allow(const Executor& executor, const std::vector<double>& allowance);
   void set_typical(double typical);
   const TensorScale& scale() const { return scale_; }
   const FloatFormat& format() const { return format_; }

@@ -159,4 +159,18 @@ std::unique_ptr<Evaluator> Evaluator::in_real(const Point& point, const Problem&
   return std::make_unique<EvaluatorOf<InReal>>(point, problem, budget);
 }
 
+Evaluator::Point nearby_point(const Problem& problem, double distance, Index draw) {
+  Evaluator::Point point;
+  for (const Variable& x : problem.inputs) {
+    const bool moves = x.differentiable && distance > 0;
+    point.push_back(moves ? problem.executor.make(x.size()) : x.values);
+    if (!moves) continue;
+    const Random random = problem.random.stream("nearby").stream(draw).stream(std::ssize(point));
+    problem.executor.for_each(
+        x.size(), pass::Nudge{x.coordinates, {}, random, distance, point.back().data()});
+    problem.executor.for_each(x.size(), pass::Displace{x.values.data(), point.back().data()});
+  }
+  return point;
+}
+
 }  // namespace gradcheck::detail

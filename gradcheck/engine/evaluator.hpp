@@ -57,4 +57,7 @@ class Evaluator {
   virtual void run(int input, Index jobs, const Displace& displace, const Collect& collect) = 0;
 };
 
+/// The inputs, with each differentiable element moved by one to two times `distance` of its reach.
+Evaluator::Point nearby_point(const Problem& problem, double distance, Index draw);
+
 }  // namespace gradcheck::detail

@@ -3,10 +3,15 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/bias.hpp>
+#include <gradcheck/engine/certified.hpp>
+#include <gradcheck/engine/diagnosis.hpp>
 #include <gradcheck/engine/gradient_check.hpp>
+#include <gradcheck/engine/long_steps.hpp>
 #include <gradcheck/engine/resolution.hpp>
 #include <gradcheck/engine/scale.hpp>
 #include <gradcheck/engine/suspects.hpp>
+#include <gradcheck/engine/tie_screening.hpp>
+#include <gradcheck/engine/zero_slices.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -20,10 +25,6 @@ constexpr Index kLeastGroups = 16;
 constexpr Index kAlwaysCompared = Index{1} << 12;
 constexpr Index kComparedBeforeBlame = kLargestCaseInReal;
 
-Judgement inconclusive(std::string why, std::optional<double> resolution = std::nullopt) {
-  return {Verdict::Inconclusive, std::move(why), resolution};
-}
-
 bool always_real(const Oracle& oracle, const ErrorModel& model) {
   return oracle.has_real_within(std::numeric_limits<Index>::max()) &&
          (oracle.config().precision == Precision::Real || model.needs_real());
@@ -32,17 +33,22 @@ bool always_real(const Oracle& oracle, const ErrorModel& model) {
 // Builds the instruments for one input, and gives them to `use`. If the blocks turn out not to be
 // independent, it starts again without them.
 template <class Use>
-auto with_subject(Oracle& oracle, int input, const DeviceArray<double>& kernel, ErrorModel& model,
+auto with_subject(Oracle& oracle, int input, const Candidate& candidate, ErrorModel& model,
                   const Use& use) {
+  const Problem& problem = oracle.problem();
+  const DeviceArray<double> kernel = problem.executor.widen({&candidate.gradient, 1});
+  problem.executor.for_each(kernel.size(), pass::ZeroNonFinite{kernel.data()});
   const Survey survey(oracle, input);
   const auto attempt = [&](const Blocks& blocks) {
     model.set_scale(guess_scale(oracle, input, survey, blocks, kernel));
+    model.allow(problem.executor, candidate.allowance);
     Differentiator differentiator(oracle, input, survey, blocks, always_real(oracle, model));
-    return use(Subject{oracle, oracle.problem().inputs[input], blocks, differentiator, model,
-                       kernel, oracle.problem().random.stream("probes").stream(input)});
+    return use(Subject{oracle, input, problem.inputs[input], survey, blocks, differentiator, model,
+                       candidate, kernel, problem.random.stream("probes").stream(input)});
   };
   try {
-    return attempt(Blocks::discover(oracle, input, std::max(survey.spacing, 0x1p-12)));
+    return attempt(Blocks::discover(
+        oracle, input, std::max({survey.spacing, 0x1p-12, 2 * std::sqrt(problem.forward.unit)})));
   } catch (const WrongBlocks&) {
     return attempt(Blocks::whole(oracle.problem(), input));
   }
@@ -50,18 +56,22 @@ auto with_subject(Oracle& oracle, int input, const DeviceArray<double>& kernel, 
 
 class GradientCheck {
  public:
-  GradientCheck(const Subject& subject, int input, const Tensor& gradient)
-      : subject_(subject), input_(input), gradient_(gradient) {}
+  explicit GradientCheck(const Subject& subject) : subject_(subject) {}
 
   Judgement run() const {
     if (std::optional<Judgement> judgement = judge_non_finite()) return *judgement;
     EvaluationBudget& budget = subject_.oracle.budget();
     Index groups = first_group_count();
     if (!subject_.oracle.config().max_evaluations) budget.limit += kEvaluationsPerGroup * groups;
+    if (groups < subject_.blocks.size() && may_use_f64_backward()) {
+      if (std::optional<Screening> screening = screen_by_f64_backward(subject_)) {
+        Judgement judgement = judge(*screening).judgement;
+        if (judgement.verdict != Verdict::Inconclusive) return judgement;
+      }
+    }
     while (true) {
       const Index used = budget.used;
-      bool more_groups_would_help = false;
-      Judgement judgement = judge(groups, more_groups_would_help);
+      auto [judgement, more_groups_would_help] = judge_by_groups(groups);
       if (!more_groups_would_help || 4 * (budget.used - used) > budget.remaining())
         return judgement;
       groups = std::min(4 * groups, subject_.blocks.size());
@@ -73,6 +83,20 @@ class GradientCheck {
   static constexpr Index kEvaluationsPerGroup = 48;
   // In budgets.
   static constexpr double kNearMiss = 16;
+
+  struct Round {
+    Judgement judgement;
+    bool more_groups_would_help = false;
+  };
+
+  bool is_coarse() const { return subject_.oracle.problem().forward.is_coarse(); }
+
+  // On a device, more groups cost less than taking a gradient through the host.
+  bool may_use_f64_backward() const {
+    const GradientCheckConfig& config = subject_.oracle.config();
+    return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() && !config.step &&
+           config.stencil == Stencil::Automatic;
+  }
 
   Index first_group_count() const {
     const Oracle& oracle = subject_.oracle;
@@ -87,68 +111,94 @@ class GradientCheck {
   // A sum that holds a NaN says nothing, so such elements are examined directly.
   std::optional<Judgement> judge_non_finite() const {
     constexpr std::size_t kExamined = 16;
-    const std::vector<Index> positions = gradient_.non_finite_positions();
+    const Tensor& gradient = subject_.candidate.gradient;
+    const std::vector<Index> positions = gradient.non_finite_positions();
     if (positions.empty()) return std::nullopt;
     const Index count = std::ssize(positions);
     const DeviceArray<double>& rounding = subject_.model.scale().output_rounding;
     std::vector<Measured> elements;
     for (const Index i : std::span(positions).first(std::min(positions.size(), kExamined))) {
-      elements.push_back({i, gradient_.at(i), {}, rounding.size() > 0 ? rounding.download(i) : 0});
+      elements.push_back({i, gradient.at(i), {}, rounding.size() > 0 ? rounding.download(i) : 0});
     }
     const Settlement settlement = settle(subject_, elements);
-    if (settlement.confirmed.empty()) return inconclusive(settlement.doubt);
-    return blame(fmt::format("{} of {} not finite", count, all_elements()), count,
-                 settlement.confirmed, elements);
+    if (settlement.confirmed.empty()) return Judgement::inconclusive(settlement.doubt);
+    require_sound_reference(elements);
+    return Judgement::fail({subject_.variable.name,
+                            fmt::format("{} of {} not finite", count, all_elements()), count,
+                            settlement.confirmed, diagnose_non_finite(gradient, positions)});
   }
 
-  Judgement judge(Index groups, bool& more_groups_would_help) const {
-    Screening screening(subject_, groups);
+  Round judge_by_groups(Index groups) const {
+    Screening screening = screen_groups(subject_, groups);
     const double typical = screening.typical_terms(subject_);
-    subject_.model.set_typical(typical > 0 ? typical
-                                           : scale_of_zero_gradient(subject_.oracle, input_));
+    subject_.model.set_typical(
+        typical > 0 ? typical : scale_of_zero_gradient(subject_.oracle, subject_.input));
+    if (screening.is_by_element()) return judge(screening, typical == 0);
+    if (screening.kink_count() == 0 || is_coarse()) {
+      descend(subject_, screening);
+      Round round = judge(screening, typical == 0);
+      // Ties whose one-sided slopes happen to agree show only once a suspect is examined.
+      if (round.judgement.verdict == Verdict::Fail || !round.judgement.kinks.any() || is_coarse())
+        return round;
+    }
+    TieScreening tied = screen_with_ties(subject_, groups);
+    Round round = judge(tied.screening, typical == 0);
+    if (tied.fault && (!round.judgement.fault || round.judgement.fault->count == 0))
+      return {Judgement::fail(*tied.fault)};
+    return round;
+  }
 
+  Round judge(Screening& screening, bool truth_is_zero = false) const {
     const Settlement settlement = settle(subject_, screening.elements);
     if (!settlement.confirmed.empty()) {
-      return blame(
-          fmt::format("{}{} of {} over budget", screening.is_exhaustive() ? "" : "at least ",
+      return {blame(
+          screening,
+          fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
                       settlement.over_budget, all_elements()),
-          settlement.over_budget, settlement.confirmed, screening.elements);
+          settlement.over_budget, settlement.confirmed)};
     }
-    const bool unexplained = has_unexplained_group(screening, settlement);
-    if (unexplained && subject_.blocks.count() > 1) throw WrongBlocks{};
-    if (const std::optional<Bias> bias = find_bias(subject_, screening)) {
-      if (bias->is_certain) {
-        return blame(bias->description, 0, furthest_off(screening.elements), screening.elements);
-      }
-      return inconclusive(bias->description +
-                          ", but the rounding of the output could explain "
-                          "that; use a wider dtype or other inputs");
-    }
-    if (!settlement.doubt.empty()) return inconclusive(settlement.doubt);
+    Round round = judge_as_a_whole(screening, settlement);
+    Judgement& judgement = round.judgement;
+    judgement.kinks = kinks_of(screening);
+    if (judgement.verdict == Verdict::Pass)
+      judgement.message = remark(screening, judgement.kinks, truth_is_zero);
+    return round;
+  }
 
-    const Index kinks = count_kinks(screening);
-    if (kinks > 0 && subject_.blocks.size() > 1) {
-      return inconclusive(
-          "the inputs lie on a tie or a shared kink, where many gradients are "
-          "valid; use Domain::distinct() or other inputs");
+  // What is left once no element is wrong by itself.
+  Round judge_as_a_whole(const Screening& screening, const Settlement& settlement) const {
+    const bool unexplained = has_unexplained_group(screening, settlement);
+    if (unexplained && subject_.blocks.count() > 1 && !is_coarse() && !kinks_of(screening).any())
+      throw WrongBlocks{};
+    if (const std::optional<Bias> bias =
+            is_coarse() ? find_bias_by_long_steps(subject_) : find_bias(subject_, screening)) {
+      if (bias->is_certain)
+        return {blame(screening, bias->description, 0, furthest_off(screening.elements))};
+      return {Judgement::inconclusive(bias->description +
+                                      ", but the rounding of the output could explain "
+                                      "that; use a wider dtype or other inputs")};
     }
+    if (std::vector<WrongElement> lost = find_lost_slices(subject_, screening); !lost.empty()) {
+      const Index count = std::ssize(lost);
+      return {blame(screening, "a whole row, column or tail is zero, and the truth is not", count,
+                    std::move(lost))};
+    }
+    if (!settlement.doubt.empty()) return {Judgement::inconclusive(settlement.doubt)};
+
     const Resolution resolution(subject_, screening);
-    if (resolution.value() <= 1 && !unexplained) {
-      return {Verdict::Pass, remark(kinks, typical), resolution.value()};
-    }
-    more_groups_would_help =
-        !screening.is_exhaustive() && resolution.budget + resolution.differences <= 1;
-    return inconclusive(why_unresolved(resolution), resolution.value());
+    if (resolution.value() <= 1 && !unexplained) return {{Verdict::Pass, "", resolution.value()}};
+    return {Judgement::inconclusive(why_unresolved(resolution), resolution.value()),
+            !screening.is_by_element() && resolution.budget + resolution.differences <= 1};
   }
 
   // A residual that the members' budgets cannot add up to, where the descent found nothing.
   bool has_unexplained_group(const Screening& screening, const Settlement& settlement) const {
-    if (screening.is_exhaustive()) return false;
+    if (screening.is_by_element()) return false;
     const double typical = subject_.model.scale().typical;
     const std::vector<pass::GroupBudget> budgets = screening.group_budgets(subject_, std::nullopt);
     for (std::size_t d = 0; d < budgets.size(); ++d) {
       const Reading& reading = screening.readings[d];
-      if (settlement.had_suspect[reading.block]) continue;
+      if (settlement.had_suspect[reading.block] || reading.truth.kink) continue;
       const double excess = std::abs(reading.residual()) - 2 * reading.truth.error;
       if (excess > 2 * subject_.model.relative_budget() * reading.truth.terms &&
           excess > 4 * typical * std::sqrt(budgets[d].budgets))
@@ -157,15 +207,29 @@ class GradientCheck {
     return false;
   }
 
-  static Index count_kinks(const Screening& screening) {
-    return std::ranges::count_if(screening.readings, [](const Reading& r) { return r.truth.kink; });
+  Kinks kinks_of(const Screening& screening) const {
+    Kinks kinks{{},
+                screening.cover == Screening::Cover::Ties,
+                subject_.blocks.size() > 1,
+                subject_.survey.noise};
+    for (const Measured& measured : screening.elements) {
+      if (measured.truth.kink)
+        kinks.elements.push_back(
+            {measured.element, measured.kernel, subject_.budget(measured).full});
+    }
+    return kinks;
   }
 
-  static std::string remark(Index kinks, double typical) {
-    if (typical == 0)
+  std::string remark(const Screening& screening, const Kinks& kinks, bool truth_is_zero) const {
+    if (truth_is_zero)
       return "the true gradient is zero at these inputs, or too small to move the outputs";
-    if (kinks == 0) return "";
-    return count_of(kinks, "element") + " on a kink, where any value between the two slopes passes";
+    if (is_coarse()) return "the op has no reference, so its own forward kernel was differenced";
+    if (screening.cover == Screening::Cover::Certified)
+      return "compared with the f64 backward, which finite differences confirmed";
+    if (kinks.in_groups) return "the input has ties or kinks, so equal values were moved together";
+    if (!kinks.any()) return "";
+    return count_of(std::ssize(kinks.elements), "element") +
+           " on a kink, where any valid choice passes";
   }
 
   std::string why_unresolved(const Resolution& resolution) const {
@@ -176,6 +240,10 @@ class GradientCheck {
                                                   : "inside the rounding of this dtype; use a "
                                                     "wider one, or better conditioned inputs");
     }
+    if (is_coarse())
+      return hidden +
+             "inside the rounding of the forward kernel; give the op a reference, or an f64 "
+             "forward kernel";
     if (resolution.budget + resolution.differences > 1) {
       return hidden + (config.step
                            ? "inside the error of the given step; change it, or leave it out"
@@ -190,37 +258,38 @@ class GradientCheck {
   std::vector<WrongElement> furthest_off(const std::vector<Measured>& elements) const {
     std::vector<WrongElement> worst;
     for (const Measured& measured : elements) {
-      const Estimate& truth = measured.truth;
-      const double used =
-          std::abs(measured.kernel - truth.value) / (subject_.budget(measured).full + truth.error);
+      const double used = measured.budget_used(subject_.budget(measured).full);
       if (!is_among_worst(worst, used)) continue;
       keep_if_among_worst(worst, {subject_.variable.shape.coordinates(measured.element),
-                                  measured.kernel, truth.value, used});
+                                  measured.kernel, measured.truth.value, used});
     }
     return worst;
   }
 
-  Judgement blame(std::string description, Index count, std::vector<WrongElement> worst,
-                  const std::vector<Measured>& elements) const {
+  // Throws OpFailure if the reference differs in Real.
+  void require_sound_reference(const std::vector<Measured>& elements) const {
     Oracle& oracle = subject_.oracle;
     if (oracle.has_real_within(kComparedBeforeBlame / most_terms(elements)) &&
         oracle.budget().remaining() > 0) {
       oracle.in_real();
     }
+  }
+
+  Judgement blame(const Screening& screening, std::string description, Index count,
+                  std::vector<WrongElement> worst) const {
+    require_sound_reference(screening.elements);
     const bool is_near_miss = count > 0 && worst.front().budget_used < kNearMiss &&
                               std::abs(worst.front().actual - worst.front().expected) <
                                   std::abs(worst.front().expected) / 16;
-    return {
-        .verdict = Verdict::Fail,
-        .message = is_near_miss ? "the errors are small, so the formula may be right but lose "
-                                  "accuracy, as from a rounded output or saved value"
-                                : "",
-        .fault = Fault{subject_.variable.name, std::move(description), count, std::move(worst)}};
+    Fault fault{subject_.variable.name, std::move(description), count, std::move(worst)};
+    fault.diagnosis = diagnose(subject_, screening, fault);
+    Judgement judgement = Judgement::fail(std::move(fault));
+    if (is_near_miss)
+      judgement.message = "the errors are small, so the formula may be right but lose accuracy";
+    return judgement;
   }
 
   const Subject& subject_;
-  int input_;
-  const Tensor& gradient_;
 };
 
 // With no output to weigh, the truth is zero without a look.
@@ -229,27 +298,24 @@ Judgement judge_without_upstream(const Oracle& oracle, int input, const Tensor& 
   FaultCollector collector(variable.name, variable.shape);
   for (Index i = 0; i < variable.size(); ++i) collector.compare(i, gradient.at(i), 0, 0);
   if (collector.found_any()) {
-    return {.verdict = Verdict::Fail, .fault = collector.fault("not zero, with nothing upstream")};
+    return Judgement::fail(collector.fault("not zero, with nothing upstream"));
   }
   if (oracle.problem().output_count() == 0) return {Verdict::Pass, "the outputs are empty", 0};
-  return inconclusive("the upstream gradient is all zeros, which hides every fault; give another");
+  return Judgement::inconclusive(
+      "the upstream gradient is all zeros, which hides every fault; give another");
 }
 
 }  // namespace
 
-Judgement check_gradient(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model) {
+Judgement check_gradient(Oracle& oracle, int input, const Candidate& candidate, ErrorModel& model) {
   if (oracle.problem().weighted_outputs == 0)
-    return judge_without_upstream(oracle, input, gradient);
-  const Executor& executor = oracle.problem().executor;
-  const DeviceArray<double> finite = executor.widen({&gradient, 1});
-  executor.for_each(finite.size(), pass::ZeroNonFinite{finite.data()});
+    return judge_without_upstream(oracle, input, candidate.gradient);
   try {
     if (oracle.has_real_within(kAlwaysCompared)) oracle.in_real();
-    return with_subject(oracle, input, finite, model, [&](const Subject& subject) {
-      return GradientCheck(subject, input, gradient).run();
-    });
+    return with_subject(oracle, input, candidate, model,
+                        [&](const Subject& subject) { return GradientCheck(subject).run(); });
   } catch (const Undecidable& reason) {
-    return inconclusive(reason.what());
+    return Judgement::inconclusive(reason.what());
   }
 }
 
@@ -257,16 +323,16 @@ std::vector<std::optional<double>> true_gradient(Oracle& oracle, int input,
                                                  std::span<const Index> elements,
                                                  ErrorModel model) {
   std::vector<std::optional<double>> values(elements.size());
+  if (oracle.problem().forward.is_coarse()) return values;
   if (oracle.problem().weighted_outputs == 0) {
     std::ranges::fill(values, 0.0);
     return values;
   }
-  const DeviceArray<double> no_hint =
-      oracle.problem().executor.zeros(oracle.problem().inputs[input].size());
+  const Tensor no_hint(DType::F32, oracle.problem().inputs[input].shape);
   try {
-    const auto estimates = with_subject(oracle, input, no_hint, model, [&](const Subject& subject) {
-      return measure_carefully(subject, elements);
-    });
+    const auto estimates =
+        with_subject(oracle, input, Candidate{no_hint}, model,
+                     [&](const Subject& subject) { return measure_carefully(subject, elements); });
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (estimates[i].is_settled(model.scale().typical)) values[i] = estimates[i].value;
     }

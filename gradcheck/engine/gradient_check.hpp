@@ -3,26 +3,16 @@
 
 #include <optional>
 #include <span>
-#include <string>
 
-#include <gradcheck/compare/fault.hpp>
-#include <gradcheck/core/verdict.hpp>
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/error_model.hpp>
-#include <gradcheck/engine/oracle.hpp>
+#include <gradcheck/engine/judgement.hpp>
 
 namespace gradcheck::detail {
 
-struct Judgement {
-  Verdict verdict = Verdict::Inconclusive;
-  /// Why it is inconclusive, or else a remark.
-  std::string message{};
-  std::optional<double> resolution{};
-  std::optional<Fault> fault{};
-};
-
 /// Leaves in `model` the scale that it measured. Throws OpFailure if the forward function does.
 /// The input must not be empty.
-Judgement check_gradient(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model);
+Judgement check_gradient(Oracle& oracle, int input, const Candidate& candidate, ErrorModel& model);
 
 /// The true gradient at some elements. Nothing where differences cannot find it.
 std::vector<std::optional<double>> true_gradient(Oracle& oracle, int input,

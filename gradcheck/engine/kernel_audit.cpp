@@ -16,20 +16,6 @@ constexpr std::array kDistances{0x1p-32, 0x1p-18, 0x1p-6};
 // A change this large over the first distance is a jump. A smaller one passes for rounding.
 constexpr double kJump = 0x1p-17;
 
-Evaluator::Point point_at(const Problem& problem, double distance) {
-  Evaluator::Point point;
-  for (const Variable& x : problem.inputs) {
-    const bool moves = x.differentiable && distance > 0;
-    point.push_back(moves ? problem.executor.make(x.size()) : x.values);
-    if (!moves) continue;
-    const Random random = problem.random.stream("audit").stream(std::ssize(point));
-    problem.executor.for_each(
-        x.size(), pass::Nudge{x.coordinates, {}, random, distance, point.back().data()});
-    problem.executor.for_each(x.size(), pass::Displace{x.values.data(), point.back().data()});
-  }
-  return point;
-}
-
 }  // namespace
 
 // On a large case, one call of the reference takes about as long as all the probes on a GPU. A
@@ -40,7 +26,7 @@ KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth, bo
       runs_in_background_(truth.thread_safe && problem.executor.threads() > 1 &&
                           problem.size() > kLargestCaseInReal) {
   for (const double distance : std::span(kDistances).first(judges_f64 ? 3 : 2)) {
-    const Evaluator::Point point = point_at(problem, distance);
+    const Evaluator::Point point = nearby_point(problem, distance, 0);
     budget.spend(1);
     comparisons_.push_back(
         {Evaluator::in_double(point, problem, budget)->outputs(), start_on_host(truth, point)});
@@ -48,8 +34,9 @@ KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth, bo
   // At the inputs themselves, as where it divides 0 by 0, the kernel need only continue itself.
   const DeviceArray<double>& nearest = comparisons_.front().of_kernel;
   typical_output_ = typical_magnitude(nearest);
-  departures_ = compare(Evaluator::in_double(point_at(problem, 0), problem, budget)->outputs(),
-                        nearest, kJump);
+  departures_ =
+      compare(Evaluator::in_double(nearby_point(problem, 0, 0), problem, budget)->outputs(),
+              nearest, kJump);
 }
 
 std::future<DeviceArray<double>> KernelAudit::start_on_host(const PreciseForward& truth,

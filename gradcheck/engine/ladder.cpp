@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <utility>
 
 #include <gradcheck/engine/ladder.hpp>
@@ -21,7 +22,8 @@ void extend(Row& row, int count, double value, int first, int stride) {
 }  // namespace
 
 Estimate Estimate::scaled(double factor) const {
-  return {value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink};
+  return {
+      value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink, step};
 }
 
 bool Estimate::is_settled(double typical) const {
@@ -64,6 +66,7 @@ void Ladder::add_rung(const Change& ahead, const Change& behind) {
   Estimate candidate = run_;
   candidate.error = extrapolate(slope, gap) + run_noise_;
   candidate.value = slopes_[rungs_ - 1];
+  candidate.step = static_cast<float>(std::min<double>(step_, FLT_MAX));
   const bool finite = std::isfinite(candidate.error + candidate.value);
 
   // Across a kink the table converges too, to a wrong slope, but only after a rung that gains

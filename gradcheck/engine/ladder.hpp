@@ -25,6 +25,8 @@ struct Estimate {
   Index term_count = 0;
   /// The one-sided slopes kept their distance as the step shrank.
   bool kink = false;
+  /// The longest step that went into `value`.
+  float step = 0;
 };
 
 /// The weighted outputs of one block, at one displaced point.

@@ -56,7 +56,8 @@ void Oracle::require_finite_and_repeatable(Evaluator& evaluator) const {
   };
   const auto require_unchanged = [&](Index, const double* change) {
     const pass::Found changed = executor.reduce(
-        outputs_.size(), pass::FindChanges{upstream, outputs_.data(), change, size, kSameValue});
+        outputs_.size(), pass::FindChanges{upstream, outputs_.data(), change, size,
+                                           std::max(kSameValue, 8 * problem_.forward.unit)});
     if (changed.count == 0) return;
     throw Undecidable(
         fmt::format("the forward function gave two values of {} for one input; fix its seed",
@@ -98,6 +99,19 @@ std::unique_ptr<Evaluator> Oracle::shifted(double relative, Index draw) {
                                pass::Shift{x.coordinates, random, relative, moved[input].data()});
   }
   return Evaluator::in_double(moved, problem_, budget_);
+}
+
+HostPoint Oracle::host_point() const {
+  HostPoint point;
+  for (const Variable& input : problem_.inputs) point.push_back(input.values.download());
+  return point;
+}
+
+std::vector<double> Oracle::outputs_at(const HostPoint& point) const {
+  Evaluator::Point uploaded;
+  for (const std::vector<double>& values : point)
+    uploaded.push_back(problem_.executor.upload(values));
+  return Evaluator::in_double(uploaded, problem_, budget_)->outputs().download();
 }
 
 bool Oracle::has_real_within(Index size) const {

@@ -9,6 +9,9 @@
 
 namespace gradcheck::detail {
 
+/// Per input: its elements, on the host.
+using HostPoint = std::vector<std::vector<double>>;
+
 class Oracle {
  public:
   Oracle(Problem problem, const GradientCheckConfig& config, EvaluationBudget& budget);
@@ -27,6 +30,10 @@ class Oracle {
   /// Whether Real is allowed, and inputs and outputs have at most `size` elements.
   bool has_real_within(Index size) const;
   const DeviceArray<double>& outputs();
+
+  HostPoint host_point() const;
+  /// One evaluation in double.
+  std::vector<double> outputs_at(const HostPoint& point) const;
 
  private:
   Evaluator::Point point() const;

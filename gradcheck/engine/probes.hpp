@@ -9,7 +9,8 @@ namespace gradcheck::detail {
 
 /// What gives the members of a Direction their elements and weights.
 struct Weighting {
-  /// The blocks' offsets, in the order that directions take their members from.
+  /// The blocks' offsets, in the order that directions take their members from. Blocks with orders
+  /// of their own have them end to end.
   Mirrored<Index> order;
   /// Per element.
   DeviceArray<double> weights;

@@ -28,6 +28,15 @@ Variable::Variable(const Executor& executor, const InputSlot& slot, const Tensor
       values(executor.widen({&tensor, 1})),
       coordinates(coordinates_of(values, slot.domain)) {}
 
+HostCoordinates::HostCoordinates(const Variable& variable)
+    : Coordinates(variable.coordinates), copy_(variable.values.download()) {
+  values = copy_.data();
+}
+
+double HostCoordinates::unit_move(Index element) const {
+  return std::ldexp(inward(element, 1), std::ilogb(reach(element)));
+}
+
 Problem::Problem(const Executor& executor, const Signature& signature, PreciseForward forward,
                  const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream,
                  Random random)

@@ -23,6 +23,19 @@ struct Variable {
   Coordinates coordinates;
 };
 
+/// A variable's coordinates, over a copy of its values that the host can read.
+struct HostCoordinates : Coordinates {
+  explicit HostCoordinates(const Variable& variable);
+  HostCoordinates(const HostCoordinates&) = delete;
+  HostCoordinates& operator=(const HostCoordinates&) = delete;
+
+  /// A power of two near the element's reach, towards the inside of the domain.
+  double unit_move(Index element) const;
+
+ private:
+  std::vector<double> copy_;
+};
+
 struct Problem {
   /// `forward.in_double` must work on arrays in the executor's memory.
   Problem(const Executor& executor, const Signature& signature, PreciseForward forward,

@@ -22,7 +22,7 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
     measured_budgets.push_back(subject.budget(measured).conclusive / length);
     if (!truth.kink) differences = std::max(differences, 2 * truth.error / length);
   }
-  if (screening.is_exhaustive()) {
+  if (screening.is_by_element()) {
     budget = largest_ordinary(measured_budgets);
     return;
   }
@@ -32,7 +32,9 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
       budgets.size(), pass::RelativeBudgets{subject.model.rule(), subject.kernel.data(),
                                             most_terms(screening.elements), budgets.data()});
   budget = largest_ordinary(budgets);
+  budget = std::max(budget, screening.tie_budget);
   for (const Reading& reading : screening.readings) {
+    if (reading.truth.kink) continue;
     // A fault has to cancel its own group's residual, and then outweigh another's. Weights have
     // already brought large elements down to the typical size.
     const double needed = 2 * std::abs(reading.residual()) + reading.truth.error;

@@ -14,8 +14,9 @@ std::vector<double> terms_per_block(const Variable& x, const Survey& survey, con
   const Transects& transects = survey.transects;
   const std::vector<pass::Total> changes =
       blocks
-          .sum_outputs(pass::SumClearChanges{transects.change.data(), survey.noise.data(),
-                                             transects.count, survey.noise.size()})
+          .sum_outputs(pass::SumClearChanges{transects.change.data(),
+                                             survey.noise.per_output.data(), transects.count,
+                                             survey.noise.per_output.size()})
           .per_block;
   const std::vector<pass::Total> lengths = blocks.sum_elements(
       pass::SumMoves{transects.moves.data(), longest, transects.count, x.size()});
@@ -86,6 +87,15 @@ double scale_of_zero_gradient(Oracle& oracle, int input) {
   const double gain =
       typical_magnitude(oracle.outputs()) / oracle.problem().inputs[input].coordinates.typical;
   return typical_magnitude(oracle.problem().upstream) * (gain > 0 ? std::min(gain, 1.0) : 1);
+}
+
+Index terms_per_output(const Problem& problem, const Slot& output) {
+  Index count = 1;
+  for (const Variable& input : problem.inputs) {
+    count = std::max(count, input.size() / output.shape.size());
+    for (const Index extent : input.shape.extents()) count = std::max(count, extent);
+  }
+  return count;
 }
 
 }  // namespace gradcheck::detail

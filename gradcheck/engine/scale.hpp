@@ -14,4 +14,7 @@ TensorScale guess_scale(Oracle& oracle, int input, const Survey& survey, const B
 /// What stands in for a typical element where the true gradient is zero throughout.
 double scale_of_zero_gradient(Oracle& oracle, int input);
 
+/// How many terms an output may be the sum of: an input's longest axis, or its share of the inputs.
+Index terms_per_output(const Problem& problem, const Slot& output);
+
 }  // namespace gradcheck::detail

@@ -25,17 +25,7 @@ Weighting random_weighting(const Subject& subject) {
   const Executor& executor = subject.executor();
   std::vector<Index> order = subject.random.stream("groups").permutation(blocks.size());
   for (Index& member : order) member = blocks.offsets()[member];
-  const DeviceArray<double> weights = executor.make(subject.variable.size());
-  const bool has_fixed_step = subject.differentiator.has_fixed_step();
-  executor.for_each(weights.size(),
-                    pass::WeighAtRandom{.orientation = subject.differentiator.orientation(),
-                                        .random = subject.random.stream("weights"),
-                                        .rule = subject.model.rule(),
-                                        .kernel = subject.kernel.data(),
-                                        .is_unit = has_fixed_step && blocks.size() == 1,
-                                        .may_shrink = !has_fixed_step,
-                                        .weights = weights.data()});
-  return {{executor, std::move(order)}, weights, subject.kernel};
+  return {{executor, std::move(order)}, random_weights(subject), subject.kernel};
 }
 
 Probes group_probes(const Subject& subject, Index groups) {
@@ -51,7 +41,48 @@ Probes group_probes(const Subject& subject, Index groups) {
   return {blocks, random_weighting(subject), probes};
 }
 
-// Adds the directions of one element to `singles`, if there is such a list.
+// Halves each group, keeping the half with the larger residual, until one element is left.
+void bisect(const Subject& subject, const Probes& probes, std::vector<Direction>& groups,
+            std::vector<double> residuals) {
+  while (true) {
+    std::vector<Direction> halves;
+    for (const Direction& group : groups) {
+      if (group.size() > 1)
+        halves.push_back({group.block, group.begin, group.begin + group.size() / 2});
+    }
+    if (halves.empty()) return;
+    const std::vector<Reading> readings = read(subject, probes.with_directions({halves}));
+    for (std::size_t d = 0; d < halves.size(); ++d) {
+      const Index block = halves[d].block;
+      const double first = readings[d].residual();
+      const double second = residuals[block] - first;
+      const bool second_is_worse = std::abs(second) > std::abs(first);
+      (second_is_worse ? groups[block].begin : groups[block].end) = halves[d].end;
+      residuals[block] = second_is_worse ? second : first;
+    }
+  }
+}
+
+}  // namespace
+
+DeviceArray<double> random_weights(const Subject& subject) {
+  const Executor& executor = subject.executor();
+  // Steps that are powers of two then move a narrow kernel's inputs exactly.
+  const bool is_coarse = subject.oracle.problem().forward.is_coarse();
+  const DeviceArray<double> weights = executor.make(subject.variable.size());
+  const bool has_fixed_step = subject.differentiator.has_fixed_step();
+  executor.for_each(
+      weights.size(),
+      pass::WeighAtRandom{.orientation = subject.differentiator.orientation(),
+                          .random = subject.random.stream("weights"),
+                          .rule = subject.model.rule(),
+                          .kernel = subject.kernel.data(),
+                          .is_unit = is_coarse || (has_fixed_step && subject.blocks.size() == 1),
+                          .may_shrink = !has_fixed_step,
+                          .weights = weights.data()});
+  return weights;
+}
+
 std::vector<Reading> read(const Subject& subject, const Probes& probes,
                           std::vector<Measured>* singles) {
   const Estimates estimates = subject.differentiator.measure(probes, subject.accuracy());
@@ -70,46 +101,32 @@ std::vector<Reading> read(const Subject& subject, const Probes& probes,
   return readings;
 }
 
-// Halves each group, keeping the half with the larger residual, until one element is left.
-void descend(const Subject& subject, const Probes& probes, std::vector<Direction>& groups,
-             std::vector<double> residuals) {
-  while (true) {
-    std::vector<Direction> halves;
-    for (const Direction& group : groups) {
-      if (group.size() > 1)
-        halves.push_back({group.block, group.begin, group.begin + group.size() / 2});
-    }
-    if (halves.empty()) return;
-    const std::vector<Reading> readings = read(subject, probes.with_directions({halves}), nullptr);
-    for (std::size_t d = 0; d < halves.size(); ++d) {
-      const Index block = halves[d].block;
-      const double first = readings[d].residual();
-      const double second = residuals[block] - first;
-      const bool second_is_worse = std::abs(second) > std::abs(first);
-      (second_is_worse ? groups[block].begin : groups[block].end) = halves[d].end;
-      residuals[block] = second_is_worse ? second : first;
-    }
-  }
+Screening screen_groups(const Subject& subject, Index groups) {
+  const bool is_exhaustive = groups == subject.blocks.size();
+  Screening screening{is_exhaustive ? Screening::Cover::Exhaustive : Screening::Cover::Groups,
+                      group_probes(subject, groups)};
+  screening.has_every_suspect = is_exhaustive;
+  screening.readings = read(subject, *screening.probes, &screening.elements);
+  return screening;
 }
 
-}  // namespace
-
-Screening::Screening(const Subject& subject, Index groups)
-    : probes(group_probes(subject, groups)), exhaustive_(groups == subject.blocks.size()) {
-  readings = read(subject, probes, &elements);
-  if (exhaustive_) return;
-
+void descend(const Subject& subject, Screening& screening) {
+  const Probes& probes = *screening.probes;
   std::vector<Direction> worst(subject.blocks.count());
   std::vector<double> residuals(worst.size());
   for (Index d = 0; d < probes.direction_count(); ++d) {
     const Index block = probes[d].block;
-    const double residual = readings[d].residual();
+    const double residual = screening.readings[d].residual();
     if (probes[d].size() == 1 || std::abs(residual) < std::abs(residuals[block])) continue;
     worst[block] = probes[d];
     residuals[block] = residual;
   }
-  descend(subject, probes, worst, std::move(residuals));
-  read(subject, probes.with_directions({worst}), &elements);
+  bisect(subject, probes, worst, std::move(residuals));
+  read(subject, probes.with_directions({worst}), &screening.elements);
+}
+
+Index Screening::kink_count() const {
+  return std::ranges::count_if(readings, [](const Reading& reading) { return reading.truth.kink; });
 }
 
 double Screening::typical_terms(const Subject& subject) const {
@@ -121,7 +138,7 @@ double Screening::typical_terms(const Subject& subject) const {
     const double size = truth.terms > 0 ? truth.terms : std::abs(truth.value);
     terms.push_back(truth.kink || size > 4 * truth.error ? size / reading.norm : 0);
   }
-  if (exhaustive_) return typical_magnitude(terms);
+  if (cover == Cover::Exhaustive) return typical_magnitude(terms);
   // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
   // kernel's only chooses between the two. A group's rms is about twice its median element.
   const double least = root_mean_square(terms);
@@ -139,7 +156,8 @@ std::vector<pass::GroupBudget> Screening::group_budgets(const Subject& subject,
         {reading.truth.terms / reading.norm, term_count.value_or(reading.truth.term_count)});
   }
   const auto uploaded = subject.executor().upload(std::move(terms));
-  return probes.sum(pass::SumGroupBudget{probes.weights(), subject.model.rule(), uploaded.data()});
+  return probes->sum(
+      pass::SumGroupBudget{probes->weights(), subject.model.rule(), uploaded.data()});
 }
 
 }  // namespace gradcheck::detail

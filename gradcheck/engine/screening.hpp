@@ -2,6 +2,7 @@
 // Private.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -13,33 +14,49 @@ namespace gradcheck::detail {
 struct Reading {
   double residual() const { return kernel - truth.value; }
 
-  Index block;
-  double kernel;
+  Index block = 0;
+  double kernel = 0;
   Estimate truth;
   /// The length of the vector of weights.
-  double norm;
+  double norm = 0;
 };
 
 struct Screening {
-  /// Splits each block into `groups` random groups, and measures them all.
-  Screening(const Subject& subject, Index groups);
+  enum class Cover : std::uint8_t {
+    Exhaustive,  ///< Each element is a group.
+    Groups,
+    Ties,       ///< See tie_screening.hpp.
+    Certified,  ///< See certified.hpp. It has no probes.
+  };
 
-  bool is_exhaustive() const { return exhaustive_; }
+  /// Whether each element was compared by itself.
+  bool is_by_element() const { return cover == Cover::Exhaustive || cover == Cover::Certified; }
+  Index kink_count() const;
   /// The size of a typical element's terms, or 0 if no term stands clear of its error.
   double typical_terms(const Subject& subject) const;
   /// Per reading. Each member is taken to sum `term_count` terms, or else as many as its group.
   std::vector<pass::GroupBudget> group_budgets(const Subject& subject,
                                                std::optional<Index> term_count) const;
 
-  /// Probe p has group p of every block.
-  Probes probes;
+  Cover cover;
+  std::optional<Probes> probes{};
   /// One per direction of the probes.
-  std::vector<Reading> readings;
+  std::vector<Reading> readings{};
   /// The groups of one, and the end of each block's descent.
-  std::vector<Measured> elements;
-
- private:
-  bool exhaustive_;
+  std::vector<Measured> elements{};
+  bool has_every_suspect = false;
+  /// The largest error that tied elements could hide between them, relative to a typical element.
+  double tie_budget = 0;
 };
+
+/// Splits each block into `groups` random groups, and measures them all.
+Screening screen_groups(const Subject& subject, Index groups);
+/// Adds each block's worst element to a screening of groups.
+void descend(const Subject& subject, Screening& screening);
+
+DeviceArray<double> random_weights(const Subject& subject);
+/// Adds the directions of one element to `singles`, if there is such a list.
+std::vector<Reading> read(const Subject& subject, const Probes& probes,
+                          std::vector<Measured>* singles = nullptr);
 
 }  // namespace gradcheck::detail

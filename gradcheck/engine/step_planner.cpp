@@ -24,12 +24,13 @@ void apply_stencil(const GradientCheckConfig& config, Ladder::Plan& plan) {
 
 }  // namespace
 
-StepPlanner::StepPlanner(const Variable& variable, const GradientCheckConfig& config,
+StepPlanner::StepPlanner(const Variable& variable, double unit, const GradientCheckConfig& config,
                          const Survey& survey, const Blocks& blocks)
     : typical_value_(variable.coordinates.typical),
+      unit_(unit),
       config_(config),
       longest_step_(survey.longest_step),
-      noise_(blocks.sum_outputs(pass::SumSquares{survey.noise.data(), 1}).per_block) {}
+      noise_(blocks.sum_outputs(pass::SumSquares{survey.noise.per_output.data(), 1}).per_block) {}
 
 Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Accuracy& accuracy,
                                Method method) const {
@@ -39,7 +40,7 @@ Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Ac
   // The kernel may be wrong, so a lone element is taken to have at least a typical gradient.
   const double lone_rounding = extent.members == 1 ? extent.largest_value * accuracy.typical : 0;
   const double input_noise =
-      0x1p-53 * std::max(std::sqrt(extent.squared_input_rounding), lone_rounding);
+      unit_ * std::max(std::sqrt(extent.squared_input_rounding), lone_rounding);
 
   Ladder::Plan plan;
   // A group's sum carries the kernel's rounding of each member, so it can be coarser.
@@ -47,8 +48,9 @@ Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Ac
       accuracy.relative * accuracy.typical *
       (extent.members == 1 ? 1 : std::clamp(std::sqrt(extent.squared_norm) / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
-  // An output that did not move may have absorbed its change.
-  plan.least_noise = noise_unit * (noise_[block].largest + input_noise);
+  // An output that did not move may have absorbed its change. In a narrow kernel most do.
+  const double absorbed = unit_ > 0x1p-53 ? std::sqrt(noise_[block].sum) / 2 : 0;
+  plan.least_noise = noise_unit * (std::max(noise_[block].largest, absorbed) + input_noise);
 
   const double noise = noise_unit * std::sqrt(noise_[block].sum) + plan.least_noise;
   // Among a million blocks, some have several times the usual noise.

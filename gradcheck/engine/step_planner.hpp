@@ -30,8 +30,9 @@ struct Method {
 
 class StepPlanner {
  public:
-  StepPlanner(const Variable& variable, const GradientCheckConfig& config, const Survey& survey,
-              const Blocks& blocks);
+  /// `unit` is the forward function's.
+  StepPlanner(const Variable& variable, double unit, const GradientCheckConfig& config,
+              const Survey& survey, const Blocks& blocks);
 
   /// The kernel's gradient, in `extent`, guides the choice of steps and nothing else.
   Ladder::Plan plan(Index block, const pass::Extent& extent, const Accuracy& accuracy,
@@ -39,6 +40,7 @@ class StepPlanner {
 
  private:
   double typical_value_;
+  double unit_;
   const GradientCheckConfig& config_;
   double longest_step_;
   /// Per block: the squares of its outputs' noise, and the largest.

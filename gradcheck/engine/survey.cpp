@@ -132,14 +132,17 @@ bool gives_f32_values(Oracle& oracle) {
 }  // namespace
 
 Survey::Survey(Oracle& oracle, int input) {
-  Look best = look(oracle, input, kFirstSpacing);
+  // A 16-bit kernel needs a spacing of several roundings.
+  const double rounding = oracle.problem().forward.unit;
+  const double first_spacing = rounding > 0x1p-24 ? std::sqrt(rounding) / 2 : kFirstSpacing;
+  Look best = look(oracle, input, first_spacing);
   // Inputs near zero, or outputs with a large offset, need a wider look.
   const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].coordinates.least_reach);
-  if (!best.responds && unit > 16) best = look(oracle, input, kFirstSpacing * unit);
-  if (!best.responds) best = look(oracle, input, 0x1p-8 * unit);
+  if (!best.responds && unit > 16) best = look(oracle, input, first_spacing * unit);
+  if (!best.responds) best = look(oracle, input, std::max(0x1p-8, 4 * first_spacing) * unit);
 
   for (const double finer : {0x1p-32, 0x1p-46}) {
-    if (best.relative_noise <= kPlainNoise) break;
+    if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
     Look fine = look(oracle, input, finer);
     if (shows_same_function_better(fine, best)) {
       if (best.is_garbled()) longest_step = finer < 0x1p-40 ? 16 * finer : 0x1p10 * finer;
@@ -153,12 +156,13 @@ Survey::Survey(Oracle& oracle, int input) {
   responds = best.responds;
 
   const bool is_f32 = spacing > kFirstSpacing && gives_f32_values(oracle);
-  const double relative_noise = std::max(best.relative_noise, is_f32 ? 0x1p-24 : 0x1p-53);
+  noise.relative = std::max({best.relative_noise, rounding, is_f32 ? 0x1p-24 : 0});
   const Executor& executor = oracle.problem().executor;
-  noise = executor.make(oracle.problem().output_count());
-  executor.for_each(noise.size(), pass::BoundNoise{weighted_outputs(oracle), best.common_magnitude,
-                                                   relative_noise, noise.data()});
-  if (responds) measure_condition(oracle, input);
+  noise.per_output = executor.make(oracle.problem().output_count());
+  executor.for_each(noise.per_output.size(),
+                    pass::BoundNoise{weighted_outputs(oracle), best.common_magnitude,
+                                     noise.relative, noise.per_output.data()});
+  if (responds && rounding <= 0x1p-24) measure_condition(oracle, input);
 }
 
 void Survey::measure_condition(Oracle& oracle, int input) {
@@ -171,10 +175,10 @@ void Survey::measure_condition(Oracle& oracle, int input) {
   for (Index t = 0; t < transects.count; ++t) {
     const double* const moves = transects.moves.data() + t * problem.inputs[input].size();
     const auto y = sample(problem, *shifted, input, moves, {-1, 1});
-    const Index first = t * noise.size();
-    executor.for_each(noise.size(),
+    const Index first = t * noise.per_output.size();
+    executor.for_each(noise.per_output.size(),
                       pass::MeasureDrift{y[0].data(), y[1].data(), transects.change.data() + first,
-                                         noise.data(), changes.data() + first,
+                                         noise.per_output.data(), changes.data() + first,
                                          least_drift.data() + first, most_drift.data() + first});
   }
   // Zeros count towards the median here: a few outputs that crossed a kink are not typical.
@@ -195,7 +199,7 @@ bool Survey::holds_in_real(Oracle& oracle, int input) const {
           .download();
   const std::vector<double> change = transects.change.download();
   const std::vector<double> roughness = transects.roughness.download();
-  const std::vector<double> bound = noise.download();
+  const std::vector<double> bound = noise.per_output.download();
   Index clear = 0;
   Index contradicted = 0;
   for (std::size_t j = 0; j < precise.size(); ++j) {

@@ -21,6 +21,14 @@ struct Transects {
   DeviceArray<double> roughness;
 };
 
+/// The rounding of the forward function.
+struct Noise {
+  /// A bound on that of each weighted output.
+  DeviceArray<double> per_output{};
+  /// The same, relative to an output and a typical one together.
+  double relative = 0;
+};
+
 struct Survey {
   Survey(Oracle& oracle, int input);
 
@@ -31,8 +39,7 @@ struct Survey {
   bool is_linear() const { return condition_bound < 1.0 / 64; }
 
   Transects transects;
-  /// Per output: a bound on the noise of its weighted value in double.
-  DeviceArray<double> noise;
+  Noise noise;
   /// The transects' spacing, relative to an element's reach.
   double spacing = 0;
   /// The longest step to take, likewise.

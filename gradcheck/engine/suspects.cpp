@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/kinks.hpp>
+#include <gradcheck/engine/long_steps.hpp>
+#include <gradcheck/engine/packing.hpp>
 #include <gradcheck/engine/suspects.hpp>
 
 namespace gradcheck::detail {
@@ -11,50 +13,9 @@ namespace {
 // 64 roundings of f32: the change that it makes is what an f32 kernel is excused.
 constexpr double kSensitivityShift = 0x1p-18;
 
-/// Single elements, packed into as few probes as possible.
-class Packing {
- public:
-  Packing(const Subject& subject, std::span<const Index> elements)
-      : probes_(pack(subject, elements)),
-        claims_(probes_.sum(pass::SumClaim{probes_.weights(), subject.model.rule()})) {}
-
-  const Probes& probes() const { return probes_; }
-
-  /// In the order of the elements.
-  std::vector<Estimate> unpack(const Estimates& estimates) const {
-    std::vector<Estimate> unpacked;
-    unpacked.reserve(places_.size());
-    for (const auto& [probe, rank] : places_) {
-      const Index d = probes_.begin(probe) + rank;
-      unpacked.push_back(estimates[d].scaled(claims_[d].weight));
-    }
-    return unpacked;
-  }
-
- private:
-  Probes pack(const Subject& subject, std::span<const Index> elements) {
-    std::vector<std::vector<Direction>> probes;
-    std::map<Index, Index> taken;
-    for (const Index element : elements) {
-      const Direction direction = subject.blocks.direction_of_element(element);
-      const Index p = taken[direction.block]++;
-      if (p == std::ssize(probes)) probes.emplace_back();
-      places_.emplace_back(p, probes[p].size());
-      probes[p].push_back(direction);
-    }
-    const DeviceArray<double> weights = subject.executor().make(subject.variable.size());
-    subject.executor().for_each(
-        weights.size(), pass::WeighAlike{subject.differentiator.orientation(), weights.data()});
-    return {subject.blocks, {subject.blocks.offsets(), weights, subject.kernel}, probes};
-  }
-
-  std::vector<std::pair<Index, Index>> places_;
-  Probes probes_;
-  std::vector<pass::Claim> claims_;
-};
-
 Accuracy careful_accuracy(const Subject& subject) {
   Accuracy accuracy = subject.accuracy();
+  if (subject.oracle.problem().forward.is_coarse()) return accuracy;
   accuracy.relative = std::clamp(accuracy.relative / 4, std::min(accuracy.relative, 0x1p-40),
                                  kSensitivityShift / 8);
   accuracy.careful = true;
@@ -69,7 +30,7 @@ class Examiner {
     settlement_.had_suspect.resize(subject_.blocks.count());
     std::vector<std::pair<double, Measured*>> suspects;
     for (Measured& measured : elements) {
-      if (const double used = budget_used(measured, subject_.budget(measured).conclusive);
+      if (const double used = measured.budget_used(subject_.budget(measured).conclusive);
           used > 1) {
         suspects.emplace_back(used, &measured);
         settlement_.had_suspect[subject_.blocks.block_of_element(measured.element)] = true;
@@ -93,12 +54,6 @@ class Examiner {
   }
 
  private:
-  static double budget_used(const Measured& measured, double budget) {
-    const double error = std::abs(measured.kernel - measured.truth.value);
-    if (!std::isfinite(error)) return HUGE_VAL;
-    return error == 0 ? 0 : error / (budget + measured.truth.error);
-  }
-
   static std::vector<Index> elements_of(const std::vector<Measured*>& batch) {
     std::vector<Index> elements;
     elements.reserve(batch.size());
@@ -107,10 +62,12 @@ class Examiner {
   }
 
   void examine(std::vector<Measured*> batch) {
+    if (!is_coarse()) settle_kinks(batch);
+    if (batch.empty()) return;
     const bool alone = batch.size() == 1 || subject_.blocks.count() == 1;
     remeasure(batch);
     const auto is_cleared = [&](const Measured* measured) {
-      return budget_used(*measured, subject_.budget(*measured).conclusive) <= 1;
+      return measured->budget_used(subject_.budget(*measured).conclusive) <= 1;
     };
     settlement_.over_budget -= static_cast<Index>(std::erase_if(batch, is_cleared));
     if (batch.empty()) return;
@@ -124,6 +81,48 @@ class Examiner {
     }
   }
 
+  bool is_coarse() const { return subject_.oracle.problem().forward.is_coarse(); }
+
+  TiedClaim claim_of(const Measured& measured) const {
+    return {{measured.element}, measured.kernel, subject_.budget(measured).full};
+  }
+
+  // Takes the elements that lie on kinks out of the batch.
+  void settle_kinks(std::vector<Measured*>& batch) {
+    if (!may_lie_on_kinks(subject_, elements_of(batch))) return;
+    std::vector<TiedClaim> claims;
+    claims.reserve(batch.size());
+    for (const Measured* measured : batch) claims.push_back(claim_of(*measured));
+    const std::vector<SlopeRange> ranges = valid_ranges(subject_, claims);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (ranges[i].is_kink(claims[i].budget))
+        settle_kink(*std::exchange(batch[i], nullptr), ranges[i]);
+    }
+    std::erase(batch, nullptr);
+  }
+
+  void settle_kink(Measured& measured, SlopeRange range) {
+    const TiedClaim claim = claim_of(measured);
+    const auto is_valid = [&] { return range.distance_to(claim.kernel) <= claim.budget; };
+    if (!is_valid() && std::ssize(settlement_.confirmed) == Fault::kListed) return;
+    if (!is_valid() && subject_.blocks.count() > 1)
+      range = valid_ranges(subject_, {&claim, 1}).front();
+    measured.truth.kink = true;
+    measured.truth.value = (range.lowest + range.highest) / 2;
+    measured.truth.error = (range.highest - range.lowest) / 2;
+    if (is_valid()) {
+      --settlement_.over_budget;
+    } else if (range.is_incomplete && std::isfinite(claim.kernel)) {
+      doubt(measured,
+            "is one of too many ties to try each piece; use Domain::distinct() or other inputs");
+    } else {
+      keep_if_among_worst(
+          settlement_.confirmed,
+          {subject_.variable.shape.coordinates(measured.element), claim.kernel,
+           range.nearest_to(claim.kernel), range.distance_to(claim.kernel) / claim.budget});
+    }
+  }
+
   void remeasure(const std::vector<Measured*>& batch) const {
     const std::vector<Estimate> estimates = measure_carefully(subject_, elements_of(batch));
     for (std::size_t i = 0; i < batch.size(); ++i) {
@@ -132,20 +131,21 @@ class Examiner {
       const double distance = std::abs(after.value - before.value);
       if (distance <= 2 * (before.error + after.error) + subject_.budget(*batch[i]).conclusive / 2)
         continue;
-      if (subject_.blocks.count() > 1) throw WrongBlocks{};
+      if (subject_.blocks.count() > 1 && !is_coarse()) throw WrongBlocks{};
       if (!subject_.differentiator.careful_means_real()) after.error = distance;
     }
   }
 
   // Two shifts, since the effects of one can cancel by chance.
   std::vector<double> measure_sensitivities(const std::vector<Measured*>& batch) const {
-    const Packing packing(subject_, elements_of(batch));
+    const Packing packing = Packing::of_elements(subject_, elements_of(batch));
+    if (is_coarse()) return std::vector<double>(batch.size());
     const Accuracy accuracy{subject_.model.scale().typical, kSensitivityShift / 8};
     std::vector<double> sensitivities(batch.size());
     for (const Index draw : {1, 2}) {
       const auto evaluator = subject_.oracle.shifted(kSensitivityShift, draw);
-      const std::vector<Estimate> shifted = packing.unpack(
-          subject_.differentiator.measure_around(*evaluator, packing.probes(), accuracy));
+      const std::vector<Estimate> shifted = packing.per_element(
+          subject_, subject_.differentiator.measure_around(*evaluator, packing.probes(), accuracy));
       for (std::size_t i = 0; i < batch.size(); ++i) {
         const Estimate& truth = batch[i]->truth;
         const double drift =
@@ -160,12 +160,10 @@ class Examiner {
   bool is_wrong(const Measured& measured, double sensitivity) {
     const Estimate& truth = measured.truth;
     const Budget allowed = subject_.budget(measured, sensitivity);
-    if (budget_used(measured, allowed.conclusive) <= 1) {
+    if (measured.budget_used(allowed.conclusive) <= 1) {
       --settlement_.over_budget;
-    } else if (truth.kink && (subject_.blocks.size() > 1 || truth.term_count > 1)) {
-      doubt(measured,
-            "lies on a tie or a shared kink, where many gradients are valid; use "
-            "Domain::distinct() or other inputs");
+    } else if (truth.kink && is_coarse()) {
+      doubt(measured, "lies on a kink, which long steps cannot judge; give the op a reference");
     } else if (!truth.is_settled(subject_.model.scale().typical)) {
       doubt(measured, "has no derivative that differences could find; use other inputs");
     } else if (!std::isfinite(measured.kernel) &&
@@ -173,7 +171,7 @@ class Examiner {
       doubt(measured, fmt::format("has the true gradient {:.6g}, which overflows the dtype; use "
                                   "smaller inputs or a smaller upstream gradient",
                                   truth.value));
-    } else if (budget_used(measured, allowed.full) <= 1) {
+    } else if (measured.budget_used(allowed.full) <= 1) {
       doubt(measured,
             "is off by more than its budget, but so ill-conditioned that rounding could explain "
             "it; use a wider dtype or other inputs");
@@ -194,7 +192,7 @@ class Examiner {
     keep_if_among_worst(
         settlement_.confirmed,
         {subject_.variable.shape.coordinates(measured.element), measured.kernel,
-         measured.truth.value, budget_used(measured, subject_.budget(measured, sensitivity).full)});
+         measured.truth.value, measured.budget_used(subject_.budget(measured, sensitivity).full)});
   }
 
   const Subject& subject_;
@@ -208,9 +206,11 @@ Settlement settle(const Subject& subject, std::vector<Measured>& elements) {
 }
 
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements) {
-  const Packing packing(subject, elements);
-  return packing.unpack(
-      subject.differentiator.measure(packing.probes(), careful_accuracy(subject)));
+  const Packing packing = Packing::of_elements(subject, elements);
+  Estimates estimates = subject.differentiator.measure(packing.probes(), careful_accuracy(subject));
+  if (subject.oracle.problem().forward.is_coarse())
+    allow_for_bends(subject, packing.probes(), estimates);
+  return packing.per_element(subject, estimates);
 }
 
 }  // namespace gradcheck::detail

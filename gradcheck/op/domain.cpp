@@ -24,12 +24,6 @@ double moderate_magnitude(const Draw& draw, Index i) {
   return std::ldexp(1 + draw.random.uniform(i), static_cast<int>(draw.random.below(4, ~i)) - 2);
 }
 
-double spacing_at(DType dtype, double value) {
-  const FloatFormat format = float_format(dtype);
-  return std::ldexp(2 * format.unit_roundoff,
-                    std::ilogb(std::max(std::abs(value), format.smallest_normal)));
-}
-
 // The next value of the dtype below a positive one.
 double next_below(DType dtype, double value) {
   return value - spacing_at(dtype, std::nextafter(value, 0.0));

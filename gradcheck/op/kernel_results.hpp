@@ -34,4 +34,10 @@ struct KernelResults {
   std::vector<std::string> changed_tensors;
 };
 
+/// What a double backward kernel gives.
+struct SecondGradients {
+  std::vector<Tensor> of_inputs;
+  std::vector<Tensor> of_upstream;
+};
+
 }  // namespace gradcheck

@@ -24,11 +24,6 @@ KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& u
 /// Gives the outputs' tangents. `tangents` are in the inputs' dtypes.
 std::vector<Tensor> run_jvp(const KernelPoint& point, const std::vector<Tensor>& tangents);
 
-struct SecondGradients {
-  std::vector<Tensor> of_inputs;
-  std::vector<Tensor> of_upstream;
-};
-
 /// `cotangents` are in the gradients' dtypes.
 SecondGradients run_double_backward(const KernelPoint& point, const std::vector<Tensor>& upstream,
                                     const std::vector<Tensor>& cotangents);

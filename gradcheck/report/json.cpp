@@ -53,7 +53,10 @@ Json json_of(const WrongElement& element) {
 
 Json json_of(const Fault& fault) {
   return {{"input", fault.input},
+          {"quantity", fault.quantity},
           {"description", fault.description},
+          {"pattern", fault.diagnosis ? Json(to_string(fault.diagnosis->pattern)) : nullptr},
+          {"diagnosis", fault.diagnosis ? Json(fault.diagnosis->description) : nullptr},
           {"count", fault.count},
           {"worst", json_of(fault.worst)}};
 }

@@ -1,117 +1,53 @@
+// What a context holds, and its runs of the kernels. Its verdicts are in context_checks.cpp.
 #include <algorithm>
 #include <cmath>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/buffer.hpp>
-#include <gradcheck/op/guarded_call.hpp>
-#include <gradcheck/op/kernel_run.hpp>
-#include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/context_state.hpp>
 #include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
-#include <gradcheck/suite/misshapen_gradient.hpp>
 
 namespace gradcheck {
 
-using detail::InputSlot;
-using detail::Signature;
-
-namespace {
-
-std::vector<std::string> misshapen(const Signature& signature,
-                                   const std::vector<Tensor>& gradients) {
-  std::vector<std::string> sentences;
-  for (std::size_t i = 0; i < gradients.size(); ++i) {
-    const InputSlot& input = signature.inputs[i];
-    const Tensor& gradient = gradients[i];
-    if (input.differentiable &&
-        (gradient.shape() != input.shape || gradient.dtype() != input.gradient_dtype)) {
-      sentences.push_back(fmt::format("gradient of {}: expected {}{}, got {}{}", input.name,
-                                      to_string(input.gradient_dtype), to_string(input.shape),
-                                      to_string(gradient.dtype()), to_string(gradient.shape())));
-    }
-  }
-  return sentences;
+CheckContext::State::State(const GradientTestCase& test_case, const detail::Instance& instance,
+                           Device device)
+    : test_case(test_case),
+      instance(instance),
+      signature(instance.signature),
+      kernels(signature, device, instance.inputs, budget) {
+  budget.limit = test_case.config().max_evaluations.value_or(budget.limit);
 }
 
-void require_well_shaped(const Signature& signature, const std::vector<Tensor>& gradients) {
-  if (const auto sentences = misshapen(signature, gradients); !sentences.empty()) {
-    throw detail::MisshapenGradient(sentences.front());
+detail::Consistency& CheckContext::State::engine() {
+  if (!consistency) {
+    const GradientCheckConfig& config = test_case.config();
+    consistency.emplace(instance, kernels.truth(),
+                        detail::first_probe_device(signature, config, kernels.device()), upstream(),
+                        config, budget);
   }
+  return *consistency;
 }
 
-}  // namespace
+const detail::InputSlot& CheckContext::State::input(int index) const {
+  if (index < 0 || index >= std::ssize(signature.inputs))
+    detail::throw_bad_tensor("input", index, signature.inputs.size());
+  return signature.inputs[index];
+}
 
-struct CheckContext::State {
-  KernelResults run_kernels(Device on, const std::vector<Tensor>& with_upstream) {
-    const Signature& signature = instance.signature;
-    if (!signature.op.forward(signature.dtype, on) && !stand_in) {
-      if (!precise_forward)
-        throw detail::OpFailure("the op has neither a reference nor a forward kernel");
-      budget.spend(1);
-      stand_in = (*precise_forward)(instance.inputs);
-    }
-    return detail::run_kernels(
-        {signature, on, instance.inputs,
-         stand_in ? std::span<const double>(*stand_in) : std::span<const double>()},
-        with_upstream);
-  }
-
-  std::vector<Tensor> well_shaped_gradients(Device on, const std::vector<Tensor>& with_upstream) {
-    std::vector<Tensor> gradients = run_kernels(on, with_upstream).gradients;
-    require_well_shaped(instance.signature, gradients);
-    return gradients;
-  }
-
-  detail::Consistency& engine() {
-    if (!consistency) {
-      const GradientCheckConfig& config = test_case.config();
-      consistency.emplace(instance, precise_forward,
-                          detail::first_probe_device(instance.signature, config, device),
-                          upstream(), config, budget);
-    }
-    return *consistency;
-  }
-
-  const std::vector<Tensor>& upstream() const {
-    return scaled_upstream ? *scaled_upstream : instance.upstream;
-  }
-
-  const InputSlot& input(int index) const {
-    const std::vector<InputSlot>& inputs = instance.signature.inputs;
-    if (index < 0 || index >= std::ssize(inputs))
-      detail::throw_bad_tensor("input", index, inputs.size());
-    return inputs[index];
-  }
-
-  void require_position(int index, Index position) const {
-    const Shape& shape = input(index).shape;
-    if (position < 0 || position >= shape.size()) detail::throw_bad_position(position, shape);
-  }
-
-  const GradientTestCase& test_case;
-  const detail::Instance& instance;
-  Device device;
-  std::optional<detail::PreciseForward> precise_forward;
-  std::optional<std::vector<Tensor>> scaled_upstream{};
-  detail::EvaluationBudget budget{};
-  std::optional<std::vector<double>> stand_in{};
-  KernelResults run{};
-  bool output_overflows = false;
-  std::optional<detail::Consistency> consistency{};
-  std::optional<PropertyResult> consistency_result{};
-};
+void CheckContext::State::require_position(int index, Index position) const {
+  const Shape& shape = input(index).shape;
+  if (position < 0 || position >= shape.size()) detail::throw_bad_position(position, shape);
+}
 
 CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Instance& instance,
                            Device device)
-    : state_(new State{test_case, instance, device,
-                       detail::PreciseForward::of(instance.signature, device)}) {
-  state_->budget.limit = test_case.config().max_evaluations.value_or(state_->budget.limit);
-}
+    : state_(std::make_unique<State>(test_case, instance, device)) {}
 
 CheckContext::~CheckContext() = default;
 
 std::string CheckContext::run_kernels() {
-  state_->run = state_->run_kernels(device(), upstream());
+  state_->run = state_->kernels.run(upstream());
   const int exponent =
       state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
   if (exponent > 0) {
@@ -120,7 +56,7 @@ std::string CheckContext::run_kernels() {
       for (double& value : values) value = std::ldexp(value, exponent);
       tensor = Tensor(tensor.dtype(), tensor.shape(), values);
     }
-    state_->run = state_->run_kernels(device(), upstream());
+    state_->run = state_->kernels.run(upstream());
   }
   state_->output_overflows = overflow_spoils_gradients();
   return exponent > 0 ? fmt::format("upstream gradient times {}", 1 << exponent) : "";
@@ -149,9 +85,14 @@ std::optional<Device> CheckContext::probe_device() const {
 }
 
 const GradientTestCase& CheckContext::test_case() const { return state_->test_case; }
-Device CheckContext::device() const { return state_->device; }
+Device CheckContext::device() const { return state_->kernels.device(); }
 Random CheckContext::random() const { return state_->instance.random.stream("properties"); }
 const std::string& CheckContext::input_name(int input) const { return state_->input(input).name; }
+const Domain& CheckContext::domain(int input) const { return state_->input(input).domain; }
+const std::string& CheckContext::output_name(int output) const {
+  return state_->signature.outputs.at(output).name;
+}
+const KernelResults& CheckContext::results() const { return state_->run; }
 DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
 const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }
 const std::vector<Tensor>& CheckContext::upstream() const { return state_->upstream(); }
@@ -171,7 +112,7 @@ bool CheckContext::has_gradient_elements() const {
 }
 
 const std::vector<Tensor>& CheckContext::gradients() const {
-  require_well_shaped(state_->instance.signature, state_->run.gradients);
+  state_->kernels.require_well_shaped(state_->run.gradients);
   if (state_->output_overflows) {
     throw detail::Undecidable(
         "a true output is infinite in its dtype, and so the gradient is not finite; use smaller "
@@ -181,10 +122,7 @@ const std::vector<Tensor>& CheckContext::gradients() const {
 }
 
 std::vector<std::string> CheckContext::shape_faults() const {
-  std::vector<std::string> sentences = misshapen(state_->instance.signature, state_->run.gradients);
-  sentences.insert(sentences.end(), state_->run.stray_writes.begin(),
-                   state_->run.stray_writes.end());
-  return sentences;
+  return state_->kernels.misshapen(state_->run.gradients);
 }
 
 bool CheckContext::is_unwritten(int input, Index position) const {
@@ -193,14 +131,51 @@ bool CheckContext::is_unwritten(int input, Index position) const {
 }
 
 std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) {
-  const auto is_like = [](const Tensor& a, const Tensor& b) {
-    return a.dtype() == b.dtype() && a.shape() == b.shape();
-  };
-  if (!std::ranges::equal(upstream, state_->upstream(), is_like)) {
-    throw Error("backward() expects tensors of the shapes and dtypes of upstream()");
+  State::require_fit("backward", upstream, state_->signature.outputs);
+  gradients();  // Ends here if an output overflowed.
+  return state_->kernels.gradients(upstream);
+}
+
+KernelResults CheckContext::run(const KernelOptions& options) {
+  return run_at(inputs(), upstream(), options);
+}
+
+KernelResults CheckContext::run_at(const std::vector<Tensor>& inputs,
+                                   const std::vector<Tensor>& upstream,
+                                   const KernelOptions& options) {
+  const detail::Signature& signature = state_->signature;
+  State::require_fit("run_at", inputs, signature.inputs);
+  State::require_fit("run_at", upstream, signature.outputs);
+  if (!options.initial_gradients.empty())
+    State::require_fit("run", options.initial_gradients, signature.gradient_slots());
+  if (!options.stored.empty()) {
+    std::vector<detail::Slot> slots = signature.outputs;
+    slots.insert(slots.end(), signature.saved.begin(), signature.saved.end());
+    State::require_fit("run", options.stored, slots);
   }
   gradients();  // Ends here if an output overflowed.
-  return state_->well_shaped_gradients(device(), upstream);
+  KernelResults results =
+      (&inputs == &this->inputs() ? state_->kernels : state_->kernels.at(inputs))
+          .run(upstream, options);
+  state_->kernels.require_well_shaped(results.gradients);
+  return results;
+}
+
+std::vector<Tensor> CheckContext::jvp(const std::vector<Tensor>& tangents) {
+  State::require_fit("jvp", tangents, state_->signature.tangent_slots());
+  if (!test_case().operation().jvp(test_case().dtype(), device()))
+    throw Error("there is no JVP kernel");
+  return detail::run_jvp(state_->kernels.point(), tangents);
+}
+
+SecondGradients CheckContext::double_backward(const std::vector<Tensor>& cotangents) {
+  State::require_fit("double_backward", cotangents, state_->signature.gradient_slots());
+  if (!test_case().operation().double_backward(test_case().dtype(), device()))
+    throw Error("there is no double backward kernel");
+  SecondGradients second =
+      detail::run_double_backward(state_->kernels.point(), upstream(), cotangents);
+  state_->kernels.require_well_shaped(second.of_inputs);
+  return second;
 }
 
 std::vector<Tensor> CheckContext::gradients_on(Device other) {
@@ -208,7 +183,7 @@ std::vector<Tensor> CheckContext::gradients_on(Device other) {
     detail::throw_error("there is no {} backward kernel on {}", to_string(test_case().dtype()),
                         to_string(other));
   }
-  return state_->well_shaped_gradients(other, upstream());
+  return state_->kernels.on(other).gradients(upstream());
 }
 
 Tensor CheckContext::backward_of(const Op& other, const Tensor& input, const Tensor& upstream) {
@@ -234,9 +209,10 @@ std::optional<std::vector<Tensor>> CheckContext::true_outputs(const std::vector<
   if (!std::ranges::equal(inputs, this->inputs(), {}, &Tensor::shape, &Tensor::shape)) {
     throw Error("true_outputs() expects tensors of the shapes of inputs()");
   }
-  if (!state_->precise_forward) return std::nullopt;
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  if (!truth || truth->is_coarse()) return std::nullopt;
   state_->budget.spend(1);
-  const std::vector<double> results = (*state_->precise_forward)(inputs);
+  const std::vector<double> results = (*truth)(inputs);
   std::vector<Tensor> outputs;
   auto next = results.begin();
   for (const detail::Slot& slot : state_->instance.signature.outputs) {
@@ -244,51 +220,6 @@ std::optional<std::vector<Tensor>> CheckContext::true_outputs(const std::vector<
     next += slot.shape.size();
   }
   return outputs;
-}
-
-std::vector<std::optional<double>> CheckContext::true_gradient(
-    int input, const std::vector<Index>& positions) {
-  for (const Index position : positions) state_->require_position(input, position);
-  return state_->engine().true_gradient(input, positions);
-}
-
-const PropertyResult& CheckContext::check_gradients() {
-  if (!state_->consistency_result) state_->consistency_result = state_->engine().check(gradients());
-  return *state_->consistency_result;
-}
-
-PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& gradients,
-                                                      const Followers& followers) {
-  const detail::Instance& instance = state_->instance;
-  if (gradients.size() != inputs().size() || followers.size() != outputs().size()) {
-    throw Error(
-        "check_composed_gradients() expects a gradient per input and a follower per output");
-  }
-  require_well_shaped(instance.signature, gradients);
-  std::optional<detail::PreciseForward> forward = state_->precise_forward;
-  if (forward) forward = detail::compose(instance.signature, *forward, followers);
-  GradientCheckConfig config = test_case().config();
-  config.budget_scale *= 2;
-  double middle_unit = 0;
-  for (const Tensor& output : outputs()) {
-    if (is_float(output.dtype()))
-      middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
-  }
-  return detail::Consistency(instance, forward, Device::cpu(), upstream(), config, state_->budget,
-                             middle_unit)
-      .check(gradients);
-}
-
-double CheckContext::error_budget(int input, Index position, double magnitude) {
-  state_->require_position(input, position);
-  check_gradients();
-  return state_->engine().budget(input, position, magnitude).full;
-}
-
-double CheckContext::passing_budget(int input, Index position, double magnitude) {
-  state_->require_position(input, position);
-  check_gradients();
-  return state_->engine().budget(input, position, magnitude).conclusive;
 }
 
 }  // namespace gradcheck

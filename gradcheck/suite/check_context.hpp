@@ -6,12 +6,14 @@
 #include <string>
 #include <vector>
 
+#include <gradcheck/op/kernel_results.hpp>
 #include <gradcheck/suite/test_case.hpp>
 
 namespace gradcheck {
 
 /// One case on one device, after its kernels have run once. Lists of tensors are by input or by
-/// output, and in the case's dtypes. An input that gets no gradient has an empty one.
+/// output, and in the case's dtypes. An input that gets no gradient has an empty one. A complex
+/// tensor is in its real form, with a last axis for the two parts.
 class CheckContext {
  public:
   /// An op with one input and one output, of any shape, to apply after one of the case's outputs.
@@ -27,6 +29,8 @@ class CheckContext {
   Random random() const;
 
   const std::string& input_name(int input) const;
+  const std::string& output_name(int output) const;
+  const Domain& domain(int input) const;
   /// The inputs that get a gradient.
   std::vector<int> differentiable_inputs() const;
   DType gradient_dtype(int input) const;
@@ -40,13 +44,22 @@ class CheckContext {
   /// Ends the property: as a failure if the kernel handed over a gradient of the wrong shape or
   /// dtype, and as inconclusive if an output overflows its dtype and a gradient is not finite.
   const std::vector<Tensor>& gradients() const;
-  /// Sentences on gradients of the wrong shape or dtype, and on writes outside a tensor.
+  /// All that the first run gave.
+  const KernelResults& results() const;
+  /// Sentences on gradients of the wrong shape or dtype.
   std::vector<std::string> shape_faults() const;
   /// Whether the kernel left an element of gradients() as it found it.
   bool is_unwritten(int input, Index position) const;
 
   /// Runs the kernels again, with another upstream gradient. Ends the property as gradients() does.
   std::vector<Tensor> backward(const std::vector<Tensor>& upstream);
+  /// Likewise, with other options, and at other values.
+  KernelResults run(const KernelOptions& options);
+  KernelResults run_at(const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream,
+                       const KernelOptions& options = {});
+  /// Runs the JVP kernel, and gives the outputs' tangents.
+  std::vector<Tensor> jvp(const std::vector<Tensor>& tangents);
+  SecondGradients double_backward(const std::vector<Tensor>& cotangents);
   /// Runs the op's kernels for another device, at inputs() and upstream().
   std::vector<Tensor> gradients_on(Device other);
   /// Runs another op's backward kernel, at one input and one upstream gradient: on this device, or
@@ -55,6 +68,9 @@ class CheckContext {
 
   /// Other values for an input, from its domain.
   Tensor draw_input(int input, Random random) const;
+  /// Directions along which the op is smooth: they are zero on kinks, and keep ties and
+  /// constraints.
+  std::vector<Tensor> draw_tangents(Random random);
   /// The true outputs, in f64. Nothing if the op has neither a reference nor an f64 forward.
   std::optional<std::vector<Tensor>> true_outputs(const std::vector<Tensor>& inputs);
   /// The true gradient at some elements. Nothing where there is no way to find it.
@@ -62,11 +78,22 @@ class CheckContext {
 
   /// Judges gradients() against finite differences. The work is done once.
   const PropertyResult& check_gradients();
-  /// Judges the gradients of the op followed by `followers`, at upstream(). The budget is twice
-  /// the usual, for two kernels' rounding, and no finer than the outputs' dtype, which the
-  /// gradient passes through.
-  PropertyResult check_composed_gradients(const std::vector<Tensor>& gradients,
+  /// Runs the kernels at other inputs, and judges those gradients.
+  PropertyResult check_gradients_at(const std::vector<Tensor>& inputs);
+  /// Likewise, but each element relative to its own size. Skipped if none could be resolved.
+  PropertyResult check_relative_accuracy(const std::vector<Tensor>& inputs);
+  /// Judges outputs() against the true ones. Skipped unless both a kernel and a truth exist.
+  PropertyResult check_outputs();
+  /// Judges the op followed by `followers`, whose backward kernels turn upstream() into `middle`.
+  /// The budget is twice the usual, for two kernels' rounding, and no finer than the outputs'
+  /// dtype, which the gradient passes through.
+  PropertyResult check_composed_gradients(const std::vector<Tensor>& middle,
                                           const Followers& followers);
+  PropertyResult check_tangents(const std::vector<Tensor>& tangents,
+                                const std::vector<Tensor>& output_tangents);
+  /// Judges the gradient of sum(cotangents * gradients()), at twice the usual budget.
+  PropertyResult check_second_gradients(const std::vector<Tensor>& cotangents,
+                                        const std::vector<Tensor>& second_gradients);
   /// The error that a gradient element is allowed, if it and its terms are of size `magnitude`.
   double error_budget(int input, Index position, double magnitude);
   /// The same, or less for an ill-conditioned element. An error between the two is inconclusive.

@@ -2,9 +2,11 @@
 #include <array>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/engine/gradient_check.hpp>
+#include <gradcheck/engine/joint_ties.hpp>
+#include <gradcheck/engine/output_check.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/constraints.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -12,38 +14,8 @@ namespace {
 // What one input may spend when the config sets no limit, besides what its groups need.
 constexpr Index kEvaluationsPerInput = 1500;
 
-double unit_of(std::optional<Arithmetic> arithmetic) {
-  constexpr std::array kUnits{0x1p-24, 0x1p-11, 0x1p-11, 0x1p-8};  // In the order of Arithmetic.
-  return arithmetic ? kUnits.at(static_cast<std::size_t>(*arithmetic)) : 0;
-}
-
 bool has_elements_to_check(const InputSlot& input) {
   return input.differentiable && input.shape.size() > 0;
-}
-
-void merge(PropertyResult& result, const std::string& input, Judgement judgement) {
-  result.verdict = std::max(result.verdict, judgement.verdict);
-  if (judgement.resolution) {
-    result.resolution = std::max(result.resolution.value_or(0), *judgement.resolution);
-  }
-  if (judgement.fault) result.faults.push_back(std::move(*judgement.fault));
-  if (!judgement.message.empty()) {
-    result.message += fmt::format("{}gradient of {}: {}", result.message.empty() ? "" : "\n", input,
-                                  judgement.message);
-  }
-}
-
-template <class T>
-Evaluation<T> then(const Evaluation<T>& first, const Evaluation<T>& second, Index offset,
-                   Index size, Index scratch) {
-  if (!first || !second) return {};
-  return [=](std::span<const T* const> inputs, T* results) {
-    first(inputs, results);
-    const T* const middle = results + offset;
-    std::vector<T> last(scratch);
-    second({&middle, 1}, last.data());
-    std::copy_n(last.begin(), size, results + offset);
-  };
 }
 
 // Gives `work` one of `shares` equal parts of the evaluations that are left.
@@ -66,47 +38,62 @@ Consistency::Consistency(const Instance& instance, const std::optional<PreciseFo
                          Device probe_device, const std::vector<Tensor>& upstream,
                          const GradientCheckConfig& config, EvaluationBudget& budget,
                          double coarsest_unit)
-    : signature_(instance.signature) {
-  for (const InputSlot& input : signature_.inputs) {
-    models_.emplace_back(
-        input.differentiable ? input.gradient_dtype : signature_.dtype,
-        std::max(coarsest_unit, unit_of(OpDefinition::of(signature_.op).arithmetic)), config);
+    : instance_(instance), kinks_(instance.inputs.size()) {
+  for (const InputSlot& input : instance_.signature.inputs) {
+    models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
+                         std::max(coarsest_unit, arithmetic_unit(instance_.signature.op)), config);
   }
   if (!forward) return;
   // Only the host has Real.
   const bool is_all_real = forward->in_real && config.precision != Precision::Double &&
                            (config.precision == Precision::Real ||
                             std::ranges::any_of(models_, &ErrorModel::needs_real));
-  site_.emplace(instance, *forward, is_all_real ? Device::cpu() : probe_device, upstream, config,
-                budget);
+  site_.emplace(instance, within_constraints(*forward, instance.signature, instance.inputs),
+                is_all_real ? Device::cpu() : probe_device, upstream, config, budget);
 }
 
-PropertyResult Consistency::check(const std::vector<Tensor>& gradients) {
-  if (std::ranges::none_of(signature_.inputs, has_elements_to_check))
+PropertyResult Consistency::check(const std::vector<Tensor>& gradients,
+                                  const std::optional<GradientSource>& source) {
+  if (std::ranges::none_of(instance_.signature.inputs, has_elements_to_check))
     return PropertyResult::skipped("no gradient has any elements");
   if (!site_) {
     return PropertyResult::inconclusive(
-        "there is nothing precise to difference; give the op a reference, or an f64 forward "
-        "kernel");
+        "there is nothing to difference; give the op a reference, or a forward kernel");
   }
+  GradientJudge judge(instance_, source);
   PropertyResult result =
-      site_->run([&](Oracle& oracle) { return check_each_input(oracle, gradients); });
+      site_->run([&](Oracle& oracle) { return check_each_input(oracle, gradients, judge); });
   if (!site_->remark().empty())
     result.message += (result.message.empty() ? "" : "\n") + site_->remark();
   return result;
 }
 
-PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<Tensor>& gradients) {
-  Index left = std::ranges::count_if(signature_.inputs, has_elements_to_check);
+PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<Tensor>& gradients,
+                                             GradientJudge& judge) {
+  Index left = std::ranges::count_if(instance_.signature.inputs, has_elements_to_check);
   PropertyResult result = PropertyResult::pass();
-  for (int i = 0; i < std::ssize(signature_.inputs); ++i) {
-    if (!has_elements_to_check(signature_.inputs[i])) continue;
-    merge(result, signature_.inputs[i].name, within_share(oracle, left--, [&] {
-            return check_gradient(oracle, i, gradients[i], models_[i]);
-          }));
+  for (int i = 0; i < std::ssize(instance_.signature.inputs); ++i) {
+    if (!has_elements_to_check(instance_.signature.inputs[i])) continue;
+    Judgement judgement = within_share(
+        oracle, left--, [&] { return judge.judge(oracle, i, gradients[i], models_[i]); });
+    kinks_[i] = std::move(judgement.kinks);
+    merge(result, "gradient of " + instance_.signature.inputs[i].name, std::move(judgement));
+  }
+  if (result.verdict != Verdict::Fail && !oracle.problem().forward.is_coarse()) {
+    if (std::optional<Fault> fault = find_wrong_ties(oracle, kinks_))
+      result = PropertyResult::from_faults({std::move(*fault)});
   }
   if (result.verdict != Verdict::Pass) result.resolution.reset();
   return result;
+}
+
+std::vector<Fault> Consistency::check_outputs(const std::vector<Tensor>& outputs) {
+  // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
+  double unit = arithmetic_unit(instance_.signature.op);
+  for (const InputSlot& input : instance_.signature.inputs) {
+    if (is_float(input.dtype)) unit = std::max(unit, float_format(input.dtype).unit_roundoff);
+  }
+  return site_->run([&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, unit); });
 }
 
 std::vector<std::optional<double>> Consistency::true_gradient(int input,
@@ -126,28 +113,22 @@ Budget Consistency::budget(int input, Index position, double magnitude) {
   return model.rule().budget({.value = magnitude}, roundings.empty() ? 0 : roundings[position]);
 }
 
-PreciseForward compose(const Signature& signature, const PreciseForward& forward,
-                       const CheckContext::Followers& followers) {
-  PreciseForward composed = forward;
-  Index offset = 0;
-  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
-    const Slot& output = signature.outputs[i];
-    if (const std::optional<Op>& op = followers.at(i)) {
-      const Signature next(*op, DType::F64, {output.shape}, op->default_attrs());
-      const std::optional<PreciseForward> follower = PreciseForward::of(next, Device::cpu());
-      if (!follower || next.outputs.size() != 1 || next.outputs[0].shape != output.shape) {
-        throw_error("{}: expected a reference, and one output of its input's shape", op->name());
-      }
-      const Index size = output.shape.size();
-      composed.in_double =
-          then(composed.in_double, follower->in_double, offset, size, follower->result_size);
-      composed.in_real =
-          then(composed.in_real, follower->in_real, offset, size, follower->result_size);
-      composed.thread_safe = composed.thread_safe && follower->thread_safe;
-    }
-    offset += output.shape.size();
+double arithmetic_unit(const Op& op) {
+  constexpr std::array kUnits{0x1p-24, 0x1p-11, 0x1p-11, 0x1p-8};  // In the order of Arithmetic.
+  const std::optional<Arithmetic> arithmetic = OpDefinition::of(op).arithmetic;
+  return arithmetic ? kUnits.at(static_cast<std::size_t>(*arithmetic)) : 0;
+}
+
+void merge(PropertyResult& result, const std::string& label, Judgement judgement) {
+  result.verdict = std::max(result.verdict, judgement.verdict);
+  if (judgement.resolution) {
+    result.resolution = std::max(result.resolution.value_or(0), *judgement.resolution);
   }
-  return composed;
+  if (judgement.fault) result.faults.push_back(std::move(*judgement.fault));
+  if (!judgement.message.empty()) {
+    result.message +=
+        fmt::format("{}{}: {}", result.message.empty() ? "" : "\n", label, judgement.message);
+  }
 }
 
 }  // namespace gradcheck::detail

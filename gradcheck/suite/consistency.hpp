@@ -1,10 +1,10 @@
-// Puts each of a case's gradients through the engine. Private.
+// Puts each of a case's gradients, and its outputs, through the engine. Private.
 #pragma once
 
 #include <map>
 
-#include <gradcheck/engine/error_model.hpp>
 #include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/gradient_judge.hpp>
 #include <gradcheck/suite/probe_site.hpp>
 
 namespace gradcheck::detail {
@@ -18,26 +18,33 @@ class Consistency {
               const GradientCheckConfig& config, EvaluationBudget& budget,
               double coarsest_unit = 0);
 
-  PropertyResult check(const std::vector<Tensor>& gradients);
+  PropertyResult check(const std::vector<Tensor>& gradients,
+                       const std::optional<GradientSource>& source);
+  std::vector<Fault> check_outputs(const std::vector<Tensor>& outputs);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
-  /// After check(), it knows the input's scale, if there was a truth to measure.
+  /// After check(), these two know what it measured, if there was a truth to measure.
   Budget budget(int input, Index position, double magnitude);
+  const std::vector<Kinks>& kinks() const { return kinks_; }
   /// Where the probes ran, if any did.
   std::optional<Device> probe_device() const { return site_ ? site_->device() : std::nullopt; }
 
  private:
-  PropertyResult check_each_input(Oracle& oracle, const std::vector<Tensor>& gradients);
+  PropertyResult check_each_input(Oracle& oracle, const std::vector<Tensor>& gradients,
+                                  GradientJudge& judge);
 
-  const Signature& signature_;
+  const Instance& instance_;
   std::optional<ProbeSite> site_;
   std::vector<ErrorModel> models_;
+  std::vector<Kinks> kinks_;
   /// Per input: its model's output roundings on the host, once a budget has been asked for.
   std::map<int, std::vector<double>> roundings_;
 };
 
-/// The forward function of an op whose outputs then go through `followers`.
-PreciseForward compose(const Signature& signature, const PreciseForward& forward,
-                       const CheckContext::Followers& followers);
+/// The unit roundoff of the coarser arithmetic that the op declares, or 0.
+double arithmetic_unit(const Op& op);
+
+/// Adds the verdict on one tensor, which `label` names, to that on a property.
+void merge(PropertyResult& result, const std::string& label, Judgement judgement);
 
 }  // namespace gradcheck::detail

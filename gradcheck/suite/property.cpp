@@ -13,7 +13,7 @@ struct GradientProperty::Custom {
 };
 
 std::vector<GradientProperty> GradientProperty::defaults() {
-  return {NumericalConsistency, Finiteness, ShapeConsistency};
+  return {NumericalConsistency, Finiteness, ShapeConsistency, ForwardConsistency, BufferSafety};
 }
 
 GradientProperty::GradientProperty(std::string name, Check check) {

@@ -24,8 +24,13 @@ class GradientProperty {
   static const GradientProperty NumericalConsistency;
   /// Outputs and gradients hold no NaN or infinity where the true value is finite. Default.
   static const GradientProperty Finiteness;
-  /// Each gradient has its input's shape and dtype, and nothing is written outside one. Default.
+  /// Each gradient has its input's shape and dtype, and nothing is written past one. Default.
   static const GradientProperty ShapeConsistency;
+  /// The forward kernel agrees with the reference, if the op has both. Default.
+  static const GradientProperty ForwardConsistency;
+  /// Every gradient element is written and nothing else is, and accumulation and work in place
+  /// hold where the op declares them. Default.
+  static const GradientProperty BufferSafety;
   /// A zero upstream gradient, and an input that no output depends on, give exact zeros.
   static const GradientProperty ZeroForConstants;
   /// The gradient is linear in the upstream gradient.
@@ -34,6 +39,20 @@ class GradientProperty {
   static const GradientProperty ChainRule;
   /// The gradients on the CPU and on a GPU agree, within the error model. Skipped without both.
   static const GradientProperty DeviceConsistency;
+  /// The results are the same in each layout that the kernel promises to take.
+  static const GradientProperty LayoutInvariance;
+  /// Runs agree within the error model, or bit for bit if the kernel promises that.
+  static const GradientProperty Determinism;
+  /// The gradient is valid with inputs put on ties, kinks and special values.
+  static const GradientProperty Subgradient;
+  /// Each element is accurate relative to its own size, in the tails and at the extremes too.
+  static const GradientProperty RelativeAccuracy;
+  /// A gradient is the same whichever of the others are asked for.
+  static const GradientProperty PartialGradients;
+  /// The JVP kernel agrees with finite differences, and with the backward kernel.
+  static const GradientProperty ForwardMode;
+  /// The double backward kernel agrees with finite differences.
+  static const GradientProperty SecondOrder;
 
   static std::vector<GradientProperty> defaults();
 

@@ -70,8 +70,9 @@ std::string to_string(const Result& result) {
       if (!line.empty()) text += fmt::format("\n    {}", line);
     }
     for (const Fault& fault : property.faults) {
-      text += fmt::format("\n    gradient of {}: {}{}", fault.input, fault.description,
+      text += fmt::format("\n    {} of {}: {}{}", fault.quantity, fault.input, fault.description,
                           table_of(fault.worst));
+      if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
     }
   }
   if (result.verdict > Verdict::Pass) text += "\n  replay: " + result.replay;

@@ -7,12 +7,12 @@ namespace gradcheck::properties {
 
 // An element that cancels by chance still carries the rounding of its terms. Random signs upstream
 // show how large those are.
-Agreement::Agreement(CheckContext& context, Random random) : context_(context) {
+void Agreement::measure_terms() {
   constexpr Index kDraws = 4;
-  for (const Tensor& gradient : context.gradients()) term_sizes_.push_back(gradient.values());
+  for (const Tensor& gradient : context_.gradients()) term_sizes_.push_back(gradient.values());
   for (Index draw = 0; draw < kDraws; ++draw) {
     const auto gradients = backward_with(
-        context, random.stream(draw), [](double v, DType, double r) { return r < 0.5 ? v : -v; });
+        context_, random_.stream(draw), [](double v, DType, double r) { return r < 0.5 ? v : -v; });
     for (std::size_t input = 0; input < term_sizes_.size(); ++input) {
       std::vector<double>& sizes = term_sizes_[input];
       const std::vector<double> values = gradients[input].values();
@@ -26,11 +26,12 @@ Agreement::Agreement(CheckContext& context, Random random) : context_(context) {
 void Agreement::compare(int input, const std::vector<double>& actual,
                         const std::vector<double>& expected, double budgets,
                         const std::string& what) {
+  if (term_sizes_.empty()) measure_terms();
   const std::string& name = context_.input_name(input);
   FaultCollector wrong(name, context_.inputs()[input].shape());
   FaultCollector doubtful = wrong;
   for (Index i = 0; i < std::ssize(actual); ++i) {
-    const double size = term_sizes_[input][i];
+    const double size = std::max(std::abs(term_sizes_[input][i]), std::abs(expected[i]) / 2);
     if (std::isinf(size)) {
       doubt_ = "a gradient is infinite; use smaller inputs";
       continue;
@@ -46,6 +47,36 @@ void Agreement::compare(int input, const std::vector<double>& actual,
     doubt_ = "gradient of " + name + ": " + doubtful.fault(what).description +
              ", but so ill-conditioned that rounding could explain it; use a wider dtype or other "
              "inputs";
+  }
+}
+
+void Agreement::compare(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+                        const std::vector<int>& inputs, const std::string& what) {
+  for (const int input : inputs) {
+    if (actual[input] != expected[input])
+      compare(input, actual[input].values(), expected[input].values(), 2, what);
+  }
+}
+
+// Another order of summation is all that may differ, so the bound is a loose one.
+void Agreement::compare_outputs(const std::vector<Tensor>& actual,
+                                const std::vector<Tensor>& expected, const std::string& what) {
+  for (int k = 0; k < std::ssize(actual); ++k) {
+    if (actual[k] == expected[k]) continue;
+    const DType dtype = actual[k].dtype();
+    const std::vector<double> values = expected[k].values();
+    double largest = values.size() == 1 ? 1 : 0;
+    for (const double value : values)
+      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    const double unit = is_float(dtype) ? std::max(16 * float_format(dtype).unit_roundoff,
+                                                   dtype == DType::F64 ? 1e-9 : 0x1p-12)
+                                        : 0;
+    FaultCollector collector(context_.output_name(k), actual[k].shape(), "value");
+    for (Index j = 0; j < actual[k].size(); ++j) {
+      if (std::isfinite(values[j]))
+        collector.compare(j, actual[k].at(j), values[j], unit * largest);
+    }
+    if (collector.found_any()) faults_.push_back(collector.fault(what));
   }
 }
 

@@ -27,18 +27,28 @@ std::vector<Tensor> backward_with(CheckContext& context, Random random, const Ch
 /// Compares gradients that would be equal but for rounding, and sums up.
 class Agreement {
  public:
-  /// Runs the kernels a few more times, to see how large each element's terms are.
-  Agreement(CheckContext& context, Random random);
+  Agreement(CheckContext& context, Random random) : context_(context), random_(random) {}
 
   /// `budgets` is how many of the element's error budgets the two may lie apart. `what` completes
   /// "3 of 128 elements".
   void compare(int input, const std::vector<double>& actual, const std::vector<double>& expected,
                double budgets, const std::string& what);
 
+  /// Two runs of one kernel, at some inputs. They may be two budgets apart, and the same NaN
+  /// agrees.
+  void compare(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+               const std::vector<int>& inputs, const std::string& what);
+  void compare_outputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+                       const std::string& what);
+
   PropertyResult result() const;
 
  private:
+  /// Runs the kernels a few more times, to see how large each element's terms are.
+  void measure_terms();
+
   CheckContext& context_;
+  Random random_;
   std::vector<std::vector<double>> term_sizes_;
   std::vector<Fault> faults_;
   std::string doubt_;

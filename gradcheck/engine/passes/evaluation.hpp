@@ -119,4 +119,18 @@ struct FindChanges {
   double relative;
 };
 
+/// Values that are off by more than `relative` of the expected one, or of `size` if that is larger.
+struct FindUnlike {
+  using Result = Found;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Found& found) const {
+    const double allowed = relative * std::max(size, std::abs(expected[j]));
+    found.add_if(actual[j] != expected[j] && !(std::abs(actual[j] - expected[j]) <= allowed), j);
+  }
+
+  const double* actual;
+  const double* expected;
+  double size;
+  double relative;
+};
+
 }  // namespace gradcheck::detail::pass

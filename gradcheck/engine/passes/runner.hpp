@@ -27,7 +27,7 @@ using AnyMap = std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displ
                             WeighChanges, Widen, ZeroNonFinite>;
 using AnyReduction =
     std::variant<FindChanges, FindFinerThanF32, FindMovedOutside, FindNonFiniteOutputs, FindNonzero,
-                 MeasureExtent, RateTransects, SumChanges, SumClaim, SumClearChanges,
+                 FindUnlike, MeasureExtent, RateTransects, SumChanges, SumClaim, SumClearChanges,
                  SumGroupBudget, SumMoves, SumOctave, SumSquares, TakeMagnitudes>;
 
 }  // namespace pass

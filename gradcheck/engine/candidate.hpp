@@ -1,0 +1,22 @@
+// One input's gradient, and what else the engine may ask of the op's kernels. Private.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include <gradcheck/core/tensor.hpp>
+
+namespace gradcheck::detail {
+
+struct Candidate {
+  const Tensor& gradient;
+  /// Per element, or empty: an error that its budget must cover.
+  std::vector<double> allowance{};
+  /// The op's f64 backward, if it has one, which is not to be trusted. Each draw but 0 gives the
+  /// upstream gradient other signs. Gives nothing if the kernel is unusable.
+  std::function<std::vector<double>(Index draw)> in_f64{};
+  /// The same kernel's gradient at other values of the input.
+  std::function<std::vector<double>(const std::vector<double>& values)> elsewhere{};
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/compare/fault.hpp>
+#include <gradcheck/engine/certified.hpp>
+#include <gradcheck/engine/packing.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+constexpr Index kGroups = 4;
+// Of each kind of element that is kept. It gives the bias test all the power that it can use.
+constexpr Index kKept = Index{1} << 16;
+
+struct Certificate {
+  double typical;
+  /// The most that a typical element of the f64 gradient can be off by.
+  double error;
+};
+
+std::optional<Certificate> certify(const Subject& subject, const std::vector<double>& gradient) {
+  if (!std::ranges::all_of(gradient, [](double value) { return std::isfinite(value); }))
+    return std::nullopt;
+  const DeviceArray<double> wide = subject.executor().upload(gradient);
+  const double members = static_cast<double>(subject.blocks.size()) / kGroups;
+  const Screening groups =
+      screen_groups(subject.with_kernel(wide, 1 / std::max(32.0, 4 * std::sqrt(members))),
+                    std::min(kGroups, subject.blocks.size()));
+  if (groups.kink_count() > 0) return std::nullopt;
+  Certificate certificate{groups.typical_terms(subject.with_kernel(wide)), 0};
+  for (const Reading& reading : groups.readings) {
+    const double length =
+        pass::yardstick(certificate.typical, reading.truth.terms / std::max(reading.norm, 1.0));
+    const double error =
+        (std::abs(reading.residual()) + reading.truth.error) * certificate.typical / length;
+    if (!(error <= certificate.typical * subject.model.relative_budget() / 4)) return std::nullopt;
+    certificate.error = std::max(certificate.error, error);
+  }
+  return certificate;
+}
+
+// With random signs upstream, an element's mean square is the sum of the squares of its terms.
+std::vector<double> term_sizes(const Subject& subject) {
+  constexpr Index kDraws = 16;
+  const double typical = subject.model.scale().typical;
+  std::vector<double> sizes(subject.variable.size());
+  for (Index draw = 1; draw <= kDraws; ++draw) {
+    const std::vector<double> gradient = subject.candidate.in_f64(draw);
+    for (std::size_t i = 0; i < gradient.size(); ++i)
+      sizes[i] += std::pow(gradient[i] / typical, 2) / kDraws;
+  }
+  for (double& size : sizes) size = std::isfinite(size) ? typical * std::sqrt(size) : 0;
+  return sizes;
+}
+
+/// Compares every element with the certified gradient.
+class Comparison {
+ public:
+  Comparison(const Subject& subject, std::vector<double> truth, double error)
+      : subject_(subject), truth_(std::move(truth)), error_(error) {
+    const auto magnitude = [](double value) { return std::abs(value); };
+    const Index largest = std::ranges::max_element(truth_, {}, magnitude) - truth_.begin();
+    term_count_ =
+        measure_elements(subject, {&largest, 1}, subject.accuracy()).front().truth.term_count;
+  }
+
+  Screening screening() {
+    std::vector<std::pair<double, Index>> suspects = find_suspects();
+    // Differences settle a few suspects for less than the calls would cost.
+    if (std::ssize(suspects) > Fault::kListed) {
+      terms_ = term_sizes(subject_);
+      suspects = find_suspects();
+    }
+    Screening screening{Screening::Cover::Certified};
+    screening.has_every_suspect = std::ssize(suspects) <= kKept;
+    if (!screening.has_every_suspect) {
+      std::ranges::nth_element(suspects, suspects.begin() + kKept, std::greater());
+      suspects.resize(kKept);
+    }
+    std::vector<bool> is_suspect(truth_.size());
+    for (const auto& suspect : suspects) is_suspect[suspect.second] = true;
+
+    // Large elements, and zeros that should not be, are too rare for a plain sample.
+    const Random random = subject_.random.stream("sample");
+    const double share = static_cast<double>(kKept) / static_cast<double>(truth_.size());
+    const double typical = subject_.model.scale().typical;
+    std::array<Index, 2> rare{};
+    for (Index i = 0; i < std::ssize(truth_); ++i) {
+      const bool is_lost =
+          subject_.kernel.data()[i] == 0 && std::abs(truth_[i]) > 0x1p-18 * typical;
+      const bool is_rare =
+          (is_lost || std::abs(truth_[i]) > 16 * typical) && rare[is_lost ? 1 : 0] < kKept;
+      if (is_rare) ++rare[is_lost ? 1 : 0];
+      if (is_suspect[i] || is_rare || random.uniform(i) < share)
+        screening.elements.push_back(measured(i));
+    }
+    return screening;
+  }
+
+ private:
+  Measured measured(Index i) const {
+    return {i,
+            subject_.kernel.data()[i],
+            {truth_[i], error_, terms_.empty() ? 0 : terms_[i], term_count_},
+            subject_.model.rule().output_rounding(i)};
+  }
+
+  // Each with the budgets that it uses.
+  std::vector<std::pair<double, Index>> find_suspects() const {
+    std::vector<std::pair<double, Index>> suspects;
+    for (Index i = 0; i < std::ssize(truth_); ++i) {
+      const Measured element = measured(i);
+      const double used = element.budget_used(subject_.budget(element).conclusive);
+      if (used > 1) suspects.emplace_back(used, i);
+    }
+    return suspects;
+  }
+
+  const Subject& subject_;
+  std::vector<double> truth_;
+  double error_;
+  Index term_count_;
+  std::vector<double> terms_;
+};
+
+}  // namespace
+
+std::optional<Screening> screen_by_f64_backward(const Subject& subject) {
+  std::vector<double> gradient = subject.candidate.in_f64(0);
+  if (gradient.empty()) return std::nullopt;
+  const std::optional<Certificate> certificate = certify(subject, gradient);
+  if (!certificate) return std::nullopt;
+  subject.model.set_typical(certificate->typical);
+  return Comparison(subject, std::move(gradient), certificate->error).screening();
+}
+
+}  // namespace gradcheck::detail

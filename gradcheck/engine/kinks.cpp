@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <map>
+
+#include <gradcheck/engine/kinks.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+Displacement no_displacement(const Subject& subject) {
+  Displacement displacement(subject.oracle.problem().inputs.size());
+  displacement[subject.input].resize(subject.variable.size());
+  return displacement;
+}
+
+// The range of the slope, from that of the change over a move of `length`.
+SlopeRange per_unit(SlopeRange range, double length) {
+  range.lowest /= length;
+  range.highest /= length;
+  if (length < 0) std::swap(range.lowest, range.highest);
+  range.kink_width /= std::abs(length);
+  range.squared_noise /= length * length;
+  return range;
+}
+
+/// For claims that are each in another block.
+void find_ranges(const Subject& subject, const HostCoordinates& x,
+                 std::span<const TiedClaim> claims, const std::vector<std::size_t>& chosen,
+                 std::vector<SlopeRange>& ranges) {
+  Displacement displacement = no_displacement(subject);
+  for (const std::size_t c : chosen) {
+    for (const Index i : claims[c].elements) displacement[subject.input][i] = x.unit_move(i);
+  }
+  SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
+  for (bool is_open = true; is_open;) {
+    is_open = false;
+    for (const std::size_t c : chosen) {
+      const TiedClaim& claim = claims[c];
+      SlopeRange range;
+      for (const Index j :
+           subject.blocks.outputs_of(subject.blocks.block_of_element(claim.elements[0])))
+        range.merge(slopes.of_output(j));
+      ranges[c] = range = per_unit(range, x.unit_move(claim.elements[0]));
+      const bool may_widen =
+          slopes.looks() == 0 || (range.is_kink(claim.budget) && std::isfinite(claim.kernel));
+      is_open = is_open || (may_widen && range.distance_to(claim.kernel) > claim.budget);
+    }
+    is_open = is_open && slopes.looks() < SlopeRanges::kMostLooks;
+    if (is_open) slopes.look_nearby();
+  }
+}
+
+}  // namespace
+
+std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const TiedClaim> claims) {
+  std::vector<std::vector<std::size_t>> probes;
+  std::map<Index, std::size_t> taken;
+  for (std::size_t c = 0; c < claims.size(); ++c) {
+    const std::size_t p = taken[subject.blocks.block_of_element(claims[c].elements[0])]++;
+    if (p == probes.size()) probes.emplace_back();
+    probes[p].push_back(c);
+  }
+  const HostCoordinates x(subject.variable);
+  std::vector<SlopeRange> ranges(claims.size());
+  for (const auto& probe : probes) find_ranges(subject, x, claims, probe, ranges);
+  return ranges;
+}
+
+bool may_lie_on_kinks(const Subject& subject, std::span<const Index> elements) {
+  const HostCoordinates x(subject.variable);
+  const Random random = subject.random.stream("kinks");
+  Displacement displacement = no_displacement(subject);
+  for (const Index i : elements)
+    displacement[subject.input][i] = x.unit_move(i) * (1 + random.uniform(i));
+  SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
+  if (slopes.total().kink_width == 0) slopes.look_nearby();
+  return slopes.total().kink_width > 0;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,27 @@
+// Tells which suspects lie on kinks, and what is valid there. Private.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <gradcheck/engine/slope_ranges.hpp>
+#include <gradcheck/engine/subject.hpp>
+
+namespace gradcheck::detail {
+
+/// Elements of one block and one value that move as one, and what the kernel's gradients sum to.
+struct TiedClaim {
+  std::vector<Index> elements;
+  double kernel;
+  double budget;
+};
+
+/// Per claim: the valid sums. It looks until a claim is within its range and budget, or plainly
+/// not on a kink.
+std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const TiedClaim> claims);
+
+/// Whether any of the elements may lie on a kink. It takes a few evaluations for them all.
+bool may_lie_on_kinks(const Subject& subject, std::span<const Index> elements);
+
+}  // namespace gradcheck::detail

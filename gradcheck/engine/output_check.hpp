@@ -1,0 +1,16 @@
+// Judges a forward kernel's outputs against the true ones. Private.
+#pragma once
+
+#include <vector>
+
+#include <gradcheck/compare/fault.hpp>
+#include <gradcheck/engine/oracle.hpp>
+
+namespace gradcheck::detail {
+
+/// No output is judged as more precise than `coarsest_unit`. Those whose true value is not finite
+/// in their dtype are left out.
+std::vector<Fault> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
+                                 double coarsest_unit);
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,77 @@
+// The slopes that each output has along one direction, on the smooth pieces that meet at the
+// inputs. At a kink, any value between the least and the greatest is valid. Private.
+#pragma once
+
+#include <vector>
+
+#include <gradcheck/engine/survey.hpp>
+
+namespace gradcheck::detail {
+
+/// Per input, per element: a move as long as the element's reach. Empty for an input that stays.
+using Displacement = std::vector<std::vector<double>>;
+
+/// A range of weighted outputs, or a sum of such ranges.
+struct SlopeRange {
+  void merge(const SlopeRange& other);
+  /// It is wider than `budget` because of a kink.
+  bool is_kink(double budget) const { return !is_singular && kink_width > budget; }
+  /// How far a value lies outside it, noise aside.
+  double distance_to(double value) const;
+  /// Its nearest end, or the value itself.
+  double nearest_to(double value) const;
+
+  double lowest = 0;
+  double highest = 0;
+  double squared_noise = 0;
+  /// The part of its width that kinks make.
+  double kink_width = 0;
+  /// A slope changes with the step, as at a jump or a pole.
+  bool is_singular = false;
+  /// A long step crossed a piece that no short one has met, as at a median of many ties.
+  bool is_incomplete = false;
+};
+
+/// Keeps its arrays on the host.
+class SlopeRanges {
+ public:
+  /// With this many looks, a piece that one in four nearby points lies on is missed once in 10^6.
+  static constexpr Index kMostLooks = 48;
+
+  /// Starts with the two one-sided slopes.
+  SlopeRanges(Oracle& oracle, Displacement direction, const Noise& noise);
+
+  /// Adds the slopes at one more nearby point. One-sided slopes do not bound those of a sort.
+  void look_nearby();
+  Index looks() const { return looks_; }
+
+  SlopeRange of_output(Index output) const;
+  SlopeRange total() const;
+
+ private:
+  struct Bounds {
+    void widen(const std::vector<double>& slopes);
+    std::vector<double> lowest;
+    std::vector<double> highest;
+  };
+
+  /// Empty if the step would leave the domain.
+  std::vector<double> slopes(const HostPoint& from, const std::vector<double>& outputs,
+                             double step) const;
+  bool differ(double a, double b, Index output) const;
+
+  Oracle& oracle_;
+  Displacement direction_;
+  HostPoint inputs_;
+  std::vector<double> upstream_;
+  std::vector<double> noise_;
+  double short_step_;
+  /// How far the nearby points lie.
+  double distance_;
+  Bounds short_;
+  Bounds long_;
+  std::vector<bool> is_singular_;
+  Index looks_ = 0;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/engine/error_model.hpp>
+#include <gradcheck/engine/scale.hpp>
+#include <gradcheck/engine/slope_fit.hpp>
+#include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/engine/tangent_check.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+class TangentCheck {
+ public:
+  TangentCheck(Oracle& oracle, const std::vector<Tensor>& tangents)
+      : oracle_(oracle),
+        problem_(oracle.problem()),
+        inputs_(oracle.host_point()),
+        outputs_(oracle.outputs().download()),
+        noise_(outputs_.size()),
+        truths_(outputs_.size()) {
+    for (int input = 0; input < std::ssize(tangents); ++input) {
+      const std::vector<double>& tangent = tangents_.emplace_back(tangents[input].values());
+      if (tangent.empty()) continue;
+      const Coordinates& x = problem_.inputs[input].coordinates;
+      for (Index i = 0; i < std::ssize(tangent); ++i)
+        room_ = std::min(room_, x.room_both_ways(i) / std::abs(tangent[i]));
+      const Survey survey(oracle, input);
+      for (std::size_t j = 0; j < noise_.size(); ++j)
+        noise_[j] = std::max(noise_[j], survey.noise.per_output.data()[j]);
+      condition_ = std::max(condition_, survey.condition);
+      if (!survey.is_linear())
+        sharpness_ =
+            std::max(sharpness_, std::min(1.0, survey.condition_bound) * std::min(1.0, x.typical));
+    }
+    for (const double step : {0x1p-30, 0x1p-24, 0x1p-18, 0x1p-12, 0x1p-6}) {
+      if (4 * step < room_) difference(step);
+    }
+    measure_terms();
+  }
+
+  Judgement judge(const Slot& slot, Index first, const Tensor& tangent,
+                  double coarsest_unit) const {
+    ErrorModel model(slot.dtype, coarsest_unit, oracle_.config());
+    std::vector<Index> judged;
+    std::vector<double> terms;
+    for (Index j = first; j < first + tangent.size(); ++j) {
+      if (problem_.upstream.data()[j] == 0) continue;
+      judged.push_back(j);
+      terms.push_back(truths_[j].terms);
+    }
+    if (judged.empty()) return {Verdict::Skipped};
+    const double typical = typical_magnitude(terms);
+    model.set_scale({.typical = typical > 0 ? typical : 1,
+                     .condition = condition_,
+                     .term_count = terms_per_output(problem_, slot)});
+
+    FaultCollector collector(slot.name, slot.shape, "tangent");
+    std::vector<Sample> samples;
+    std::vector<double> resolutions;
+    for (const Index j : judged) {
+      const Estimate& truth = truths_[j];
+      if (!(std::abs(truth.value) < model.format().largest * 15 / 16)) continue;
+      // A kernel may compute from its rounded output.
+      const double rounding = 2 * sharpness_ * std::abs(outputs_[j]);
+      const double budget = model.rule().budget(truth, rounding).full;
+      const double actual = tangent.at(j - first);
+      collector.compare(j - first, actual, truth.value, budget + truth.error);
+      const double length =
+          pass::yardstick(model.scale().typical, std::max(std::abs(truth.value), truth.terms));
+      resolutions.push_back(std::min((budget + 2 * truth.error) / length, 0x1p100));
+      if (truth.error > budget) continue;
+      samples.push_back(
+          {0, truth.value, actual - truth.value,
+           truth.error + model.format().unit_roundoff * model.format().smallest_normal,
+           kDeviationPerBudget * budget, std::max(std::abs(truth.value), rounding / 4),
+           truth.value / length / length * model.scale().typical});
+    }
+    if (collector.found_any()) return Judgement::fail(collector.fault("over budget"));
+    if (const auto allowed = model.bias_budget(1)) {
+      if (const auto slope = significant_slope(samples, 1, *allowed, 4))
+        return Judgement::fail({.input = slot.name,
+                                .description = "it is " + describe_slope(*slope, *allowed),
+                                .quantity = "tangent"});
+    }
+    const double resolution = std::min(quantile(resolutions, 1), 2 * quantile(resolutions, 0.9));
+    if (resolutions.empty() || resolution > 1) {
+      return Judgement::inconclusive(
+          "an error as large as a typical element could hide in rounding, or it overflows; use a "
+          "wider dtype or other inputs");
+    }
+    return {Verdict::Pass, "", resolution};
+  }
+
+ private:
+  std::vector<double> change(const HostPoint& direction, double step) const {
+    HostPoint point = inputs_;
+    for (std::size_t input = 0; input < direction.size(); ++input) {
+      for (std::size_t i = 0; i < direction[input].size(); ++i)
+        point[input][i] += step * direction[input][i];
+    }
+    std::vector<double> change = oracle_.outputs_at(point);
+    for (std::size_t j = 0; j < change.size(); ++j) change[j] -= outputs_[j];
+    return change;
+  }
+
+  // Steps come shortest first. A longer one is believed where it agrees, and is more accurate.
+  void difference(double step) {
+    const std::array changes{change(tangents_, step), change(tangents_, -step),
+                             change(tangents_, 2 * step), change(tangents_, -2 * step)};
+    for (std::size_t j = 0; j < truths_.size(); ++j) {
+      Ladder ladder({.first_step = step,
+                     .longest_step = 2 * step,
+                     .least_noise = 2 * noise_[j],
+                     .fixed_rungs = 2,
+                     .most_runs = 1});
+      for (const int rung : {0, 2}) {
+        if (!ladder.done())
+          ladder.add_rung({.sum = changes[rung][j]}, {.sum = changes[rung + 1][j]});
+      }
+      const Estimate& estimate = ladder.estimate();
+      Estimate& best = truths_[j];
+      if (estimate.error < best.error &&
+          !(std::abs(estimate.value - best.value) > estimate.error + best.error))
+        best = estimate;
+    }
+  }
+
+  // With random signs, an output's slope is about as large as the terms that it sums.
+  void measure_terms() {
+    const double step = std::min(0x1p-18, room_ / 2);
+    for (Index draw = 0; draw < 6; ++draw) {
+      HostPoint direction = tangents_;
+      for (Index input = 0; input < std::ssize(direction); ++input) {
+        const Random random = problem_.random.stream("terms").stream(draw).stream(input);
+        for (Index i = 0; i < std::ssize(direction[input]); ++i)
+          direction[input][i] *= random.sign(i);
+      }
+      const std::vector<double> moved = change(direction, step);
+      for (std::size_t j = 0; j < truths_.size(); ++j)
+        truths_[j].terms = std::max(truths_[j].terms, (std::abs(moved[j]) - noise_[j]) / step);
+    }
+  }
+
+  Oracle& oracle_;
+  const Problem& problem_;
+  HostPoint inputs_;
+  HostPoint tangents_;
+  std::vector<double> outputs_;
+  std::vector<double> noise_;
+  std::vector<Estimate> truths_;
+  /// The longest step that stays inside the domains.
+  double room_ = HUGE_VAL;
+  double condition_ = 0;
+  /// How much of an output's rounding can reach its tangent, from 0 to 1.
+  double sharpness_ = 0;
+};
+
+}  // namespace
+
+std::vector<Judgement> check_tangents(Oracle& oracle, const std::vector<Tensor>& input_tangents,
+                                      const std::vector<Tensor>& output_tangents,
+                                      double coarsest_unit) {
+  const TangentCheck check(oracle, input_tangents);
+  std::vector<Judgement> judgements;
+  Index first = 0;
+  for (const Slot& slot : oracle.problem().outputs) {
+    judgements.push_back(
+        is_float(slot.dtype)
+            ? check.judge(slot, first, output_tangents[judgements.size()], coarsest_unit)
+            : Judgement{Verdict::Skipped});
+    first += slot.shape.size();
+  }
+  return judgements;
+}
+
+}  // namespace gradcheck::detail

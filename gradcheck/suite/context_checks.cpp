@@ -1,0 +1,132 @@
+// A context's ways into the engine.
+#include <algorithm>
+
+#include <gradcheck/engine/relative_check.hpp>
+#include <gradcheck/suite/composition.hpp>
+#include <gradcheck/suite/context_state.hpp>
+#include <gradcheck/suite/second_order.hpp>
+#include <gradcheck/suite/tangents.hpp>
+
+namespace gradcheck {
+
+using detail::Consistency;
+using detail::GradientSource;
+
+std::vector<std::optional<double>> CheckContext::true_gradient(
+    int input, const std::vector<Index>& positions) {
+  for (const Index position : positions) state_->require_position(input, position);
+  return state_->engine().true_gradient(input, positions);
+}
+
+const PropertyResult& CheckContext::check_gradients() {
+  if (!state_->consistency_result)
+    state_->consistency_result =
+        state_->engine().check(gradients(), GradientSource{state_->kernels, upstream()});
+  return *state_->consistency_result;
+}
+
+PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs) {
+  State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
+  detail::Instance moved = state_->instance;
+  moved.inputs = inputs;
+  CheckContext context(test_case(), moved, device());
+  context.state_->budget.limit = state_->budget.remaining();
+  context.run_kernels();
+  PropertyResult result = context.check_gradients();
+  state_->budget.spend(context.evaluations());
+  return result;
+}
+
+PropertyResult CheckContext::check_relative_accuracy(const std::vector<Tensor>& inputs) {
+  const detail::Signature& signature = state_->signature;
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  if (!truth || !truth->in_real)
+    return PropertyResult::inconclusive("it needs Real; give the op a reference");
+  const std::vector<Tensor> gradients = run_at(inputs, upstream()).gradients;
+  const GradientCheckConfig& config = test_case().config();
+  detail::Oracle oracle({detail::Executor(Device::cpu(), config.threads), signature, *truth,
+                         this->inputs(), upstream(), state_->instance.random.stream("engine")},
+                        config, state_->budget);
+  detail::HostPoint point(inputs.size());
+  std::ranges::transform(inputs, point.begin(), &Tensor::values);
+  PropertyResult result = PropertyResult::skipped("");
+  for (const int input : differentiable_inputs()) {
+    // Under a constraint, no element has a gradient of its own.
+    if (inputs[input].size() == 0 || domain(input).constraint() != Constraint::None) continue;
+    const detail::ErrorModel model(gradient_dtype(input), detail::arithmetic_unit(signature.op),
+                                   config);
+    detail::merge(result, "gradient of " + input_name(input),
+                  detail::check_relative_accuracy(oracle, input, point, gradients[input], model));
+  }
+  return result;
+}
+
+PropertyResult CheckContext::check_outputs() {
+  const detail::Signature& signature = state_->signature;
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  if (!signature.op.forward(signature.dtype, device()))
+    return PropertyResult::skipped("there is no forward kernel");
+  const bool is_its_own_truth = !truth->in_real && truth->device == device() &&
+                                signature.dtype == detail::widest(signature.dtype);
+  if (truth->is_coarse() || is_its_own_truth)
+    return PropertyResult::skipped("there is no reference");
+  if (detail::total_size(signature.outputs) == 0 || !has_gradient_elements())
+    return PropertyResult::skipped("the tensors are empty");
+  return PropertyResult::from_faults(state_->engine().check_outputs(outputs()));
+}
+
+PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& middle,
+                                                      const Followers& followers) {
+  if (followers.size() != outputs().size())
+    throw Error("check_composed_gradients() expects a follower per output");
+  const std::vector<Tensor> gradients = backward(middle);
+  std::optional<detail::PreciseForward> forward = state_->kernels.truth();
+  if (forward) forward = detail::compose(state_->signature, *forward, followers);
+  GradientCheckConfig config = test_case().config();
+  config.budget_scale *= 2;
+  double middle_unit = 0;
+  for (const Tensor& output : outputs()) {
+    if (is_float(output.dtype()))
+      middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
+  }
+  return Consistency(state_->instance, forward, Device::cpu(), upstream(), config, state_->budget,
+                     middle_unit)
+      .check(gradients, GradientSource{state_->kernels, middle, true});
+}
+
+std::vector<Tensor> CheckContext::draw_tangents(Random random) {
+  check_gradients();
+  return detail::draw_tangents(state_->instance, state_->engine().kinks(), random);
+}
+
+PropertyResult CheckContext::check_tangents(const std::vector<Tensor>& tangents,
+                                            const std::vector<Tensor>& output_tangents) {
+  if (!std::ranges::equal(tangents, state_->signature.tangent_slots(), {}, &Tensor::shape,
+                          &detail::Slot::shape))
+    throw Error("check_tangents() expects tangents of the inputs' shapes");
+  State::require_fit("check_tangents", output_tangents, state_->signature.outputs);
+  return detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
+                                output_tangents, test_case().config(), state_->budget);
+}
+
+PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& cotangents,
+                                                    const std::vector<Tensor>& second_gradients) {
+  for (const auto* tensors : {&cotangents, &second_gradients})
+    State::require_fit("check_second_gradients", *tensors, state_->signature.gradient_slots());
+  return detail::judge_second_gradients(state_->instance, state_->kernels, upstream(), cotangents,
+                                        second_gradients, test_case().config(), state_->budget);
+}
+
+double CheckContext::error_budget(int input, Index position, double magnitude) {
+  state_->require_position(input, position);
+  check_gradients();
+  return state_->engine().budget(input, position, magnitude).full;
+}
+
+double CheckContext::passing_budget(int input, Index position, double magnitude) {
+  state_->require_position(input, position);
+  check_gradients();
+  return state_->engine().budget(input, position, magnitude).conclusive;
+}
+
+}  // namespace gradcheck

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/second_order.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Each evaluation then takes two in Real.
+constexpr Index kLargestCaseToNest = Index{1} << 13;
+
+// A narrow branch that is right only at its centre, such as a slope of 0 around sinc's, shows
+// beside the inputs.
+bool is_trustworthy(const Instance& instance, const CaseKernels& wide,
+                    const std::vector<Tensor>& upstream, const GradientCheckConfig& config,
+                    EvaluationBudget& budget) {
+  const Problem problem(Executor(), wide.signature(), *wide.truth(), wide.inputs(), upstream,
+                        instance.random);
+  for (const double distance : {0.0, 0x1p-24}) {
+    Instance moved{wide.signature(), instance.random, wide.inputs(), upstream};
+    const Evaluator::Point point = nearby_point(problem, distance, 0);
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      const InputSlot& slot = moved.signature.inputs[i];
+      if (slot.differentiable && slot.domain.constraint() == Constraint::None)
+        moved.inputs[i] = Tensor(DType::F64, slot.shape, point[i].download());
+    }
+    const std::vector<Tensor> gradients = wide.at(moved.inputs).gradients(upstream);
+    if (Consistency(moved, wide.truth(), Device::cpu(), upstream, config, budget)
+            .check(gradients, std::nullopt)
+            .verdict != Verdict::Pass)
+      return false;
+  }
+  return true;
+}
+
+// From the inputs to the gradients.
+PreciseForward from_backward(const CaseKernels& wide, const std::vector<Tensor>& upstream,
+                             EvaluationBudget& unmetered) {
+  const auto evaluate = [wide, upstream, &unmetered](std::span<const double* const> values,
+                                                     double* results) {
+    std::vector<Tensor> inputs;
+    inputs.reserve(values.size());
+    for (const Slot& slot : wide.signature().inputs) {
+      const double* const first = values[inputs.size()];
+      inputs.emplace_back(slot.dtype, slot.shape, std::vector(first, first + slot.shape.size()));
+    }
+    for (const Tensor& gradient :
+         CaseKernels(wide.signature(), wide.device(), inputs, unmetered).gradients(upstream))
+      results = std::ranges::copy(gradient.values(), results).out;
+  };
+  return {evaluate, {}, total_size(wide.signature().gradient_slots())};
+}
+
+// From the inputs to the outputs' slopes along the cotangents, to all of double's digits.
+PreciseForward from_reference(const PreciseForward& forward, const Signature& signature,
+                              const std::vector<Tensor>& cotangents) {
+  HostPoint direction(cotangents.size());
+  std::ranges::transform(cotangents, direction.begin(), &Tensor::values);
+  PreciseForward slopes = forward;
+  slopes.in_real = {};
+  slopes.in_double = [forward, slots = signature.inputs, direction](
+                         std::span<const double* const> inputs, double* results) {
+    constexpr double kStep = 0x1p-70;
+    std::array<std::vector<Real>, 2> ends;
+    for (const int side : {0, 1}) {
+      std::vector<std::vector<Real>> point;
+      std::vector<const Real*> pointers;
+      for (std::size_t k = 0; k < inputs.size(); ++k) {
+        std::vector<Real>& values =
+            point.emplace_back(inputs[k], inputs[k] + slots[k].shape.size());
+        for (std::size_t i = 0; i < direction[k].size(); ++i)
+          values[i] += (side == 0 ? kStep : -kStep) * direction[k][i];
+        pointers.push_back(values.data());
+      }
+      ends[side].resize(forward.result_size);
+      forward.in_real(pointers, ends[side].data());
+    }
+    for (Index j = 0; j < forward.result_size; ++j)
+      results[j] = static_cast<double>(ends[0][j] - ends[1][j]) / (2 * kStep);
+  };
+  return slopes;
+}
+
+}  // namespace
+
+PropertyResult judge_second_gradients(const Instance& instance, const CaseKernels& kernels,
+                                      const std::vector<Tensor>& upstream,
+                                      const std::vector<Tensor>& cotangents,
+                                      const std::vector<Tensor>& gradients,
+                                      GradientCheckConfig config, EvaluationBudget& budget) {
+  const std::optional<PreciseForward>& truth = kernels.truth();
+  const std::optional<CaseKernels> wide = kernels.widened();
+  const std::vector<Tensor> wide_upstream = widened(upstream);
+  const bool has_backward = truth && !truth->is_coarse() && wide &&
+                            is_trustworthy(instance, *wide, wide_upstream, config, budget);
+  const Signature& signature = instance.signature;
+  if (!has_backward &&
+      !(truth && truth->in_real &&
+        total_size(signature.inputs) + total_size(signature.outputs) <= kLargestCaseToNest)) {
+    return PropertyResult::inconclusive(
+        "there is nothing precise to difference; give the op a right f64 backward, or a reference "
+        "and a smaller case");
+  }
+
+  // A second derivative takes about twice the operations of a first.
+  config.budget_scale *= 2;
+  Instance derived{signature, instance.random.stream("second order"), instance.inputs};
+  EvaluationBudget unmetered;
+  if (has_backward) derived.signature.outputs = signature.gradient_slots();
+  PropertyResult result =
+      Consistency(derived,
+                  has_backward ? from_backward(*wide, wide_upstream, unmetered)
+                               : from_reference(*truth, signature, cotangents),
+                  Device::cpu(), has_backward ? cotangents : upstream, config, budget)
+          .check(gradients, std::nullopt);
+  for (Fault& fault : result.faults) fault.quantity = "second gradient";
+  return result;
+}
+
+}  // namespace gradcheck::detail

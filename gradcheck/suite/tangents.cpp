@@ -1,0 +1,71 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/engine/tangent_check.hpp>
+#include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/constraints.hpp>
+#include <gradcheck/suite/tangents.hpp>
+
+namespace gradcheck::detail {
+
+std::vector<Tensor> draw_tangents(const Instance& instance, const std::vector<Kinks>& kinks,
+                                  Random random) {
+  const bool keeps_ties = std::ranges::any_of(kinks, &Kinks::in_groups);
+  const std::vector<Slot> slots = instance.signature.tangent_slots();
+  std::vector<Tensor> tangents;
+  for (Index input = 0; input < std::ssize(slots); ++input) {
+    const InputSlot& slot = instance.signature.inputs[input];
+    std::vector<double> tangent(slots[input].shape.size());
+    if (!tangent.empty()) {
+      const Variable variable(Executor(), slot, instance.inputs[input]);
+      const Coordinates& x = variable.coordinates;
+      const double length = std::ldexp(1.0, std::ilogb(x.typical));
+      const Random own = keeps_ties ? random : random.stream(input);
+      for (Index i = 0; i < variable.size(); ++i) {
+        const double value = x.values[i];
+        // A huge value is a mask, which a step would not move.
+        const bool stays = !(std::abs(value) < 0x1p10 * length) ||
+                           x.room_both_ways(i) < 0x1p-10 * length || (keeps_ties && value == 0);
+        const Index key = keeps_ties ? std::bit_cast<Index>(value) : i;
+        tangent[i] = stays ? 0 : length * own.sign(key) * (0.5 + own.uniform(key));
+      }
+      for (const KinkedElement& kink : kinks[input].elements) {
+        if (!keeps_ties) tangent[kink.element] = 0;
+      }
+      make_tangent(slot.domain.constraint(), slot.shape, tangent);
+    }
+    tangents.emplace_back(slots[input].dtype, slots[input].shape, tangent);
+  }
+  return tangents;
+}
+
+PropertyResult judge_tangents(const Instance& instance,
+                              const std::optional<PreciseForward>& forward,
+                              const std::vector<Tensor>& input_tangents,
+                              const std::vector<Tensor>& output_tangents,
+                              const GradientCheckConfig& config, EvaluationBudget& budget) {
+  if (!forward || forward->is_coarse())
+    return PropertyResult::inconclusive("give the op a reference, or an f64 forward kernel");
+  const Signature& signature = instance.signature;
+  std::vector<Tensor> judged;
+  judged.reserve(instance.upstream.size());
+  for (const Tensor& upstream : instance.upstream)
+    judged.push_back(tabulate(DType::F32, upstream.shape(),
+                              [&](Index j) { return upstream.at(j) == 0 ? 0 : 1; }));
+  Oracle oracle({Executor(Device::cpu(), config.threads), signature,
+                 within_constraints(*forward, signature, instance.inputs), instance.inputs, judged,
+                 instance.random.stream("tangents")},
+                config, budget);
+  PropertyResult result = PropertyResult::skipped("");
+  auto output = signature.outputs.begin();
+  for (Judgement& judgement :
+       check_tangents(oracle, input_tangents, output_tangents, arithmetic_unit(signature.op))) {
+    merge(result, "tangent of " + output->name, std::move(judgement));
+    ++output;
+  }
+  return result;
+}
+
+}  // namespace gradcheck::detail

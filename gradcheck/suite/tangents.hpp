@@ -1,0 +1,25 @@
+// Directions to differentiate along in forward mode, and the verdict on what comes of them.
+// Private.
+#pragma once
+
+#include <vector>
+
+#include <gradcheck/engine/judgement.hpp>
+#include <gradcheck/suite/case_kernels.hpp>
+#include <gradcheck/suite/instance.hpp>
+
+namespace gradcheck::detail {
+
+/// One per input, of its typical size. They keep constraints and ties, and are zero on kinks and at
+/// the domain's edge, so the forward function is smooth along them.
+std::vector<Tensor> draw_tangents(const Instance& instance, const std::vector<Kinks>& kinks,
+                                  Random random);
+
+/// Leaves out the outputs whose upstream gradient is zero.
+PropertyResult judge_tangents(const Instance& instance,
+                              const std::optional<PreciseForward>& forward,
+                              const std::vector<Tensor>& input_tangents,
+                              const std::vector<Tensor>& output_tangents,
+                              const GradientCheckConfig& config, EvaluationBudget& budget);
+
+}  // namespace gradcheck::detail

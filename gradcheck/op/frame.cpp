@@ -53,6 +53,8 @@ std::vector<std::string> Frame::stray_writes() const {
       }
     }
   };
+  list(inputs, signature.inputs, "the input");
+  list(upstream, signature.outputs, "the upstream gradient of");
   list(outputs, signature.outputs, "the output");
   list(saved, signature.saved, "the saved value");
   list(gradients, signature.inputs, "the gradient of");

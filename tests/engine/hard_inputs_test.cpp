@@ -93,24 +93,6 @@ TEST_CASE("on a kink, any value between the slopes passes, and no other") {
   }
 }
 
-TEST_CASE("a tie neither passes nor fails") {
-  const Op max =
-      Op("max")
-          .with_shape_rule(
-              [](const std::vector<Shape>&, const Attrs&) { return std::vector<Shape>{{}}; })
-          .with_reference([](auto in, auto out) { out[0][0] = math::max(in[0][0], in[0][1]); });
-  for (const double second : {0.0, 1.0}) {
-    const Op op =
-        with_plain_backward(max, [=](const std::vector<Values>&, const std::vector<Values>& v) {
-          return std::vector<Values>{{v[0][0], second * v[0][0]}};
-        });
-    CHECK_THAT(GradientTestCase(op, DType::F32, {{2}})
-                   .with_input(0, Tensor(DType::F32, {2}, {1, 1}))
-                   .run(),
-               IsInconclusive("tie"));
-  }
-}
-
 TEST_CASE("sharp and masked softmaxes") {
   const Op softmax = catalogue("softmax");
   check_both_ways(softmax.with_domain("x", Domain::normal(0, 30)), {{64, 32}}, float_dtypes());

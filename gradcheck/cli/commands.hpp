@@ -21,12 +21,21 @@ struct Library {
   std::vector<std::string> default_ops;
 };
 
-struct CheckOptions {
+/// The flags of each subcommand that runs cases.
+struct RunOptions {
+  bool has_json_on_output() const { return json == "-"; }
+
   /// How the command was called, for replay lines.
   std::string program;
   std::vector<std::string> ops;
   std::vector<std::string> dtypes;
   std::vector<std::string> devices;
+  std::uint64_t seed = 0;
+  int threads = 0;
+  std::optional<std::string> json;
+};
+
+struct CheckOptions : RunOptions {
   std::vector<std::string> shapes;
   std::optional<std::string> inputs;
   std::vector<std::string> attrs;
@@ -34,15 +43,13 @@ struct CheckOptions {
   std::string preset = "default";
   std::optional<std::string> precision;
   std::optional<Index> max_evaluations;
-  std::uint64_t seed = 0;
-  int threads = 0;
   bool probe_on_host = false;
-  std::optional<std::string> json;
   bool verbose = false;
 };
 
 ExitStatus list(const Library& library);
 ExitStatus devices();
 ExitStatus check(const Library& library, const CheckOptions& options);
+ExitStatus coverage(const Library& library, const RunOptions& options);
 
 }  // namespace gradcheck::cli

@@ -18,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   gradcheck check --device cuda --property DeviceConsistency
   gradcheck check --plugin ./libmy_ops.so --json report.json
   gradcheck check my_op --plugin ./libmy_ops.so --inputs batch.safetensors
+  gradcheck coverage --plugin ./libmy_ops.so        which kernels exist, and pass
 
 Exit status:
   0  all passed, skips aside
@@ -47,13 +48,21 @@ void add_count(CLI::App& command, const std::string& flag, Target& target,
   command.add_option_function<std::string>(flag, store, help)->type_name("N");
 }
 
-void add_check_flags(CLI::App& command, CheckOptions& options) {
+void add_run_flags(CLI::App& command, RunOptions& options, const std::string& default_columns) {
   command.add_option("ops", options.ops, "Default: every op, of the plug-in if there is one")
       ->type_name("OP");
   add_repeatable(command, "--dtype", options.dtypes, "LIST",
-                 "f64, f32, f16, bf16, c128, c64. Default: each that has a kernel");
+                 "f64, f32, f16, bf16, c128, c64. Default: " + default_columns);
   add_repeatable(command, "--device", options.devices, "LIST",
-                 "cpu, cuda, cuda:N, gpu. Default: each that has a kernel");
+                 "cpu, cuda, cuda:N, gpu. Default: " + default_columns);
+  add_count<std::uint64_t>(command, "--seed", options.seed, "Default: 0");
+  add_count<int>(command, "--threads", options.threads, "Default: every core");
+  command.add_option("--json", options.json, "Write a report; - is standard output")
+      ->type_name("FILE");
+}
+
+void add_check_flags(CLI::App& command, CheckOptions& options) {
+  add_run_flags(command, options, "each that has a kernel");
   CLI::Option* const shapes =
       add_repeatable(command, "--shapes", options.shapes, "SHAPES",
                      "One per input, as in 8x16,16,scalar. Default: the op's examples");
@@ -63,9 +72,8 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
       ->type_name("FILE")
       ->excludes(shapes);
   add_repeatable(command, "--attr", options.attrs, "KEY=VALUE", "Set an attribute");
-  add_repeatable(
-      command, "--property", options.properties, "NAME",
-      "Also check ZeroForConstants, Linearity, ChainRule, DeviceConsistency, a plug-in's, or all");
+  add_repeatable(command, "--property", options.properties, "NAME",
+                 "Also check this property, or all. docs/cases.md lists them");
   command.add_option("--preset", options.preset, "default, strict, relaxed or fast")
       ->type_name("NAME");
   command.add_option("--precision", options.precision, "Difference in this type only")
@@ -73,12 +81,8 @@ void add_check_flags(CLI::App& command, CheckOptions& options) {
       ->check(CLI::IsMember({"double", "real"}));
   add_count<Index>(command, "--max-evaluations", options.max_evaluations,
                    "The most forward calls per case");
-  add_count<std::uint64_t>(command, "--seed", options.seed, "Default: 0");
-  add_count<int>(command, "--threads", options.threads, "Default: every core");
   command.add_flag("--probe-on-host", options.probe_on_host,
                    "Take differences on the host, even if the op has an f64 forward on the GPU");
-  command.add_option("--json", options.json, "Write a report; - is standard output")
-      ->type_name("FILE");
   command.add_flag("-v,--verbose", options.verbose, "Show each property of a passing case too");
 }
 
@@ -90,6 +94,8 @@ int run(int argc, char** argv) {
   CLI::App& list_command = *app.add_subcommand("list", "List ops and their kernels");
   CLI::App& check_command =
       *app.add_subcommand("check", "Check backward kernels against finite differences");
+  CLI::App& coverage_command = *app.add_subcommand(
+      "coverage", "Show which dtypes and devices each op has a kernel for that passes");
   CLI::App& devices_command =
       *app.add_subcommand("devices", "List the devices, and why any is not available");
   devices_command.footer("");
@@ -97,12 +103,13 @@ int run(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   std::vector<std::string> plugins;
-  for (CLI::App* command : {&list_command, &check_command}) {
+  for (CLI::App* command : {&list_command, &check_command, &coverage_command}) {
     add_repeatable(*command, "--plugin", plugins, "LIB", "Load ops from a shared library");
   }
   CheckOptions options;
   options.program = argv[0];
   add_check_flags(check_command, options);
+  add_run_flags(coverage_command, options, "every kind");
 
   std::vector<std::string> commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
@@ -117,6 +124,7 @@ int run(int argc, char** argv) {
   if (list_command.parsed()) return list(Library(plugins));
   if (devices_command.parsed()) return devices();
   if (check_command.parsed()) return check(Library(plugins), options);
+  if (coverage_command.parsed()) return coverage(Library(plugins), options);
   std::cerr << app.help();
   return kBadUsage;
 }

@@ -7,12 +7,26 @@ function(add_tests_of program prefix)
   endforeach()
 endfunction()
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+# The kernels that the benchmarks share, which are optimised and need no Catch2.
+set(kernel_sources support/faults.cpp support/kernels.cpp)
+add_library(test_kernels STATIC ${kernel_sources})
+target_link_libraries(test_kernels PUBLIC gradcheck fmt::fmt)
+
+file(GLOB fault_sources CONFIGURE_DEPENDS faults/*.cpp)
+list(FILTER fault_sources EXCLUDE REGEX "_test.cpp$")
+add_library(known_faults STATIC ${fault_sources})
+target_link_libraries(known_faults PUBLIC test_kernels)
+# The rows are mostly set-up, and are compiled sooner this way.
+file(GLOB row_sources faults/*_rows.cpp)
+set_property(SOURCE ${row_sources} PROPERTY COMPILE_OPTIONS -O1)
+
+file(GLOB support_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS support/*.cpp)
+list(REMOVE_ITEM support_sources ${kernel_sources})
 add_library(test_support STATIC ${support_sources})
 # The tests' own code is mostly set-up, and compiles twice as fast this way.
 target_compile_options(test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(test_support PUBLIC
-  gradcheck gradcheck_catch2_main Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json)
+  test_kernels gradcheck_catch2_main Eigen3::Eigen nlohmann_json::nlohmann_json)
 set_property(SOURCE support/scratch.cpp PROPERTY COMPILE_DEFINITIONS
   GRADCHECK_COMMAND="$<TARGET_FILE:gradcheck_cli>"
   GRADCHECK_PLUGIN_FOLDER="$<TARGET_FILE_DIR:gradcheck>")
@@ -32,7 +46,7 @@ endif()
 
 emulated_sources(compiled_sources ${test_sources})
 add_executable(gradcheck_tests ${compiled_sources})
-target_link_libraries(gradcheck_tests PRIVATE test_support test_device)
+target_link_libraries(gradcheck_tests PRIVATE known_faults test_support test_device)
 add_dependencies(gradcheck_tests gradcheck_cli swiglu_ops)
 if(TARGET onednn_ops)
   add_dependencies(gradcheck_tests onednn_ops)

@@ -66,7 +66,7 @@ void add_cross_entropy(Table& table) {
 }
 
 void add_matmul(Table& table) {
-  const Index tokens = table.extent(1024, 128), width = table.extent(512, 48);
+  const Index tokens = table.extent(1024, 64), width = table.extent(512, 32);
   const Op right = catalogue("matmul").with_domain(
       "a", matrix_of([](double x, Index, Index c) { return c % 128 == 5 ? 1000 * x : x; }));
   const auto add = [&](const std::string& fault, const Op& faulty, bool repeats_right) {
@@ -97,7 +97,7 @@ void add_layer_norm(Table& table) {
 }
 
 void add_long_sums(Table& table) {
-  const Index width = table.extent(512, 8), million = table.extent(1'000'000, 20'000);
+  const Index width = table.extent(512, 8), million = table.extent(1'000'000, 50'000);
   table.add({.label = "a bias gradient summed in bf16, from terms with a mean of 0",
              .right = bias_summed_in(DType::F32),
              .faulty = bias_summed_in(DType::BF16),

@@ -62,7 +62,7 @@ class TwinScore {
     for (const int input : right.inputs()) {
       const Random random = Random(test_case.seed()).stream(op.name()).stream(input);
       for (const auto& [fault, faulty] : twins_of(op, input, right.gradient(input), random)) {
-        add(group + ", " + fault, right.twin_name(input, fault),
+        add(fmt::format("{}, {}", group, fault), right.twin_name(input, fault),
             right.run_twin(as_shipped(faulty, test_case), input), right.result());
       }
       if (size == Size::Large) break;

@@ -20,7 +20,7 @@ Row sign_lost_in_a_branch() {
           .at = {{{1}}, {{25}}, {1}},
           .gives = {{-1.389e-11}, {1.389e-11}},
           .dtypes = {DType::F64, DType::F32, DType::BF16},
-          .property = later("RelativeAccuracy")};
+          .property = GradientProperty::RelativeAccuracy};
 }
 
 Row cheaper_formula_for_large_inputs() {

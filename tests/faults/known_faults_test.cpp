@@ -22,12 +22,12 @@ Values result_of(const GradientTestCase& test_case, int input) {
   const detail::KernelPoint point{instance.signature, cpu, instance.inputs, outputs};
   const Tensor& x = instance.inputs[0];
 
-  if (test_case.properties().back().name() == "SecondOrder") {
+  if (test_case.properties().back() == GradientProperty::SecondOrder) {
     return detail::run_double_backward(point, instance.upstream, {filled_like(x, 1)})
         .of_inputs[input]
         .values();
   }
-  if (test_case.properties().back().name() == "ForwardMode") {
+  if (test_case.properties().back() == GradientProperty::ForwardMode) {
     Values tangent(x.size());
     tangent[0] = 1;
     return detail::run_jvp(point, {Tensor(x.dtype(), x.shape(), tangent)})[0].values();

@@ -127,7 +127,7 @@ Row stride_zero_ignored() {
           .faulty = loss(false),
           .at = {{{2, 2}, {2}}, {{0}, {0}}, {1}, {{"reduction", "none"}}},
           .gives = {{-0.5, 0.5, NAN, NAN}, {-0.5, 0.5, -0.5, 0.5}},
-          .property = later("LayoutInvariance")};
+          .property = GradientProperty::LayoutInvariance};
 }
 
 /// The sum of max(0, 1 - x[0] + x[k]) over k > 0. Two threads take half of the classes each, and
@@ -157,7 +157,7 @@ Row two_threads_race() {
           .right = margin_loss(true),
           .faulty = margin_loss(false),
           .at = {{{6}}, {{0.25, 0.5, -0.25, 1, -2, 0}}},
-          .property = later("Determinism")};
+          .property = GradientProperty::Determinism};
 }
 
 double dot(const Values& a, const Values& b) {

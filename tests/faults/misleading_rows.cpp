@@ -179,7 +179,7 @@ std::vector<Row> misleading_rows() {
                         {.label = "a backward pass that scatters through atomics",
                          .right = embedding_through_atomics(),
                          .at = {{{4, 1}, {1000}}},
-                         .property = later("Determinism")},
+                         .property = GradientProperty::Determinism},
                         {.label = "a forward pass that scatters through atomics, with no reference",
                          .right = scatter_add_through_atomics(),
                          .at = {{{200}, {200}}}},

@@ -100,7 +100,7 @@ Row sinc_cancels() {
           .at = {{{1}}, {{1e-4}}, {1}},
           .gives = {{-9.264e-4}, {-3.29e-4}},
           .dtypes = {DType::F32},
-          .property = later("RelativeAccuracy")};
+          .property = GradientProperty::RelativeAccuracy};
 }
 
 Row sigmoid_saturates() {
@@ -116,7 +116,7 @@ Row sigmoid_saturates() {
           .at = {{{1}}, {{40}}, {1}},
           .gives = {{0}, {4.248e-18}},
           .dtypes = {DType::F64, DType::F32, DType::BF16},
-          .property = later("RelativeAccuracy")};
+          .property = GradientProperty::RelativeAccuracy};
 }
 
 Row square_overflows() {
@@ -132,7 +132,7 @@ Row square_overflows() {
           .at = {{{1}}, {{1e20}}, {1}},
           .gives = {{0}, {1e-20}},
           .dtypes = {DType::F32, DType::BF16},
-          .property = later("RelativeAccuracy")};
+          .property = GradientProperty::RelativeAccuracy};
 }
 
 Row sum_runs_in_bf16() {
@@ -165,7 +165,7 @@ Row select_hides_nan_at_first_order() {
           .faulty = with_curvature(through_select),
           .at = {{{1}}, {{0}}, {1}},
           .gives = {{NAN}, {-pi * pi / 3}},
-          .property = later("SecondOrder")};
+          .property = GradientProperty::SecondOrder};
 }
 
 /// Each output's tangent is the mean of the tangents so far, weighted by exp(x).
@@ -209,7 +209,7 @@ Row shift_by_the_whole_row() {
           .faulty = logcumsumexp(true),
           .at = {{{2}}, {{0, 40}}},
           .gives = {{4.248e-5}, {1}},
-          .property = later("ForwardMode")};
+          .property = GradientProperty::ForwardMode};
 }
 
 }  // namespace

@@ -50,12 +50,4 @@ std::vector<Trial> trials_of(const Row& row) {
   return trials;
 }
 
-std::optional<GradientProperty> later(const std::string& name) {
-  try {
-    return Registry::builtin().property(name);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 }  // namespace gradcheck::testing::faults

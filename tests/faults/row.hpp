@@ -69,6 +69,4 @@ std::vector<Row> misleading_rows();
 /// Data like a language model's: each row at production size, and reduced for the tests.
 std::vector<Row> production_rows();
 
-std::optional<GradientProperty> later(const std::string& name);
-
 }  // namespace gradcheck::testing::faults

@@ -1,12 +1,14 @@
 # Generates the code that registers what is in ops/ and properties/.
 #
+#   ops/<family>/foo_bar.hpp    with no .cpp beside it, defines FooBar, one source for all devices
 #   ops/<family>/foo_bar.cpp    defines `Op foo_bar_op()`
-#   ops/<family>/foo_bar.cu     defines the struct cuda::FooBarKernels
-#   ops/<family>/foo_bar.hpp    with no .cpp beside it, is the elementwise function FooBar
+#   ops/<family>/foo_bar.cu     beside a .cpp, defines the struct cuda::FooBarKernels
 #   properties/foo_bar.cpp      defines GradientProperty::FooBar
 #
-# Eigen and CUB take seconds to compile, so a family's elementwise ops share one file, and so do all
-# its CUDA kernels.
+# Headers take seconds to compile, so a family's single-source ops share one file, and so do all its
+# CUDA kernels.
+
+set(gradcheck_families_without_cuda comparison decomposition)
 
 function(gradcheck_camel_case result stem)
   string(REPLACE "_" ";" words ${stem})
@@ -54,20 +56,22 @@ function(gradcheck_catalogue_sources cpu_result cuda_result)
       gradcheck_camel_case(type ${name})
       set(kernels "")
       if(NOT EXISTS ${folder}/${name}.cpp)
-        list(APPEND cpu_includes ops/support/elementwise.hpp ops/${family}/${name}.hpp)
-        list(APPEND cuda_includes ops/support/elementwise.cuh ops/${family}/${name}.hpp)
-        string(APPEND cpu_code "Op ${name}_op() { return elementwise_op<${type}>(\"${name}\"); }\n")
-        set(kernels "cuda::ElementwiseKernels<${type}>")
+        list(APPEND cpu_includes ops/support/cpu_machine.hpp ops/${family}/${name}.hpp)
+        string(APPEND cpu_code "Op ${name}_op() { return single_source_op<${type}>(\"${name}\"); }\n")
+        if(NOT family IN_LIST gradcheck_families_without_cuda)
+          list(APPEND cuda_includes ops/support/cuda_machine.cuh ops/${family}/${name}.hpp)
+          set(kernels "kernels_on<cuda::CudaMachine, ${type}>()")
+        endif()
       elseif(EXISTS ${folder}/${name}.cu)
         list(APPEND cuda_includes ops/${family}/${name}.cu)
-        set(kernels "cuda::${type}Kernels")
+        set(kernels "kernels_of<cuda::${type}Kernels>()")
       endif()
 
       set(op "ops::${name}_op()")
       if(kernels)
         set(op "with_cuda_kernels(${op})")
         string(APPEND cuda_code "extern \"C\" __attribute__((visibility(\"default\"))) void "
-          "gradcheck_kernels_${name}(KernelPair& pair) { pair = kernels_of<${kernels}>(); }\n")
+          "gradcheck_kernels_${name}(KernelPair& pair) { pair = ${kernels}; }\n")
       endif()
       string(APPEND declarations "Op ${name}_op();\n")
       string(APPEND registrations "    registry.add(${op});\n")
@@ -75,6 +79,8 @@ function(gradcheck_catalogue_sources cpu_result cuda_result)
     gradcheck_generate(cpu ${family}.cpp "${cpu_includes}" "${cpu_code}")
     gradcheck_generate(cuda ${family}.cu "${cuda_includes}" "${cuda_code}")
   endforeach()
+  # The bodies of single-source kernels are device lambdas.
+  set_property(SOURCE ${cuda} APPEND PROPERTY COMPILE_OPTIONS --extended-lambda)
 
   file(GLOB properties CONFIGURE_DEPENDS ${root}/properties/*.cpp)
   foreach(source IN LISTS properties)

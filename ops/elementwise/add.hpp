@@ -1,19 +1,21 @@
 // a + b, broadcast.
 #pragma once
 
-#include "ops/support/function.hpp"
+#include "ops/support/elementwise.hpp"
 
 namespace gradcheck::ops {
 
-struct Add {
+struct Add : Elementwise<Add, 2> {
+  static constexpr bool kIsHolomorphic = true;
+
   template <class T>
-  GRADCHECK_HOST_DEVICE static T value(const T& a, const T& b) {
+  GRADCHECK_HOST_DEVICE static T definition(const T& a, const T& b) {
     return a + b;
   }
 
   template <class T>
   GRADCHECK_HOST_DEVICE static std::array<T, 2> slopes(T /*a*/, T /*b*/) {
-    return {1, 1};
+    return {T(1), T(1)};
   }
 };
 

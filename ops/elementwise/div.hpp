@@ -1,21 +1,29 @@
 // a / b, broadcast.
 #pragma once
 
-#include "ops/support/function.hpp"
+#include "ops/support/elementwise.hpp"
 
 namespace gradcheck::ops {
 
-struct Div {
-  static Op declare(const Op& op) { return op.with_domain("b", Domain::nonzero()); }
+struct Div : Elementwise<Div, 2> {
+  static constexpr bool kIsHolomorphic = true;
+
+  static Op declare(const Op& op) {
+    return Elementwise::declare(op).with_domain("b", Domain::nonzero());
+  }
 
   template <class T>
-  GRADCHECK_HOST_DEVICE static T value(const T& a, const T& b) {
+  GRADCHECK_HOST_DEVICE static T definition(const T& a, const T& b) {
     return a / b;
   }
 
   template <class T>
   GRADCHECK_HOST_DEVICE static std::array<T, 2> slopes(T a, T b) {
-    return {1 / b, -(a / b) / b};
+    return {T(1) / b, -(a / b) / b};
+  }
+
+  static Curvatures<2> curvatures(double a, double b) {
+    return {{{0, -1 / b / b}, {-1 / b / b, a / b / b / b * 2}}};
   }
 };
 

@@ -1,13 +1,15 @@
 // a * b, broadcast.
 #pragma once
 
-#include "ops/support/function.hpp"
+#include "ops/support/elementwise.hpp"
 
 namespace gradcheck::ops {
 
-struct Mul {
+struct Mul : Elementwise<Mul, 2> {
+  static constexpr bool kIsHolomorphic = true;
+
   template <class T>
-  GRADCHECK_HOST_DEVICE static T value(const T& a, const T& b) {
+  GRADCHECK_HOST_DEVICE static T definition(const T& a, const T& b) {
     return a * b;
   }
 
@@ -15,6 +17,8 @@ struct Mul {
   GRADCHECK_HOST_DEVICE static std::array<T, 2> slopes(T a, T b) {
     return {b, a};
   }
+
+  static Curvatures<2> curvatures(double /*a*/, double /*b*/) { return {{{0, 1}, {1, 0}}}; }
 };
 
 }  // namespace gradcheck::ops

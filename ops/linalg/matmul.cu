@@ -44,15 +44,13 @@ void multiply(const KernelCall& call, Factor left, Factor right, Index rows, Ind
   constexpr bool kIsDouble = std::is_same_v<T, double>;
   // cuBLAS takes factors of one type, which it widens only from 16 bits to f32.
   const DType shared = left.view.dtype();
-  const bool takes_as_is =
-      right.view.dtype() == shared && is_float(shared) && (shared == DType::F64) == kIsDouble;
+  const bool takes_as_is = right.view.dtype() == shared && is_float(shared) &&
+                           is_contiguous(left.view) && is_contiguous(right.view) &&
+                           (shared == DType::F64) == kIsDouble;
   std::vector<Scratch<T>> copies;
   for (Factor* factor : {&left, &right}) {
     if (takes_as_is) break;
-    const Index size = factor->view.size();
-    const TensorView copy = copies.emplace_back(call, size).view();
-    launch_threads(convert<T>, size, call.stream(), Reader<T>(factor->view), Writer<T>(copy), size);
-    factor->view = copy;
+    factor->view = copies.emplace_back(Scratch<T>::copy_of(call, factor->view)).view();
   }
 
   const Scratch<T> product(call, rows * columns);

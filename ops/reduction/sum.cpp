@@ -1,25 +1,8 @@
 // The sum over some axes, or over all of them if none is named.
-#include "ops/reduction/sum.hpp"
-
 #include "ops/support/cpu.hpp"
+#include "ops/support/shapes.hpp"
 
 namespace gradcheck::ops {
-
-Shape reduced_shape(const Shape& shape, const Attrs& attrs, bool keep_axes) {
-  const std::vector<Index>& axes = attrs.integers("axes");
-  std::vector<bool> summed(shape.rank(), axes.empty());
-  for (const Index axis : axes) {
-    if (summed[shape.resolve_axis(axis)])
-      throw Error("axis " + std::to_string(axis) + " is named twice");
-    summed[shape.resolve_axis(axis)] = true;
-  }
-  std::vector<Index> extents;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (!summed[axis] || keep_axes) extents.push_back(summed[axis] ? 1 : shape[axis]);
-  }
-  return Shape(extents);
-}
-
 namespace {
 
 // For each element of the input, the output that it is added to.

@@ -1,6 +1,6 @@
 // A sum by blocks, and its gradient, which is a broadcast.
-#include "ops/reduction/sum.hpp"
 #include "ops/support/reduce.cuh"
+#include "ops/support/shapes.hpp"
 
 namespace gradcheck::ops::cuda {
 
@@ -14,13 +14,7 @@ struct SumKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const Shape shape = call.input(0).shape();
-    const Shape kept = reduced_shape(shape, call.attrs(), true);
-    std::vector<Index> summed = shape.extents();
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (kept[axis] != 1) summed[axis] = 1;
-    }
-    const Sums sums{kept.size(), Shape(summed).size(), Strided(kept.extents(), shape.strides()),
-                    Strided(summed, shape.strides())};
+    const Groups sums = Groups::of(shape, reduced_shape(shape, call.attrs(), true));
     add_up(call, Reader<T>(call.input(0)), sums, Writer<T>(call.output(0)));
   }
 

@@ -1,4 +1,4 @@
-// What the CPU kernels share: loading to f32 or f64, and storing.
+// What the CPU kernels that use Eigen share.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 
 #include <Eigen/Core>
 
+#include "ops/support/convert.hpp"
 #include "ops/support/kernels.hpp"
 
 namespace gradcheck::ops {
@@ -14,14 +15,6 @@ template <class T>
 using Vector = Eigen::Array<T, Eigen::Dynamic, 1>;
 template <class T>
 using Matrix = Eigen::Array<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-/// Below this many operations a loop is not worth a team of threads.
-inline constexpr Index kParallelWork = 1 << 14;
-
-void load(const ConstTensorView& view, float* values);
-void load(const ConstTensorView& view, double* values);
-void store(const float* values, const TensorView& view);
-void store(const double* values, const TensorView& view);
 
 template <class T>
 Vector<T> load(const ConstTensorView& view) {
@@ -36,9 +29,6 @@ Matrix<T> load(const ConstTensorView& view, Index rows, Index columns) {
   load(view, values.data());
   return values;
 }
-
-/// An integer input of any width.
-std::vector<Index> load_indices(const ConstTensorView& view);
 
 /// Stores a Vector or a Matrix as an input's gradient, if that input gets one.
 template <class Values>
@@ -55,7 +45,7 @@ auto exp_of(const Values& values) {
 /// Adds `Kernels::forward<T>` and `Kernels::backward<T>` to `op`, in all four dtypes.
 template <class Kernels>
 Op with_cpu_kernels(const Op& op) {
-  return with_kernels(op, Device::cpu(), kernels_of<Kernels>()).with_thread_safe_kernels();
+  return with_cpu_kernels(op, kernels_of<Kernels>());
 }
 
 }  // namespace gradcheck::ops

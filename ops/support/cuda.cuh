@@ -13,6 +13,7 @@
 #include <gradcheck/device/backend.hpp>
 
 #include "ops/support/kernels.hpp"
+#include "ops/support/strided.hpp"
 
 namespace gradcheck::ops::cuda {
 
@@ -49,13 +50,15 @@ void launch_threads(Kernel kernel, Index items, cudaStream_t stream,
 __device__ inline Index thread_in_grid() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ inline Index threads_in_grid() { return Index{gridDim.x} * blockDim.x; }
 
-/// Reads a tensor of any dtype as T. Every thread takes the same branch.
+/// Reads a tensor of any dtype and strides as T. Every thread takes the same branch.
 template <class T>
 struct Reader {
   template <class Void>
-  explicit Reader(const BasicTensorView<Void>& view) : data(view.raw()), dtype(view.dtype()) {}
+  explicit Reader(const BasicTensorView<Void>& view)
+      : data(view.raw()), dtype(view.dtype()), position(view.shape().extents(), view.strides()) {}
 
-  __device__ T operator[](Index i) const {
+  __device__ T operator[](Index element) const {
+    const Index i = position(element);
     if (dtype == DType::BF16) return static_cast<T>(__bfloat162float(at<__nv_bfloat16>(i)));
     if (dtype == DType::F16) return static_cast<T>(__half2float(at<__half>(i)));
     if (dtype == DType::F32) return static_cast<T>(at<float>(i));
@@ -74,6 +77,7 @@ struct Reader {
 
   const void* data;
   DType dtype;
+  Strided position;
 };
 
 /// Rounds T into a floating-point tensor, or drops it if there is none.
@@ -119,6 +123,14 @@ class Scratch {
       cudaFree(used);
     });
     check(cudaMemsetAsync(memory, 0, bytes, stream_));
+  }
+
+  /// A view's elements, converted and contiguous.
+  static Scratch copy_of(const KernelCall& call, const ConstTensorView& view) {
+    Scratch copy(call, view.size());
+    launch_threads(convert<T>, view.size(), call.stream(), Reader<T>(view), Writer<T>(copy.view()),
+                   view.size());
+    return copy;
   }
 
   T* data() const { return data_.get(); }

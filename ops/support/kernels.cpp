@@ -2,6 +2,8 @@
 
 #include <gradcheck/device/module.hpp>
 
+#include "ops/support/strided.hpp"
+
 namespace gradcheck::ops {
 namespace {
 
@@ -13,7 +15,17 @@ bool has_f64_input_or_output(const Call& call) {
   return found;
 }
 
+Op with_kernels(const Op& op, Device device, const KernelPair& kernels) {
+  return op.with_forward(float_dtypes(), device, kernels.forward)
+      .with_backward(float_dtypes(), device, kernels.backward)
+      .with_layouts(all_layouts());
+}
+
 }  // namespace
+
+bool is_contiguous(const ConstTensorView& view) {
+  return Strided(view.shape().extents(), view.strides()).is_identity();
+}
 
 bool needs_double(const ForwardCall& call) { return has_f64_input_or_output(call); }
 
@@ -24,9 +36,8 @@ bool needs_double(const BackwardCall& call) {
   return has_f64_input_or_output(call);
 }
 
-Op with_kernels(const Op& op, Device device, const KernelPair& kernels) {
-  return op.with_forward(float_dtypes(), device, kernels.forward)
-      .with_backward(float_dtypes(), device, kernels.backward);
+Op with_cpu_kernels(const Op& op, const KernelPair& kernels) {
+  return with_kernels(op, Device::cpu(), kernels).with_thread_safe_kernels().with_determinism();
 }
 
 Op with_module_kernels(const Op& op, Device device, const std::string& module) {

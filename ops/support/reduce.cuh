@@ -4,7 +4,8 @@
 
 #include <cub/block/block_reduce.cuh>
 
-#include "ops/support/strided.cuh"
+#include "ops/support/cuda.cuh"
+#include "ops/support/groups.hpp"
 
 namespace gradcheck::ops::cuda {
 
@@ -45,17 +46,9 @@ __device__ T largest_in_block(const Reader<T>& x, Index start, Index length, Ind
   return reduce_block(largest, Larger());
 }
 
-/// Sum s adds the elements at start(s) + offset(k), for k below `length`.
-struct Sums {
-  Index count;
-  Index length;
-  Strided start;
-  Strided offset;
-};
-
 /// Each sum is cut into `parts`, which are written side by side.
 template <class T>
-__global__ void sum_parts(Reader<T> x, Sums sums, Index parts, Writer<T> out) {
+__global__ void sum_parts(Reader<T> x, Groups sums, Index parts, Writer<T> out) {
   for (Index part = blockIdx.x; part < sums.count * parts; part += gridDim.x) {
     const Index start = sums.start(part / parts);
     T sum = 0;
@@ -69,12 +62,12 @@ __global__ void sum_parts(Reader<T> x, Sums sums, Index parts, Writer<T> out) {
 }
 
 /// Sums of `length` consecutive elements each.
-inline Sums row_sums(Index count, Index length) {
+inline Groups row_sums(Index count, Index length) {
   return {count, length, Strided({count}, {length}), Strided({length}, {1})};
 }
 
 template <class T>
-void add_up(const KernelCall& call, const Reader<T>& x, const Sums& sums, const Writer<T>& out) {
+void add_up(const KernelCall& call, const Reader<T>& x, const Groups& sums, const Writer<T>& out) {
   constexpr Index kPerBlock = Index{64} * kThreads;
   const Index parts = (sums.length + kPerBlock - 1) / kPerBlock;
   if (parts <= 1)

@@ -1,0 +1,15 @@
+// a >= b, broadcast.
+#pragma once
+
+#include "ops/support/predicate.hpp"
+
+namespace gradcheck::ops {
+
+struct Ge : Predicate<Ge, 2> {
+  template <class T>
+  static bool definition(const T& a, const T& b) {
+    return a >= b;
+  }
+};
+
+}  // namespace gradcheck::ops

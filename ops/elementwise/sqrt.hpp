@@ -1,0 +1,20 @@
+// The square root.
+#pragma once
+
+#include "ops/support/elementwise.hpp"
+
+namespace gradcheck::ops {
+
+struct Sqrt : Elementwise<Sqrt> {
+  static Op declare(const Op& op) { return Elementwise::declare(op, Domain::positive()); }
+
+  template <class T>
+  GRADCHECK_HOST_DEVICE static T definition(const T& x) {
+    return math::sqrt(x);
+  }
+
+  GRADCHECK_HOST_DEVICE static double slope(double x) { return 0.5 / std::sqrt(x); }
+  static double curvature(double x) { return -0.5 * slope(x) / x; }
+};
+
+}  // namespace gradcheck::ops

@@ -1,0 +1,47 @@
+#include "ops/support/shapes.hpp"
+
+namespace gradcheck::ops {
+
+void reject_shapes(const std::string& what, const std::vector<Shape>& given) {
+  std::string text = "expected " + what + ", got " + (given.empty() ? "none" : "");
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (i > 0) text += i + 1 < given.size() ? ", " : " and ";
+    text += to_string(given[i]);
+  }
+  throw Error(text);
+}
+
+void reject_attr(const std::string& what, const Attrs& attrs, const std::string& name) {
+  throw Error("expected " + what + ", got " + name + "=" + to_string(attrs.at(name)));
+}
+
+Shape sub_shape(const Shape& shape, int begin, int end) {
+  return Shape(std::vector(shape.extents().begin() + begin, shape.extents().begin() + end));
+}
+
+Shape with_extent(const Shape& shape, Index axis, Index extent) {
+  std::vector<Index> extents = shape.extents();
+  extents[shape.resolve_axis(axis)] = extent;
+  return Shape(extents);
+}
+
+std::vector<bool> named_axes(const Shape& shape, const std::vector<Index>& axes) {
+  std::vector<bool> named(shape.rank(), axes.empty());
+  for (const Index axis : axes) {
+    if (named[shape.resolve_axis(axis)])
+      throw Error("axis " + std::to_string(axis) + " is named twice");
+    named[shape.resolve_axis(axis)] = true;
+  }
+  return named;
+}
+
+Shape reduced_shape(const Shape& shape, const Attrs& attrs, bool keep_axes) {
+  const std::vector<bool> reduced = named_axes(shape, attrs.integers("axes"));
+  std::vector<Index> extents;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!reduced[axis] || keep_axes) extents.push_back(reduced[axis] ? 1 : shape[axis]);
+  }
+  return Shape(extents);
+}
+
+}  // namespace gradcheck::ops

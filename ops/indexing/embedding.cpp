@@ -35,12 +35,12 @@ struct Kernels {
 
   template <class T>
   static void backward(const BackwardCall& call) {
-    // Threads take columns, since rows repeat.
+    // Threads take columns, since rows repeat. Sums are in f64, since one may repeat often.
     constexpr Index kTile = 64;
     const Shape table = call.input(0).shape();
     const std::vector<Index> indices = load_indices(call.input(1));
-    const Matrix<T> upstream = load<T>(call.upstream(0), std::ssize(indices), table[1]);
-    Matrix<T> gradient = Matrix<T>::Zero(table[0], table[1]);
+    const Matrix<double> upstream = load<double>(call.upstream(0), std::ssize(indices), table[1]);
+    Matrix<double> gradient = Matrix<double>::Zero(table[0], table[1]);
 #pragma omp parallel for if (upstream.size() > kParallelWork)
     for (Index column = 0; column < upstream.cols(); column += kTile) {
       const Index width = std::min(kTile, upstream.cols() - column);

@@ -30,59 +30,74 @@ inline cudaDataType cuda_type(DType dtype) {
   return dtype == DType::F32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
-/// A row-major matrix, as it is stored or transposed.
+/// Row-major matrices, as they are stored or transposed. `start` finds that of a product.
 struct Factor {
   ConstTensorView view;
   Index stored_columns;
+  Index (MatmulSizes::*start)(Index) const;
   cublasOperation_t operation = CUBLAS_OP_N;
+
+  const void* matrix(const MatmulSizes& sizes, Index product) const {
+    return static_cast<const char*>(view.raw()) + (sizes.*start)(product)*size_of(view.dtype());
+  }
 };
 
-/// Writes the [rows, columns] product of two factors whose shared extent is `inner`.
+/// Adds up, in `out`, the [rows, columns] products of two factors whose shared extent is `inner`.
 template <class T>
 void multiply(const KernelCall& call, Factor left, Factor right, Index rows, Index inner,
-              Index columns, const Writer<T>& out) {
+              Index columns, const TensorView& out, Index (MatmulSizes::*out_start)(Index) const) {
   constexpr bool kIsDouble = std::is_same_v<T, double>;
   // cuBLAS takes factors of one type, which it widens only from 16 bits to f32.
   const DType shared = left.view.dtype();
   const bool takes_as_is = right.view.dtype() == shared && is_float(shared) &&
-                           is_contiguous(left.view) && is_contiguous(right.view) &&
-                           (shared == DType::F64) == kIsDouble;
+                           (shared == DType::F64) == kIsDouble && is_contiguous(left.view) &&
+                           is_contiguous(right.view);
   std::vector<Scratch<T>> copies;
   for (Factor* factor : {&left, &right}) {
     if (takes_as_is) break;
     factor->view = copies.emplace_back(Scratch<T>::copy_of(call, factor->view)).view();
   }
 
-  const Scratch<T> product(call, rows * columns);
-  if (rows > 0 && inner > 0 && columns > 0) {
+  const MatmulSizes sizes(call);
+  const Scratch<T> sums(call, out.size());
+  for (Index i = 0; i < sizes.count() && rows > 0 && inner > 0 && columns > 0; ++i) {
     const T one = 1;
-    const T zero = 0;
     const cudaDataType type = cuda_type(left.view.dtype());
     // cuBLAS is column-major, so it sees each matrix transposed, and the factors change places.
     check(cublasGemmEx_64(cublas_for(call), right.operation, left.operation, columns, rows, inner,
-                          &one, right.view.raw(), type, right.stored_columns, left.view.raw(), type,
-                          left.stored_columns, &zero, product.data(), cuda_type(DTypeOf<T>::value),
+                          &one, right.matrix(sizes, i), type, right.stored_columns,
+                          left.matrix(sizes, i), type, left.stored_columns, &one,
+                          sums.data() + (sizes.*out_start)(i), cuda_type(DTypeOf<T>::value),
                           columns, kIsDouble ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
                           CUBLAS_GEMM_DEFAULT));
   }
-  product.store(out);
+  sums.store(Writer<T>(out));
 }
 
 struct MatmulKernels {
+  static constexpr auto kInA = &MatmulSizes::a_start;
+  static constexpr auto kInB = &MatmulSizes::b_start;
+  static constexpr auto kInY = &MatmulSizes::y_start;
+
   template <class T>
   static void forward(const ForwardCall& call) {
-    const auto [m, k, n] = MatmulSizes(call);
-    multiply(call, {call.input(0), k}, {call.input(1), n}, m, k, n, Writer<T>(call.output(0)));
+    const MatmulSizes s(call);
+    multiply<T>(call, {call.input(0), s.k, kInA}, {call.input(1), s.n, kInB}, s.m, s.k, s.n,
+                call.output(0), kInY);
   }
 
   template <class T>
   static void backward(const BackwardCall& call) {
-    const auto [m, k, n] = MatmulSizes(call);
-    const Factor upstream{call.upstream(0), n};
-    multiply(call, upstream, {call.input(1), n, CUBLAS_OP_T}, m, n, k,
-             Writer<T>::gradient(call, 0));
-    multiply(call, {call.input(0), k, CUBLAS_OP_T}, upstream, k, m, n,
-             Writer<T>::gradient(call, 1));
+    const MatmulSizes s(call);
+    const Factor upstream{call.upstream(0), s.n, kInY};
+    if (call.wants_gradient(0)) {
+      multiply<T>(call, upstream, {call.input(1), s.n, kInB, CUBLAS_OP_T}, s.m, s.n, s.k,
+                  call.gradient(0), kInA);
+    }
+    if (call.wants_gradient(1)) {
+      multiply<T>(call, {call.input(0), s.k, kInA, CUBLAS_OP_T}, upstream, s.k, s.m, s.n,
+                  call.gradient(1), kInB);
+    }
   }
 };
 

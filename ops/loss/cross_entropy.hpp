@@ -6,9 +6,13 @@
 namespace gradcheck::ops {
 
 struct CrossEntropy {
-  CrossEntropy(const Attrs& attrs, Index rows)
+  explicit CrossEntropy(const Attrs& attrs)
       : per_row(attrs.text("reduction") == "none"),
-        divisor(attrs.text("reduction") == "mean" ? rows : 1) {}
+        is_mean(attrs.text("reduction") == "mean"),
+        ignored(attrs.integer("ignore_index")) {}
+
+  /// Sets the divisor, from the number of rows that are not ignored.
+  GRADCHECK_HOST_DEVICE void count(Index rows) { divisor = is_mean ? rows : 1; }
 
   GRADCHECK_HOST_DEVICE Index output_of(Index row) const { return per_row ? row : 0; }
 
@@ -26,7 +30,9 @@ struct CrossEntropy {
   }
 
   bool per_row;
-  Index divisor;
+  bool is_mean;
+  Index ignored;
+  Index divisor = 1;
 };
 
 }  // namespace gradcheck::ops

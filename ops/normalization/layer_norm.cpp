@@ -81,11 +81,12 @@ struct Kernels {
       dx.row(row) = norm.gradient(scaled, unit, scaled.mean(), (scaled * unit).mean());
       normalised.row(row) = unit;
     }
-    Vector<T> dweight = Vector<T>::Zero(weight.size());
-    Vector<T> dbias = dweight;
+    // In f64, since there may be millions of rows.
+    Vector<double> dweight = Vector<double>::Zero(weight.size());
+    Vector<double> dbias = dweight;
     for (Index row = 0; row < dx.rows(); ++row) {
-      dweight += upstream.row(row) * normalised.row(row);
-      dbias += upstream.row(row);
+      dweight += (upstream.row(row) * normalised.row(row)).template cast<double>();
+      dbias += upstream.row(row).template cast<double>();
     }
     store_gradient(dx, call, 0);
     store_gradient(dweight, call, 1);

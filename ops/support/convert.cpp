@@ -40,6 +40,22 @@ void load(const ConstTensorView& view, double* values) { load_as(view, values); 
 void store(const float* values, const TensorView& view) { store_from(values, view); }
 void store(const double* values, const TensorView& view) { store_from(values, view); }
 
+void load(const ConstTensorView& view, std::complex<double>* values) {
+  if (view.dtype() == DType::C128) return load_from<std::complex<double>>(view, values);
+  if (view.dtype() == DType::C64) return load_from<std::complex<float>>(view, values);
+  std::vector<double> parts(view.size());
+  load(view, parts.data());
+  std::copy(parts.begin(), parts.end(), values);
+}
+
+void store(const std::complex<double>* values, const TensorView& view) {
+  if (view.dtype() == DType::C128) return store_to<std::complex<double>>(values, view);
+  if (view.dtype() == DType::C64) return store_to<std::complex<float>>(values, view);
+  std::vector<double> parts(view.size());
+  for (Index i = 0; i < view.size(); ++i) parts[i] = values[i].real();
+  store(parts.data(), view);
+}
+
 std::vector<Index> load_indices(const ConstTensorView& view) {
   std::vector<Index> indices(view.size());
   load_as(view, indices.data());

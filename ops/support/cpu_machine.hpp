@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/support/complex.hpp"
 #include "ops/support/machine.hpp"
 
 namespace gradcheck::ops {
@@ -37,6 +38,7 @@ template <class Source>
 Op single_source_op(const std::string& name) {
   Op op = Source::declare(Op(name)).with_reference(
       [](auto in, auto out, const Attrs& attrs) { Source::reference(in, out, attrs); });
+  if constexpr (requires { Source::kIsHolomorphic; }) op = ComplexElementwise<Source>::added_to(op);
   if constexpr (requires { &Source::template backward<CpuMachine>; }) {
     op = with_cpu_kernels(op, kernels_on<CpuMachine, Source>());
   }

@@ -5,7 +5,8 @@
 //   slope(x), or slopes(x...) as an array
 //   curvature(x), or curvatures(x...) as a matrix. Leave it out if F is piecewise linear
 //
-// If the op has attributes, F is constructed from them.
+// If the op has attributes, F is constructed from them. If it declares kIsHolomorphic, see
+// complex.hpp.
 #pragma once
 
 #include <array>

@@ -10,6 +10,7 @@
 // result the same for any number of threads.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 #include "ops/support/groups.hpp"
@@ -66,6 +67,13 @@ KernelPair kernels_on() {
 template <class Machine>
 void copy_values(Machine& machine, const double* from, double* to, Index size) {
   machine.for_each(size, 1, [=] GRADCHECK_KERNEL(Index i) { to[i] = from[i]; });
+}
+
+/// Like write() of an input's gradient, or scratch space if that is not wanted.
+template <class Machine>
+double* write_gradient(Machine& machine, const BackwardCall& call, int input) {
+  return call.wants_gradient(input) ? machine.write(call.gradient(input))
+                                    : machine.scratch(call.input(input).size());
 }
 
 /// Like read(), broadcast to `shape`.

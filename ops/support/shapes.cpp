@@ -15,6 +15,22 @@ void reject_attr(const std::string& what, const Attrs& attrs, const std::string&
   throw Error("expected " + what + ", got " + name + "=" + to_string(attrs.at(name)));
 }
 
+void reject_index(Index index, Index extent) {
+  throw Error("index " + std::to_string(index) + " is out of range for an axis of extent " +
+              std::to_string(extent));
+}
+
+Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent) {
+  const Index axis = attrs.integer("axis");
+  const int rank = shape.rank() + 1;
+  if (axis < -rank || axis >= rank)
+    reject_attr("an axis from " + std::to_string(-rank) + " to " + std::to_string(rank - 1), attrs,
+                "axis");
+  std::vector<Index> extents = shape.extents();
+  extents.insert(extents.begin() + (axis < 0 ? axis + rank : axis), extent);
+  return Shape(extents);
+}
+
 Shape sub_shape(const Shape& shape, int begin, int end) {
   return Shape(std::vector(shape.extents().begin() + begin, shape.extents().begin() + end));
 }

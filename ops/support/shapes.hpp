@@ -15,6 +15,11 @@ namespace gradcheck::ops {
 /// Throws "expected <what>, got <name>=<value>".
 [[noreturn]] void reject_attr(const std::string& what, const Attrs& attrs, const std::string& name);
 
+[[noreturn]] void reject_index(Index index, Index extent);
+
+/// `shape` with one more axis, which is the result's attribute "axis".
+Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent);
+
 /// The axes of `shape` from `begin` up to `end`.
 Shape sub_shape(const Shape& shape, int begin, int end);
 

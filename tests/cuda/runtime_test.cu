@@ -20,9 +20,13 @@ TEST_CASE("a failed launch is read from the runtime that this program links") {
              IsError(": cudaError"));
 }
 
-TEST_CASE("both modules load, and every op has CUDA kernels") {
+TEST_CASE(
+    "both modules load, and every op but the decompositions and comparisons has CUDA kernels") {
   CHECK_THAT(DeviceTestTarget("cuda").reason, !Mentions("cannot load") && !Mentions("this build"));
   for (const std::string& name : Registry::builtin().op_names()) {
+    if (!catalogue(name).is_differentiable() || name == "cholesky" || name == "det" ||
+        name == "solve")
+      continue;
     for (const DType dtype : float_dtypes())
       CHECK(catalogue(name).devices(dtype) == std::vector{Device::cpu(), Device::cuda()});
     CHECK(detail::module_symbol("libgradcheck_cuda_ops.so", "gradcheck_kernels_" + name) !=

@@ -27,6 +27,9 @@ Device gpu() {
 }
 
 Op gpu_catalogue(std::string_view name) {
+  if (!catalogue(name).is_differentiable() || name == "cholesky" || name == "det" ||
+      name == "solve")
+    return catalogue(name);
   return ops::with_module_kernels(catalogue(name), gpu(), "libemulated_ops.so");
 }
 

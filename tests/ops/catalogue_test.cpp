@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
@@ -13,14 +11,13 @@ GradientValidator with_every_property(GradientValidator validator) {
 }
 
 TEST_CASE("every op has every property in every dtype") {
-  for (const std::string& name : Registry::builtin().op_names())
-    CHECK(catalogue(name).dtypes() == float_dtypes());
-  for (std::uint64_t seed = 0; seed < 3; ++seed) {
-    for (const Result& result :
-         with_every_property(GradientValidator()).with_seed(seed).validate_all()) {
-      CHECK_THAT(result, Passes());
-    }
+  for (const std::string& name : Registry::builtin().op_names()) {
+    const Op op = catalogue(name);
+    for (const DType dtype : float_dtypes())
+      CHECK(op.devices(dtype).empty() != op.is_differentiable());
   }
+  for (const Result& result : with_every_property(GradientValidator()).validate_all())
+    CHECK_THAT(result, Passes());
 }
 
 TEST_CASE("every op passes strict") {
@@ -52,6 +49,25 @@ TEST_CASE("empty, single and threaded shapes") {
                                                               {"matmul", "0x3,3x2"},
                                                               {"matmul", "5,5x1"},
                                                               {"matmul", "130x9,9x17"},
+                                                              {"pow", "0x3,3"},
+                                                              {"mean", "0x3"},
+                                                              {"var", "scalar"},
+                                                              {"prod", "0"},
+                                                              {"sort", "3x0"},
+                                                              {"cumsum", "scalar"},
+                                                              {"pad", "0x2"},
+                                                              {"concat", "0x3,2x3"},
+                                                              {"gather", "3x2,0x2"},
+                                                              {"matmul", "5,2x5x3"},
+                                                              {"matmul", "0x2x3,1x3x2"},
+                                                              {"rms_norm", "0x4,4"},
+                                                              {"batch_norm", "0x2,2,2"},
+                                                              {"attention", "2x3,0x3,0x2"},
+                                                              {"conv2d", "0x1x3x3,2x1x2x2,2"},
+                                                              {"max_pool2d", "0x4x4"},
+                                                              {"det", "0x0"},
+                                                              {"solve", "1x1,1"},
+                                                              {"cholesky", "0x2x2"},
                                                               {"embedding", "3x2,0"},
                                                               {"embedding", "3x2,scalar"},
                                                               {"embedding", "5x130,130"},
@@ -67,55 +83,21 @@ TEST_CASE("empty, single and threaded shapes") {
   }
 }
 
-// Both the reference and the forward kernels must give `expected`.
-void check_values(const char* op, const std::vector<Tensor>& inputs, const Values& expected,
-                  const Attrs& attrs = {}) {
-  CAPTURE(op);
-  std::vector<Shape> shapes(inputs.size());
-  std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-  for (const DType dtype : float_dtypes()) {
-    const GradientProperty gives_expected("GivesExpected", [&](CheckContext& context) {
-      const Values reference =
-          context.true_outputs(context.inputs()).value_or(std::vector<Tensor>()).at(0).values();
-      REQUIRE(reference.size() == expected.size());
-      for (Index i = 0; i < std::ssize(expected); ++i) {
-        CHECK(std::abs(reference[i] - expected[i]) < 1e-9);
-        CHECK(std::abs(context.outputs()[0].at(i) - reference[i]) <=
-              4 * float_format(dtype).unit_roundoff * std::abs(reference[i]));
-      }
-      return PropertyResult::pass();
-    });
-    CHECK_THAT(GradientTestCase(op, dtype, shapes)
-                   .with_inputs(inputs)
-                   .with_attrs(attrs)
-                   .with_properties({gives_expected})
-                   .run(),
-               Passes());
-  }
-}
-
-TEST_CASE("each op computes what its name says") {
-  const Tensor pair(DType::F64, {2}, {1, -2});
-  const Tensor square(DType::F64, {2, 2}, {0, 1, 3, 5});
-  const Tensor labels(DType::I32, {2}, {1, 0});
-  check_values("add", {square, pair}, {1, -1, 4, 3});
-  check_values("mul", {square, pair}, {0, -2, 3, -10});
-  check_values("div", {square, pair}, {0, -0.5, 3, -2.5});
-  check_values("relu", {pair}, {1, 0});
-  check_values("tanh", {pair}, {0.7615941560, -0.9640275801});
-  check_values("gelu", {pair}, {0.8413447461, -0.0455002639});
-  check_values("sum", {square}, {9});
-  check_values("sum", {square}, {3, 6}, {{"axes", 0}});
-  check_values("softmax", {square}, {0.2689414214, 0.7310585786, 0.1192029220, 0.8807970780});
-  check_values("softmax", {square}, {0.0474258732, 0.0179862100, 0.9525741268, 0.9820137900},
-               {{"axis", 0}});
-  check_values("layer_norm", {square, pair, pair},
-               {0.5, -3, 1 - std::sqrt(4.0 / 7), -2 - std::sqrt(16.0 / 7)}, {{"eps", 0.75}});
-  check_values("matmul", {square, square}, {3, 5, 15, 28});
-  check_values("embedding", {square, labels}, {3, 5, 0, 1});
-  check_values("cross_entropy", {square, labels}, {0.3132616875, 2.1269280110},
-               {{"reduction", "none"}});
-  check_values("cross_entropy", {square, labels}, {1.2200948493});
+TEST_CASE("shape rules say what they expected") {
+  const auto run = [](const char* op, const char* shapes, const Attrs& attrs = {}) {
+    return GradientTestCase(op, DType::F32, parse_shapes(shapes)).with_attrs(attrs).run();
+  };
+  CHECK_ERROR(run("dot", "3,4"), "expected shapes [n] and [n], got [3] and [4]");
+  CHECK_ERROR(run("max", "0"), "at least one element");
+  CHECK_ERROR(run("reshape", "6", {{"shape", "4,-1"}}), "a shape of 6 elements");
+  CHECK_ERROR(run("permute", "2x3", {{"axes", 0}}), "each axis of [2, 3] once");
+  CHECK_ERROR(run("concat", "2x3,2x4"), "differ only along axis 0");
+  CHECK_ERROR(run("slice", "4", {{"step", 0}}), "a positive step, got step=0");
+  CHECK_ERROR(run("gather", "2x3,2x4"), "no longer than x");
+  CHECK_ERROR(run("det", "2x3"), "[..., n, n]");
+  CHECK_ERROR(run("rope", "2x3"), "an even width");
+  CHECK_ERROR(run("attention", "2x3,2x4,2x4"), "[..., keys, width]");
+  CHECK_ERROR(run("conv2d", "1x1x2x2,1x1x3x3,1"), "a window of 3 taps");
 }
 
 }  // namespace

@@ -38,7 +38,8 @@ void rows(const Selection& selection, bool prints_reports) {
           const std::string name = trial.name + " seed " + std::to_string(result.seed);
           if (prints_reports)
             std::cout << fmt::format("\n{}, {:.2f} s\n{}\n", name, result.seconds,
-                                     to_string(result));
+                                     to_string(result))
+                      << std::flush;
           if (trial.expected == Verdict::Fail) {
             score.add_faulty(group, name, result);
           } else {

@@ -5,8 +5,7 @@
 
 namespace gradcheck::benchmark {
 
-/// The first input has about 200 elements, or about a million. Throws if the op is not known to
-/// have large shapes.
+/// The first input has about 200 elements, or about a million.
 Example example_of(const Op& op, Size size);
 
 }  // namespace gradcheck::benchmark

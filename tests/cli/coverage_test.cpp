@@ -85,8 +85,7 @@ TEST_CASE("the catalogue's table has a line for each op, and fits in 100 columns
     if (line.find('|') != std::string_view::npos) CHECK(line.size() <= 100);
   }
   CHECK_THAT(text, Mentions(" 0 implemented"));
-  CHECK_THAT(run_gradcheck("coverage tanh --device cpu").out,
-             Mentions("tanh  | ok   ok   ok   ok"));
+  CHECK_THAT(run_gradcheck("coverage add --device cpu").out, Mentions("add  | ok   ok   ok   ok"));
 }
 
 }  // namespace

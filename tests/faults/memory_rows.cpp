@@ -119,7 +119,7 @@ Row stride_zero_ignored() {
       const Values probabilities = row_softmax_of(load(call.input(0)), std::ssize(labels));
       store(cross_entropy_gradient(probabilities, labels, g), call.gradient(0));
     };
-    return with_kernel(catalogue("cross_entropy").without_kernels(), backward)
+    return with_kernel(cross_entropy().without_kernels(), backward)
         .with_layouts({Layout::Broadcast});
   };
   return {.label = "cross-entropy reads a stride-0 upstream gradient with stride 1",
@@ -208,7 +208,7 @@ Row unsafe_in_place() {
 
 // Its loss and its gradient are both right.
 Row input_used_as_scratch() {
-  const Op right = catalogue("cross_entropy");
+  const Op right = cross_entropy();
   const auto forward = [=](const ForwardCall& call) {
     right.forward(call.dtype(), Device::cpu())(call);
     store(row_softmax_of(load(call.input(0)), call.input(1).size()), writable(call.input(0)));

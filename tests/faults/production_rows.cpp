@@ -33,7 +33,7 @@ Spoil last_zeroed(Index count) {
 
 void add_cross_entropy(Table& table) {
   const Index tokens = table.extent(512, 16), classes = table.extent(32'000, 2'000);
-  const Op right = catalogue("cross_entropy").with_domain("logits", Domain::normal(0, 2));
+  const Op right = cross_entropy().with_domain("logits", Domain::normal(0, 2));
   const Point at{{{tokens, classes}, {tokens}}};
   const auto softmax_term_times = [&](double factor) {
     return with_plain_backward(right, [=](const Tensors& in, const Tensors& upstream) {

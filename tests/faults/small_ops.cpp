@@ -47,6 +47,10 @@ Op maximum() {
   });
 }
 
+Op cross_entropy() {
+  return catalogue("cross_entropy").with_domain("labels", Domain::indices(0, -1));
+}
+
 Op bias_summed_in(DType sum_dtype) {
   const auto backward = [=](const BackwardCall& call) {
     const DType dtype = call.dtype() == DType::F64 ? DType::F64 : sum_dtype;

@@ -22,6 +22,9 @@ Op times(double factor);
 Op logsumexp();
 Op maximum();
 
+/// The catalogue's, with no label that is ignored.
+Op cross_entropy();
+
 /// x + bias, whose bias gradient is summed in order and rounded to `sum_dtype` after each term.
 /// The f64 kernel is exact.
 Op bias_summed_in(DType sum_dtype);

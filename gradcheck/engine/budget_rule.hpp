@@ -43,8 +43,7 @@ struct BudgetRule {
     // An excuse as large as the gradient is no evidence that the gradient is right.
     const double believable = size / 4 / factor;
     const double conclusive =
-        std::max({plain, is_swamped ? std::min(from_output, believable) : from_output,
-                  std::min(from_inputs, believable)});
+        std::max(plain, std::min(std::max(from_output, from_inputs), believable));
     return {factor * conclusive,
             factor * std::max({plain, output_rounding_doubt * from_output, from_inputs})};
   }

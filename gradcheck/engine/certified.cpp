@@ -9,6 +9,8 @@ namespace gradcheck::detail {
 namespace {
 
 constexpr Index kGroups = 4;
+// The f64 backward is held to f32's rounding even for a 16-bit kernel, whose faults it may share.
+constexpr double kFinest = 0x1p-24;
 // Of each kind of element that is kept. It gives the bias test all the power that it can use.
 constexpr Index kKept = Index{1} << 16;
 
@@ -23,9 +25,10 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
     return std::nullopt;
   const DeviceArray<double> wide = subject.executor().upload(gradient);
   const double members = static_cast<double>(subject.blocks.size()) / kGroups;
+  const double fineness =
+      std::min(1 / std::max(32.0, 4 * std::sqrt(members)), kFinest / subject.accuracy().relative);
   const Screening groups =
-      screen_groups(subject.with_kernel(wide, 1 / std::max(32.0, 4 * std::sqrt(members))),
-                    std::min(kGroups, subject.blocks.size()));
+      screen_groups(subject.with_kernel(wide, fineness), std::min(kGroups, subject.blocks.size()));
   if (groups.kink_count() > 0) return std::nullopt;
   Certificate certificate{groups.typical_terms(subject.with_kernel(wide)), 0};
   for (const Reading& reading : groups.readings) {
@@ -34,6 +37,8 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
     const double error =
         (std::abs(reading.residual()) + reading.truth.error) * certificate.typical / length;
     if (!(error <= certificate.typical * subject.model.relative_budget() / 4)) return std::nullopt;
+    if (std::abs(reading.residual()) > 2 * reading.truth.error + 16 * kFinest * length)
+      return std::nullopt;
     certificate.error = std::max(certificate.error, error);
   }
   return certificate;

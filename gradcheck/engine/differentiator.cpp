@@ -130,7 +130,11 @@ void Differentiator::refine_in_real(const Probes& probes, const Accuracy& accura
   const Ladders refined =
       climb(oracle_.in_real(), probes.with_directions(again), accuracy, {.real = true});
   for (std::size_t d = 0; d < refined.size(); ++d) {
-    if (std::isfinite(refined[d].estimate().error)) estimates[replaced[d]] = refined[d].estimate();
+    Estimate precise = refined[d].estimate();
+    if (!std::isfinite(precise.error)) continue;
+    // What moves no output in either type is zero, whatever noise other moves have shown.
+    if (precise.term_count == 0 && estimates[replaced[d]].term_count == 0) precise.error = 0;
+    estimates[replaced[d]] = precise;
   }
   real_allowance_ -= oracle_.budget().used - used;
 }

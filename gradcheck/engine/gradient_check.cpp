@@ -9,6 +9,7 @@
 #include <gradcheck/engine/long_steps.hpp>
 #include <gradcheck/engine/resolution.hpp>
 #include <gradcheck/engine/scale.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/suspects.hpp>
 #include <gradcheck/engine/tie_screening.hpp>
 #include <gradcheck/engine/zero_slices.hpp>
@@ -130,7 +131,11 @@ class GradientCheck {
 
   Round judge_by_groups(Index groups) const {
     Screening screening = screen_groups(subject_, groups);
-    const double typical = screening.typical_terms(subject_);
+    double typical = screening.typical_terms(subject_);
+    // A narrow kernel's rounding can swallow every slope, which does not make them zero.
+    if (is_coarse() && typical == 0) typical = typical_magnitude(subject_.kernel);
+    if (is_coarse() && typical == 0 && subject_.survey.responds)
+      typical = subject_.model.scale().typical;
     subject_.model.set_typical(
         typical > 0 ? typical : scale_of_zero_gradient(subject_.oracle, subject_.input));
     if (screening.is_by_element()) return judge(screening, typical == 0);
@@ -148,8 +153,15 @@ class GradientCheck {
     return round;
   }
 
+  std::optional<Bias> bias_of(const Screening& screening) const {
+    return is_coarse() ? find_bias_by_long_steps(subject_) : find_bias(subject_, screening);
+  }
+
   Round judge(Screening& screening, bool truth_is_zero = false) const {
-    const Settlement settlement = settle(subject_, screening.elements);
+    const Settlement settlement = settle(subject_, screening.elements, [&] {
+      const std::optional<Bias> bias = bias_of(screening);
+      return bias && bias->is_certain;
+    });
     if (!settlement.confirmed.empty()) {
       return {blame(
           screening,
@@ -170,8 +182,7 @@ class GradientCheck {
     const bool unexplained = has_unexplained_group(screening, settlement);
     if (unexplained && subject_.blocks.count() > 1 && !is_coarse() && !kinks_of(screening).any())
       throw WrongBlocks{};
-    if (const std::optional<Bias> bias =
-            is_coarse() ? find_bias_by_long_steps(subject_) : find_bias(subject_, screening)) {
+    if (const std::optional<Bias> bias = bias_of(screening)) {
       if (bias->is_certain)
         return {blame(screening, bias->description, 0, furthest_off(screening.elements))};
       return {Judgement::inconclusive(bias->description +
@@ -213,9 +224,13 @@ class GradientCheck {
                 subject_.blocks.size() > 1,
                 subject_.survey.noise};
     for (const Measured& measured : screening.elements) {
-      if (measured.truth.kink)
+      if (measured.truth.kink) {
         kinks.elements.push_back(
             {measured.element, measured.kernel, subject_.budget(measured).full});
+      } else if (measured.truth.term_count == 0 && measured.kernel == 0 && kinks.interact &&
+                 screening.cover == Screening::Cover::Exhaustive) {
+        kinks.still.push_back({measured.element, 0, subject_.budget(measured).full / 16});
+      }
     }
     return kinks;
   }

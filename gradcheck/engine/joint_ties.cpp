@@ -36,9 +36,11 @@ struct Comparison {
 Members tied_members(const Problem& problem, const std::vector<Kinks>& kinks) {
   std::map<double, Members> by_value;
   for (int input = 0; input < std::ssize(kinks); ++input) {
-    if (kinks[input].elements.empty()) continue;
+    std::vector<KinkedElement> candidates = kinks[input].elements;
+    candidates.insert(candidates.end(), kinks[input].still.begin(), kinks[input].still.end());
+    if (candidates.empty()) continue;
     const HostCoordinates x(problem.inputs[input]);
-    for (const KinkedElement& kink : kinks[input].elements) {
+    for (const KinkedElement& kink : candidates) {
       const double value = x.values[kink.element];
       if (!std::isfinite(value)) continue;
       by_value[value].push_back(
@@ -124,7 +126,10 @@ class TieTest {
     return members;
   }
 
-  Fault describe(const Members& members) const {
+  Fault describe(Members members) const {
+    std::ranges::sort(members, {}, [](const Member& m) {
+      return std::tuple(m.kink.kernel == 0, m.input, m.place);
+    });
     const Problem& problem = oracle_.problem();
     const Comparison comparison = compare(members);
     const auto name = [&](const Member& member) {

@@ -28,6 +28,8 @@ struct Kinks {
   /// Whether an element can be tied with another of the same input.
   bool interact = false;
   Noise noise{};
+  /// Those that move no output by themselves, as the middle one of three ties does not.
+  std::vector<KinkedElement> still{};
 };
 
 struct Judgement {

@@ -68,9 +68,10 @@ std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const Tie
 bool may_lie_on_kinks(const Subject& subject, std::span<const Index> elements) {
   const HostCoordinates x(subject.variable);
   const Random random = subject.random.stream("kinks");
+  // Very unequal moves, so that elements which are tied with each other pass each other.
   Displacement displacement = no_displacement(subject);
   for (const Index i : elements)
-    displacement[subject.input][i] = x.unit_move(i) * (1 + random.uniform(i));
+    displacement[subject.input][i] = x.unit_move(i) * std::exp2(2 - 6 * random.uniform(i));
   SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
   if (slopes.total().kink_width == 0) slopes.look_nearby();
   return slopes.total().kink_width > 0;

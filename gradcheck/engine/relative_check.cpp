@@ -155,7 +155,8 @@ class RelativeCheck {
     const bool is_smooth = gap <= 0x1p-16 * estimate.terms + 4 * estimate.error;
     if (!is_in_range || is_blind || !is_smooth || !(estimate.terms < model_.format().largest / 8))
       return {};
-    estimate.error += gap;
+    // At a huge value the step is long, and a point of odd symmetry shows no gap.
+    estimate.error += gap + estimate.terms * std::min(16 * step * step, 0x1p-10);
     return estimate;
   }
 

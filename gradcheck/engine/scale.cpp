@@ -39,7 +39,7 @@ double guess_typical(const std::vector<double>& terms, const DeviceArray<double>
 // Kernels often compute the gradient from the rounded output, as in 1 - y * y for tanh.
 DeviceArray<double> output_rounding(Oracle& oracle, const Variable& x, const Survey& survey) {
   DeviceArray<double> rounding;
-  if (survey.is_linear()) return rounding;
+  if (survey.is_linear() || survey.is_straight) return rounding;
   // The length over which the gradient changes. Where it barely does, as in log-softmax, the
   // output's rounding barely reaches it.
   const double length = std::max({1.0, x.coordinates.typical / std::max(1.0, survey.condition),

@@ -60,7 +60,7 @@ Transects walk(Oracle& oracle, int input, double spacing) {
   const Index outputs = problem.output_count();
   const Index count = problem.weighted_outputs < 16 ? 3 : 1;
   Transects transects{count, executor.make(count * x.size()), executor.make(count * outputs),
-                      executor.make(count * outputs)};
+                      executor.make(count * outputs), executor.make(count * outputs)};
   for (Index t = 0; t < count; ++t) {
     const Random random = problem.random.stream("survey").stream(input).stream(t);
     double* const moves = transects.moves.data() + t * x.size();
@@ -69,7 +69,8 @@ Transects walk(Oracle& oracle, int input, double spacing) {
     executor.for_each(outputs,
                       pass::DifferenceTransect{y[0].data(), y[1].data(), y[2].data(), y[3].data(),
                                                transects.change.data() + t * outputs,
-                                               transects.roughness.data() + t * outputs});
+                                               transects.roughness.data() + t * outputs,
+                                               transects.bend.data() + t * outputs});
   }
   return transects;
 }
@@ -151,6 +152,10 @@ Survey::Survey(Oracle& oracle, int input) {
     }
     if (!best.is_garbled()) break;
   }
+  is_straight =
+      best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise &&
+      root_mean_square(best.transects.bend) <= 8 * root_mean_square(best.transects.roughness);
+  best.transects.bend = {};
   transects = std::move(best.transects);
   spacing = best.spacing;
   responds = best.responds;
@@ -165,30 +170,43 @@ Survey::Survey(Oracle& oracle, int input) {
   if (responds && rounding <= 0x1p-24) measure_condition(oracle, input);
 }
 
+// A shift that leaves a kink changes the slope, however short it is. Two shifts the same way stay
+// on one piece, so between them only curvature shows.
 void Survey::measure_condition(Oracle& oracle, int input) {
+  constexpr double kSuspect = 32;
+  const DeviceArray<double> shifted =
+      measure_drift(oracle, input, kConditionShift, transects.change);
+  if (condition_bound > kSuspect) measure_drift(oracle, input, 2 * kConditionShift, shifted);
+}
+
+DeviceArray<double> Survey::measure_drift(Oracle& oracle, int input, double shift,
+                                          const DeviceArray<double>& before) {
   const Problem& problem = oracle.problem();
   const Executor& executor = problem.executor;
-  const auto shifted = oracle.shifted(kConditionShift, 0);
-  const DeviceArray<double> changes = executor.make(transects.change.size());
+  const auto shifted = oracle.shifted(shift, 0);
+  const DeviceArray<double> after = executor.make(before.size());
+  const DeviceArray<double> changes = executor.make(before.size());
   const DeviceArray<double> least_drift = executor.make(changes.size());
   const DeviceArray<double> most_drift = executor.make(changes.size());
   for (Index t = 0; t < transects.count; ++t) {
     const double* const moves = transects.moves.data() + t * problem.inputs[input].size();
     const auto y = sample(problem, *shifted, input, moves, {-1, 1});
     const Index first = t * noise.per_output.size();
-    executor.for_each(noise.per_output.size(),
-                      pass::MeasureDrift{y[0].data(), y[1].data(), transects.change.data() + first,
-                                         noise.per_output.data(), changes.data() + first,
-                                         least_drift.data() + first, most_drift.data() + first});
+    executor.for_each(
+        noise.per_output.size(),
+        pass::MeasureDrift{y[0].data(), y[1].data(), before.data() + first, noise.per_output.data(),
+                           after.data() + first, changes.data() + first, least_drift.data() + first,
+                           most_drift.data() + first});
   }
   // Zeros count towards the median here: a few outputs that crossed a kink are not typical.
   const auto typical = [](const DeviceArray<double>& values) {
     return std::min(root_mean_square(values), 16 * quantile(values, 0.5));
   };
   const double unit = kConditionShift * typical(changes);
-  if (unit == 0) return;
+  if (unit == 0) return after;
   condition = typical(least_drift) / unit;
   condition_bound = std::max(condition, quantile(most_drift, 0.9) / unit);
+  return after;
 }
 
 bool Survey::holds_in_real(Oracle& oracle, int input) const {

@@ -19,6 +19,8 @@ struct Transects {
   DeviceArray<double> change;
   /// Per output: the fourth difference, scaled to the deviation of noise that would explain it.
   DeviceArray<double> roughness;
+  /// Per output: the second difference.
+  DeviceArray<double> bend;
 };
 
 /// The rounding of the forward function.
@@ -46,6 +48,8 @@ struct Survey {
   double longest_step = 0.5;
   /// Whether any output moves.
   bool responds = false;
+  /// Whether the outputs were seen to be linear in this input, as a product is in one factor.
+  bool is_straight = false;
   /// The relative change of a typical gradient element per relative change of the inputs.
   double condition = 0;
   /// An upper bound on that, which allows for noise and for all but a tenth of the outputs.
@@ -53,6 +57,9 @@ struct Survey {
 
  private:
   void measure_condition(Oracle& oracle, int input);
+  /// Sets the condition from the transects' changes at shifted inputs, and gives those.
+  DeviceArray<double> measure_drift(Oracle& oracle, int input, double shift,
+                                    const DeviceArray<double>& before);
 };
 
 }  // namespace gradcheck::detail

@@ -13,12 +13,13 @@ namespace {
 // 64 roundings of f32: the change that it makes is what an f32 kernel is excused.
 constexpr double kSensitivityShift = 0x1p-18;
 
-Accuracy careful_accuracy(const Subject& subject) {
+// Real is for one element at a time, before it is blamed.
+Accuracy careful_accuracy(const Subject& subject, bool is_alone) {
   Accuracy accuracy = subject.accuracy();
   if (subject.oracle.problem().forward.is_coarse()) return accuracy;
   accuracy.relative = std::clamp(accuracy.relative / 4, std::min(accuracy.relative, 0x1p-40),
                                  kSensitivityShift / 8);
-  accuracy.careful = true;
+  accuracy.careful = is_alone;
   return accuracy;
 }
 
@@ -26,7 +27,7 @@ class Examiner {
  public:
   explicit Examiner(const Subject& subject) : subject_(subject) {}
 
-  Settlement settle(std::vector<Measured>& elements) {
+  Settlement settle(std::vector<Measured>& elements, const std::function<bool()>& is_decided) {
     settlement_.had_suspect.resize(subject_.blocks.count());
     std::vector<std::pair<double, Measured*>> suspects;
     for (Measured& measured : elements) {
@@ -49,6 +50,7 @@ class Examiner {
       }
       examine(std::move(batch));
       if (!settlement_.confirmed.empty()) break;
+      if (count == Fault::kListed && next < suspects.size() && is_decided && is_decided()) break;
     }
     return settlement_;
   }
@@ -64,7 +66,7 @@ class Examiner {
   void examine(std::vector<Measured*> batch) {
     if (!is_coarse()) settle_kinks(batch);
     if (batch.empty()) return;
-    const bool alone = batch.size() == 1 || subject_.blocks.count() == 1;
+    const bool alone = batch.size() == 1;
     remeasure(batch);
     const auto is_cleared = [&](const Measured* measured) {
       return measured->budget_used(subject_.budget(*measured).conclusive) <= 1;
@@ -89,7 +91,12 @@ class Examiner {
 
   // Takes the elements that lie on kinks out of the batch.
   void settle_kinks(std::vector<Measured*>& batch) {
-    if (!may_lie_on_kinks(subject_, elements_of(batch))) return;
+    // The middle one of three ties moves no output by itself.
+    const auto is_still = [&](const Measured* measured) {
+      return measured->truth.term_count == 0 && subject_.blocks.size() > 1;
+    };
+    if (std::ranges::none_of(batch, is_still) && !may_lie_on_kinks(subject_, elements_of(batch)))
+      return;
     std::vector<TiedClaim> claims;
     claims.reserve(batch.size());
     for (const Measured* measured : batch) claims.push_back(claim_of(*measured));
@@ -132,7 +139,7 @@ class Examiner {
       if (distance <= 2 * (before.error + after.error) + subject_.budget(*batch[i]).conclusive / 2)
         continue;
       if (subject_.blocks.count() > 1 && !is_coarse()) throw WrongBlocks{};
-      if (!subject_.differentiator.careful_means_real()) after.error = distance;
+      if (batch.size() > 1 || !subject_.differentiator.careful_means_real()) after.error = distance;
     }
   }
 
@@ -201,13 +208,15 @@ class Examiner {
 
 }  // namespace
 
-Settlement settle(const Subject& subject, std::vector<Measured>& elements) {
-  return Examiner(subject).settle(elements);
+Settlement settle(const Subject& subject, std::vector<Measured>& elements,
+                  const std::function<bool()>& is_decided) {
+  return Examiner(subject).settle(elements, is_decided);
 }
 
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements) {
   const Packing packing = Packing::of_elements(subject, elements);
-  Estimates estimates = subject.differentiator.measure(packing.probes(), careful_accuracy(subject));
+  Estimates estimates = subject.differentiator.measure(
+      packing.probes(), careful_accuracy(subject, elements.size() == 1));
   if (subject.oracle.problem().forward.is_coarse())
     allow_for_bends(subject, packing.probes(), estimates);
   return packing.per_element(subject, estimates);

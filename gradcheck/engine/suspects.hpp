@@ -2,6 +2,7 @@
 // care and alone, is blamed on the kernel. Private.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,8 +24,10 @@ struct Settlement {
 };
 
 /// Improves the estimates of the elements that it examines. Throws WrongBlocks if an element's
-/// truth depends on what else moved with it.
-Settlement settle(const Subject& subject, std::vector<Measured>& elements);
+/// truth depends on what else moved with it. If the worst few are excused and more are left, it
+/// asks `is_decided` whether to stop there.
+Settlement settle(const Subject& subject, std::vector<Measured>& elements,
+                  const std::function<bool()>& is_decided = {});
 
 /// Measures elements with care, as many to an evaluation as the blocks allow.
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements);

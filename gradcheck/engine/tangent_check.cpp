@@ -29,7 +29,7 @@ class TangentCheck {
       for (std::size_t j = 0; j < noise_.size(); ++j)
         noise_[j] = std::max(noise_[j], survey.noise.per_output.data()[j]);
       condition_ = std::max(condition_, survey.condition);
-      if (!survey.is_linear())
+      if (!survey.is_linear() && !survey.is_straight)
         sharpness_ =
             std::max(sharpness_, std::min(1.0, survey.condition_bound) * std::min(1.0, x.typical));
     }
@@ -56,6 +56,7 @@ class TangentCheck {
                      .term_count = terms_per_output(problem_, slot)});
 
     FaultCollector collector(slot.name, slot.shape, "tangent");
+    FaultCollector doubtful = collector;
     std::vector<Sample> samples;
     std::vector<double> resolutions;
     for (const Index j : judged) {
@@ -63,9 +64,10 @@ class TangentCheck {
       if (!(std::abs(truth.value) < model.format().largest * 15 / 16)) continue;
       // A kernel may compute from its rounded output.
       const double rounding = 2 * sharpness_ * std::abs(outputs_[j]);
-      const double budget = model.rule().budget(truth, rounding).full;
+      const auto [budget, full] = model.rule().budget(truth, rounding);
       const double actual = tangent.at(j - first);
-      collector.compare(j - first, actual, truth.value, budget + truth.error);
+      collector.compare(j - first, actual, truth.value, full + truth.error);
+      doubtful.compare(j - first, actual, truth.value, budget + truth.error);
       const double length =
           pass::yardstick(model.scale().typical, std::max(std::abs(truth.value), truth.terms));
       resolutions.push_back(std::min((budget + 2 * truth.error) / length, 0x1p100));
@@ -84,7 +86,7 @@ class TangentCheck {
                                 .quantity = "tangent"});
     }
     const double resolution = std::min(quantile(resolutions, 1), 2 * quantile(resolutions, 0.9));
-    if (resolutions.empty() || resolution > 1) {
+    if (resolutions.empty() || doubtful.found_any() || resolution > 1) {
       return Judgement::inconclusive(
           "an error as large as a typical element could hide in rounding, or it overflows; use a "
           "wider dtype or other inputs");
@@ -136,9 +138,11 @@ class TangentCheck {
         for (Index i = 0; i < std::ssize(direction[input]); ++i)
           direction[input][i] *= random.sign(i);
       }
-      const std::vector<double> moved = change(direction, step);
+      const std::vector<double> ahead = change(direction, step);
+      const std::vector<double> behind = change(direction, -step);
       for (std::size_t j = 0; j < truths_.size(); ++j)
-        truths_[j].terms = std::max(truths_[j].terms, (std::abs(moved[j]) - noise_[j]) / step);
+        truths_[j].terms =
+            std::max(truths_[j].terms, (std::abs(ahead[j] - behind[j]) / 2 - noise_[j]) / step);
     }
   }
 

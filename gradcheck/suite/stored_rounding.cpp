@@ -64,7 +64,9 @@ void StoredRounding::draw_up_to(Index count) {
 }
 
 bool StoredRounding::may_explain(int input, const Judgement& judgement) {
-  draw_up_to(2);
+  // A few draws may all leave a value where it is, which matters if there are few values.
+  constexpr Index kMany = Index{1} << 12;
+  draw_up_to(std::ssize(kernels_.true_results()) < kMany ? kDraws : 4);
   const std::vector<Moments>& moments = moments_[input];
   if (!judgement.fault || judgement.fault->count == 0 || judgement.fault->worst.empty())
     return std::ranges::any_of(moments, [](const Moments& each) { return each.squares > 0; });

@@ -69,6 +69,9 @@ Op softmax_op() {
             return in;
           })
           .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_exemption("RelativeAccuracy",
+                          "the backward reads the rounded output, as is usual, so it cancels where "
+                          "that is near 1")
           .with_example({{7, 29}})
           .with_example({{3, 13, 5}}, {{"axis", 1}}));
 }

@@ -17,10 +17,12 @@ std::string pattern_of(const Result& result) {
 }
 
 // With every element measured, and by group probes. Each names one pattern, and so no other.
-void check_pattern(const Op& op, const std::string& expected, const std::vector<DType>& dtypes = {DType::F32, DType::BF16}) {
+void check_pattern(const Op& op, const std::string& expected,
+                   const std::vector<DType>& dtypes = {DType::F32, DType::BF16}) {
   for (const DType dtype : dtypes) {
     for (const Index groups : {kColumns, Index{4}}) {
-      const Result result = GradientTestCase(op, dtype, {{kRows, kColumns}}).with_config({.groups = groups}).run();
+      const Result result =
+          GradientTestCase(op, dtype, {{kRows, kColumns}}).with_config({.groups = groups}).run();
       CAPTURE(groups, result);
       CHECK_THAT(pattern_of(result), Mentions(expected));
     }
@@ -31,7 +33,8 @@ Op softmax_with(const Spoil& spoil) { return spoiled(catalogue("softmax"), 0, sp
 
 Spoil each(const std::function<double(double, Index, Index)>& change) {
   return [=](Values& gradient) {
-    for (Index i = 0; i < std::ssize(gradient); ++i) gradient[i] = change(gradient[i], i / kColumns, i % kColumns);
+    for (Index i = 0; i < std::ssize(gradient); ++i)
+      gradient[i] = change(gradient[i], i / kColumns, i % kColumns);
   };
 }
 
@@ -41,7 +44,9 @@ TEST_CASE("scaled, flipped and zero gradients") {
   check_pattern(softmax_with(scaled_by(-3)), "scaled: scaled by -3");
   check_pattern(softmax_with(scaled_by(-1)), "sign_flipped");
   check_pattern(softmax_with(scaled_by(0)), "all_zero");
-  check_pattern(softmax_with(each([](double g, Index row, Index) { return row % 2 == 0 ? 2 * g : 3 * g; })), "none");
+  check_pattern(
+      softmax_with(each([](double g, Index row, Index) { return row % 2 == 0 ? 2 * g : 3 * g; })),
+      "none");
   check_pattern(softmax_with(each([](double g, Index, Index) { return std::abs(g); })), "none");
 }
 
@@ -51,18 +56,31 @@ TEST_CASE("one wrong element has no pattern, wherever it is") {
 }
 
 TEST_CASE("a fault that keeps to the end of an axis") {
-  check_pattern(softmax_with(each([](double g, Index, Index column) { return column >= 32 ? g + 0.1 : g; })), "wrong_from_index: wrong only from index 32 of axis 1");
-  check_pattern(softmax_with(each([](double g, Index row, Index) { return row >= 16 ? g + 0.1 : g; })), "from index 16 of axis 0");
-  check_pattern(softmax_with(each([](double g, Index row, Index column) { return row == 23 && column >= 30 ? g + 0.1 : g; })), "from element [23, 30] on");
-  check_pattern(softmax_with(each([](double g, Index, Index column) { return column >= 32 ? NAN : g; })), "wrong_from_index: wrong only from index 32 of axis 1");
-  check_pattern(softmax_with(each([](double g, Index, Index column) { return column < 8 ? g + 0.1 : g; })), "none");
-  check_pattern(softmax_with(each([](double g, Index row, Index) { return row == 16 ? g + 0.1 : g; })), "none");
+  check_pattern(
+      softmax_with(each([](double g, Index, Index column) { return column >= 32 ? g + 0.1 : g; })),
+      "wrong_from_index: wrong only from index 32 of axis 1");
+  check_pattern(
+      softmax_with(each([](double g, Index row, Index) { return row >= 16 ? g + 0.1 : g; })),
+      "from index 16 of axis 0");
+  check_pattern(softmax_with(each([](double g, Index row, Index column) {
+                  return row == 23 && column >= 30 ? g + 0.1 : g;
+                })),
+                "from element [23, 30] on");
+  check_pattern(
+      softmax_with(each([](double g, Index, Index column) { return column >= 32 ? NAN : g; })),
+      "wrong_from_index: wrong only from index 32 of axis 1");
+  check_pattern(
+      softmax_with(each([](double g, Index, Index column) { return column < 8 ? g + 0.1 : g; })),
+      "none");
+  check_pattern(
+      softmax_with(each([](double g, Index row, Index) { return row == 16 ? g + 0.1 : g; })),
+      "none");
 }
 
 TEST_CASE("unwritten elements, and NaN that was written") {
-  const Op idle_tail = catalogue("softmax").with_backward(DType::F32, Device::cpu(), [](const BackwardCall& call) {
-    std::fill_n(call.gradient<float>(0), 16 * kColumns, 0.F);
-  });
+  const Op idle_tail = catalogue("softmax").with_backward(
+      DType::F32, Device::cpu(),
+      [](const BackwardCall& call) { std::fill_n(call.gradient<float>(0), 16 * kColumns, 0.F); });
   check_pattern(idle_tail, "never_written: never written from index 16 of axis 0", {DType::F32});
   check_pattern(softmax_with([](Values& gradient) { gradient[5] = NAN; }), "none");
 }
@@ -71,16 +89,20 @@ TEST_CASE("a transposed gradient, either way") {
   for (const Index width : {kRows, kColumns}) {
     check_pattern(softmax_with([=](Values& gradient) {
                     const Values right = gradient;
-                    for (Index i = 0; i < std::ssize(right); ++i) gradient[i % width * (std::ssize(right) / width) + i / width] = right[i];
-                  }), "transposed");
+                    for (Index i = 0; i < std::ssize(right); ++i)
+                      gradient[i % width * (std::ssize(right) / width) + i / width] = right[i];
+                  }),
+                  "transposed");
   }
   check_pattern(softmax_with([](Values& gradient) { std::ranges::reverse(gradient); }), "none");
 }
 
 TEST_CASE("a gradient that ignores the upstream one") {
   const Op square = Op("f").with_elementwise_reference([](auto x) { return x * x / 2; });
-  check_pattern(with_plain_backward(square, [](const Lists& in, const Lists&) { return in; }), "ignores_upstream");
-  check_pattern(with_plain_backward(square, [](const Lists&, const Lists& v) { return v; }), "none");
+  check_pattern(with_plain_backward(square, [](const Lists& in, const Lists&) { return in; }),
+                "ignores_upstream");
+  check_pattern(with_plain_backward(square, [](const Lists&, const Lists& v) { return v; }),
+                "none");
 }
 
 TEST_CASE("a scatter that assigns") {
@@ -97,17 +119,23 @@ TEST_CASE("a scatter that assigns") {
     return GradientTestCase(wrong, dtype, {{6, 5}, {20}}).run();
   };
   for (const DType dtype : float_dtypes()) {
-    CHECK_THAT(pattern_of(run(dtype, 0)), Mentions("overwritten: overwritten where it should accumulate"));
+    CHECK_THAT(pattern_of(run(dtype, 0)),
+               Mentions("overwritten: overwritten where it should accumulate"));
     CHECK(pattern_of(run(dtype, 0.5)) == "none");
   }
 }
 
 TEST_CASE("a gradient that is right, but rounded to a narrower dtype") {
-  const auto rounded_to = [](DType dtype) { return softmax_with(each([=](double g, Index, Index) { return round_to(dtype, g); })); };
-  check_pattern(rounded_to(DType::F32), "narrower_dtype: right, but only as accurate as f32", {DType::F64});
+  const auto rounded_to = [](DType dtype) {
+    return softmax_with(each([=](double g, Index, Index) { return round_to(dtype, g); }));
+  };
+  check_pattern(rounded_to(DType::F32), "narrower_dtype: right, but only as accurate as f32",
+                {DType::F64});
   check_pattern(rounded_to(DType::F16), "as f16 or tf32", {DType::F64, DType::F32});
   check_pattern(rounded_to(DType::BF16), "as bf16", {DType::F64, DType::F32});
-  check_pattern(softmax_with(each([](double g, Index, Index column) { return g * (1 + 1e-5 * column); })), "none", {DType::F64, DType::F32});
+  check_pattern(softmax_with(each(
+                    [](double g, Index, Index column) { return g * (1 + 1e-5 * (column + 1)); })),
+                "none", {DType::F64, DType::F32});
 }
 
 TEST_CASE("the report shows the pattern") {

@@ -25,6 +25,7 @@ struct PlanTransect {
 struct DifferenceTransect {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
     change[j] = (ahead[j] - behind[j]) / 2;
+    bend[j] = ahead[j] + behind[j];
     roughness[j] =
         std::abs(far_behind[j] + far_ahead[j] - 4 * (behind[j] + ahead[j])) / std::sqrt(70.0);
   }
@@ -35,6 +36,7 @@ struct DifferenceTransect {
   const double* far_ahead;
   double* change;
   double* roughness;
+  double* bend;
 };
 
 struct WeightedOutputs {
@@ -107,7 +109,8 @@ struct BoundNoise {
 struct MeasureDrift {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
     const bool moved = change[j] != 0;
-    const double drift = std::abs((ahead[j] - behind[j]) / 2 - change[j]);
+    shifted_change[j] = (ahead[j] - behind[j]) / 2;
+    const double drift = std::abs(shifted_change[j] - change[j]);
     kept_change[j] = moved ? change[j] : kLeftOut;
     least_drift[j] = moved ? std::max(0.0, drift - 2 * noise[j]) : kLeftOut;
     most_drift[j] = moved ? drift + noise[j] : kLeftOut;
@@ -117,6 +120,7 @@ struct MeasureDrift {
   const double* ahead;
   const double* change;
   const double* noise;
+  double* shifted_change;
   double* kept_change;
   double* least_drift;
   double* most_drift;

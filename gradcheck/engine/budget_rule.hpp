@@ -43,7 +43,8 @@ struct BudgetRule {
     // An excuse as large as the gradient is no evidence that the gradient is right.
     const double believable = size / 4 / factor;
     const double conclusive =
-        std::max(plain, std::min(std::max(from_output, from_inputs), believable));
+        std::max({plain, is_swamped ? std::min(from_output, believable) : from_output,
+                  std::min(from_inputs, believable)});
     return {factor * conclusive,
             factor * std::max({plain, output_rounding_doubt * from_output, from_inputs})};
   }
@@ -76,7 +77,7 @@ struct BudgetRule {
   double condition = 0;
   Index term_count = 1;
   const double* output_roundings = nullptr;
-  /// Output rounding would excuse errors as large as most of the gradient.
+  /// Output rounding would excuse errors as large as much of the gradient.
   bool is_swamped = false;
   /// How many times the output's rounding an error may be, and yet not be certainly wrong.
   double output_rounding_doubt = 1;

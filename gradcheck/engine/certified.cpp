@@ -20,9 +20,36 @@ struct Certificate {
   double error;
 };
 
+// Probes take other steps in each block, and can miss that one block reaches into another. The
+// survey moved them all at once.
+bool fits_transect(const Subject& subject, const std::vector<double>& gradient) {
+  const Blocks& blocks = subject.blocks;
+  const Transects& transects = subject.survey.transects;
+  for (Index block = 0; block < blocks.count(); ++block) {
+    double residual = 0;
+    for (const Index offset : blocks.offsets().on_host()) {
+      const Index i = blocks.starts()[block] + offset;
+      residual += gradient[i] * transects.moves.data()[i];
+    }
+    double allowed = 0;
+    for (const Index j : blocks.outputs_of(block)) {
+      const double change = transects.change.data()[j];
+      residual -= change;
+      allowed += 0x1p-16 * std::abs(change) + 16 * transects.roughness.data()[j] +
+                 subject.survey.noise.per_output.data()[j];
+    }
+    if (!(std::abs(residual) <= allowed + 0x1p-16 * subject.survey.spacing *
+                                              subject.variable.coordinates.typical *
+                                              subject.model.scale().typical))
+      return false;
+  }
+  return true;
+}
+
 std::optional<Certificate> certify(const Subject& subject, const std::vector<double>& gradient) {
   if (!std::ranges::all_of(gradient, [](double value) { return std::isfinite(value); }))
     return std::nullopt;
+  if (!fits_transect(subject, gradient)) return std::nullopt;
   const DeviceArray<double> wide = subject.executor().upload(gradient);
   const double members = static_cast<double>(subject.blocks.size()) / kGroups;
   const double fineness =

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <gradcheck/engine/differentiator.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
@@ -51,6 +52,8 @@ Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
       survey_(survey),
       blocks_(blocks),
       planner_(variable_, oracle.problem().forward.unit, oracle.config(), survey, blocks),
+      outputs_are_zero_(quantile(oracle.outputs(), 1) == 0 &&
+                        !oracle.problem().forward.is_coarse()),
       always_real_(always_real),
       real_allowance_(kRealWork / oracle.problem().size()),
       reserve_(oracle.budget().remaining() / 4) {
@@ -83,6 +86,11 @@ Estimates Differentiator::measure(const Probes& probes, const Accuracy& accuracy
       climb(real ? oracle_.in_real() : oracle_.in_double(), probes, accuracy, {.real = real});
   Estimates estimates = estimates_of(ladders);
   if (!real) refine_in_real(probes, accuracy, ladders, estimates);
+  // Outputs that are all zero have no rounding to absorb a long step, whatever noise the survey
+  // saw.
+  for (Estimate& estimate : estimates) {
+    if (outputs_are_zero_ && estimate.term_count == 0 && estimate.step > 0x1p-8) estimate.error = 0;
+  }
   if (!accuracy.careful && (has_fixed_step() || oracle_.config().stencil != Stencil::Automatic)) {
     use_configured_stencil(probes, accuracy, estimates);
   }
@@ -130,11 +138,7 @@ void Differentiator::refine_in_real(const Probes& probes, const Accuracy& accura
   const Ladders refined =
       climb(oracle_.in_real(), probes.with_directions(again), accuracy, {.real = true});
   for (std::size_t d = 0; d < refined.size(); ++d) {
-    Estimate precise = refined[d].estimate();
-    if (!std::isfinite(precise.error)) continue;
-    // What moves no output in either type is zero, whatever noise other moves have shown.
-    if (precise.term_count == 0 && estimates[replaced[d]].term_count == 0) precise.error = 0;
-    estimates[replaced[d]] = precise;
+    if (std::isfinite(refined[d].estimate().error)) estimates[replaced[d]] = refined[d].estimate();
   }
   real_allowance_ -= oracle_.budget().used - used;
 }

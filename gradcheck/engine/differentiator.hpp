@@ -48,6 +48,7 @@ class Differentiator {
   const Survey& survey_;
   const Blocks& blocks_;
   StepPlanner planner_;
+  bool outputs_are_zero_;
   bool always_real_;
   std::optional<bool> real_is_usable_;
   /// Real evaluations that refinement may still make.

@@ -33,7 +33,8 @@ ErrorModel::ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckC
 
 void ErrorModel::set_scale(TensorScale scale) {
   scale_ = std::move(scale);
-  median_output_rounding_ = quantile(scale_.output_rounding, 0.5);
+  usual_output_rounding_ =
+      std::max(quantile(scale_.output_rounding, 0.5), quantile(scale_.output_rounding, 0.9) / 2);
   rule_.condition = scale_.condition;
   rule_.term_count = scale_.term_count;
   rule_.output_roundings = scale_.output_rounding.data();
@@ -53,11 +54,11 @@ void ErrorModel::allow(const Executor& executor, const std::vector<double>& allo
 
 void ErrorModel::set_typical(double typical) {
   rule_.typical = scale_.typical = typical;
-  rule_.is_swamped = rule_.factor * rule_.element_unit * median_output_rounding_ > typical / 4;
+  rule_.is_swamped = rule_.factor * rule_.element_unit * usual_output_rounding_ > typical / 4;
   // A gradient that is far smaller than its outputs suggest is what is left of terms that cancel,
   // as in a norm over two elements. The truth does not show how large those are. A 16-bit kernel
   // sums them in f32.
-  const bool cancels = scale_.term_count > 1 && median_output_rounding_ > 16 * typical;
+  const bool cancels = scale_.term_count > 1 && usual_output_rounding_ > 16 * typical;
   rule_.output_rounding_doubt = cancels && rule_.unit <= kF32Unit ? 256 : 1;
 }
 

@@ -52,7 +52,7 @@ class ErrorModel {
   BudgetRule rule_;
   double bias_unit_;
   TensorScale scale_;
-  double median_output_rounding_ = 0;
+  double usual_output_rounding_ = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -346,8 +346,13 @@ std::vector<std::optional<double>> true_gradient(Oracle& oracle, int input,
   const Tensor no_hint(DType::F32, oracle.problem().inputs[input].shape);
   try {
     const auto estimates =
-        with_subject(oracle, input, Candidate{no_hint}, model,
-                     [&](const Subject& subject) { return measure_carefully(subject, elements); });
+        with_subject(oracle, input, Candidate{no_hint}, model, [&](const Subject& subject) {
+          Estimates measured = measure_carefully(subject, elements);
+          for (std::size_t i = 0; i < measured.size(); ++i) {
+            if (is_singular_at(subject, elements[i])) measured[i] = {};
+          }
+          return measured;
+        });
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (estimates[i].is_settled(model.scale().typical)) values[i] = estimates[i].value;
     }

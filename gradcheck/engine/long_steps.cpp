@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <gradcheck/engine/long_steps.hpp>
 #include <gradcheck/engine/slope_fit.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -26,11 +28,91 @@ std::vector<pass::Claim> claims_at(const Subject& subject, const Probes& probes,
   return probes.sum(pass::SumClaim{weights, subject.model.rule()});
 }
 
+/// Each block's line from x - moves to x + moves. The forward kernel's change along it is the
+/// integral of the backward kernel's slope, however long it is.
+class Line {
+ public:
+  /// `length` is relative to an element's reach.
+  Line(const Subject& subject, double length) : subject_(subject), moves_(subject.variable.size()) {
+    const Coordinates& x = subject.variable.coordinates;
+    const double* const kernel = subject.kernel.data();
+    // A small element adds more curvature than slope.
+    const double least = root_mean_square(subject.kernel) / 4;
+    for (Index i = 0; i < std::ssize(moves_); ++i) {
+      const double move = length * std::min(x.reach(i), x.room_both_ways(i));
+      if (std::abs(kernel[i]) > least && move > 0)
+        moves_[i] = std::copysign(std::ldexp(1.0, std::ilogb(move)), kernel[i]);
+    }
+  }
+
+  std::vector<Sample> samples() const {
+    const std::array slopes{slopes_at(-1), slopes_at(-0.5), slopes_at(0), slopes_at(0.5),
+                            slopes_at(1)};
+    const std::vector<Change> ahead = changes_at(1);
+    const std::vector<Change> behind = changes_at(-1);
+    const std::vector<pass::Total> noise =
+        subject_.blocks.sum_outputs(pass::SumSquares{subject_.survey.noise.per_output.data(), 1})
+            .per_block;
+    std::vector<Sample> samples;
+    for (Index block = 0; block < subject_.blocks.count(); ++block) {
+      const auto at = [&](int node) { return slopes[node][block]; };
+      // Simpson's rule. A jump between two nodes shows in the third and fourth differences.
+      const double integral = (at(0) + 4 * at(1) + 2 * at(2) + 4 * at(3) + at(4)) / 12;
+      const double roughness = std::max(std::abs(at(0) - 4 * at(1) + 6 * at(2) - 4 * at(3) + at(4)),
+                                        std::abs(at(4) - 2 * at(3) + 2 * at(1) - at(0))) /
+                               4;
+      const double change = (ahead[block].sum - behind[block].sum) / 2;
+      const double deviation = std::sqrt(noise[block].sum) / 4;
+      // The blocks that were measured best count most.
+      const double lever =
+          integral / std::pow(deviation + 4 * roughness + std::abs(integral) / 256, 2);
+      if (at(2) == 0 || !std::isfinite(change * lever)) continue;
+      samples.push_back(
+          {block, change, integral - change, roughness, deviation, std::abs(change), lever});
+    }
+    return samples;
+  }
+
+ private:
+  std::vector<double> slopes_at(double fraction) const {
+    std::vector<double> values = subject_.variable.values.download();
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] += fraction * moves_[i];
+    const std::vector<double> gradient = subject_.candidate.elsewhere(values);
+    std::vector<double> slopes(subject_.blocks.count());
+    for (Index i = 0; i < std::ssize(gradient); ++i) {
+      if (moves_[i] != 0) slopes[subject_.blocks.block_of_element(i)] += moves_[i] * gradient[i];
+    }
+    return slopes;
+  }
+
+  std::vector<Change> changes_at(double fraction) const {
+    std::vector<Change> changes;
+    subject_.oracle.in_double().run(
+        subject_.input, 1,
+        [&](Index, double* distances) {
+          subject_.executor().for_each(std::ssize(moves_),
+                                       pass::Scale{moves_.data(), fraction, distances});
+        },
+        [&](Index, const double* change) {
+          changes =
+              subject_.blocks
+                  .sum_outputs(pass::SumChanges{change, subject_.survey.noise.per_output.data(), 1})
+                  .per_block;
+        });
+    return changes;
+  }
+
+  const Subject& subject_;
+  std::vector<double> moves_;
+};
+
 }  // namespace
 
+// A smooth slope bends by the square of the distance, which extrapolation has already taken out.
 void allow_for_bends(const Subject& subject, const Probes& probes, Estimates& estimates) {
   const auto here = probes.sum(pass::SumClaim{probes.weights(), subject.model.rule()});
   std::vector<double> bends(estimates.size());
+  std::vector<double> roughness(estimates.size());
   for (Index p = 0; p < probes.count(); ++p) {
     for (const double fraction : {0.25, 0.5, 1.0}) {
       const auto ahead = claims_at(subject, probes, p, estimates, fraction);
@@ -38,51 +120,28 @@ void allow_for_bends(const Subject& subject, const Probes& probes, Estimates& es
       for (Index d = probes.begin(p); d < probes.end(p); ++d) {
         const double bend =
             ahead[d].weighted_sum + behind[d].weighted_sum - 2 * here[d].weighted_sum;
-        bends[d] = std::isfinite(bend) ? std::max(bends[d], std::abs(bend)) : HUGE_VAL;
+        const double excess = fraction == 0.25 ? 0 : bend - 4 * bends[d];
+        roughness[d] = std::isfinite(bend) ? std::max(roughness[d], std::abs(excess)) : HUGE_VAL;
+        bends[d] = bend;
       }
     }
   }
-  for (std::size_t d = 0; d < estimates.size(); ++d) estimates[d].error += bends[d];
+  for (std::size_t d = 0; d < estimates.size(); ++d) estimates[d].error += roughness[d];
 }
 
 std::optional<Bias> find_bias_by_long_steps(const Subject& subject) {
-  const std::optional<double> allowed = subject.model.bias_budget(subject.blocks.size());
-  if (!allowed) return std::nullopt;
-  const Blocks& blocks = subject.blocks;
-  const BudgetRule& rule = subject.model.rule();
-  std::vector<double> signs(subject.variable.size());
-  const Orientation orientation = subject.differentiator.orientation();
-  for (Index i = 0; i < std::ssize(signs); ++i) {
-    const double value = subject.kernel.data()[i];
-    const double side = value < 0 ? -1 : 1;
-    // A small element adds more curvature than slope.
-    if (std::abs(value) > rule.typical / 4 && orientation(i, side) == side) signs[i] = side;
+  const std::optional<double> of_kernel = subject.model.bias_budget(subject.blocks.size());
+  if (!of_kernel) return std::nullopt;
+  const double unit = subject.oracle.problem().forward.unit;
+  for (const double length : {0x1p-1, 0x1p-2, 0x1p-4, 0x1p-7}) {
+    // The ends of the line are rounded, and the forward kernel has a bias of its own.
+    const double allowed = 2 * *of_kernel + 2 * unit / length + length * length / 16;
+    if (allowed > 0.25) break;
+    if (const auto slope =
+            significant_slope(Line(subject, length).samples(), subject.blocks.count(), allowed, 2))
+      return Bias{"the gradient is " + describe_slope(*slope, allowed), true};
   }
-  std::vector<Direction> directions(blocks.count());
-  for (Index block = 0; block < blocks.count(); ++block)
-    directions[block] = {block, 0, blocks.size()};
-  const Probes probes(
-      blocks, {blocks.offsets(), subject.executor().upload(std::move(signs)), subject.kernel},
-      {directions});
-
-  Estimates estimates = subject.differentiator.measure(probes, subject.accuracy());
-  allow_for_bends(subject, probes, estimates);
-  const std::vector<pass::OctaveSum> sums = probes.sum(pass::SumOctave{probes.weights(), rule});
-  std::vector<Sample> samples;
-  for (Index block = 0; block < blocks.count(); ++block) {
-    const Estimate& truth = estimates[block];
-    const pass::OctaveSum& sum = sums[block];
-    if (sum.members == 0 || !std::isfinite(truth.error)) continue;
-    const double deviation = kDeviationPerBudget * rule.typical * std::sqrt(sum.squared_budgets);
-    // The blocks that were measured best count most.
-    const double lever =
-        std::pow(sum.kernel / (truth.error + deviation), 3) * rule.typical / sum.kernel;
-    samples.push_back(
-        {block, truth.value, sum.kernel - truth.value, truth.error, deviation, sum.scale, lever});
-  }
-  const std::optional<double> slope = significant_slope(samples, blocks.count(), *allowed, 2);
-  if (!slope) return std::nullopt;
-  return Bias{"the gradient is " + describe_slope(*slope, *allowed), true};
+  return std::nullopt;
 }
 
 }  // namespace gradcheck::detail

@@ -15,7 +15,9 @@ using Displacement = std::vector<std::vector<double>>;
 struct SlopeRange {
   void merge(const SlopeRange& other);
   /// It is wider than `budget` because of a kink.
-  bool is_kink(double budget) const { return !is_singular && kink_width > budget; }
+  bool is_kink(double budget) const {
+    return !is_singular && (kink_width > budget || is_incomplete);
+  }
   /// How far a value lies outside it, noise aside.
   double distance_to(double value) const;
   /// Its nearest end, or the value itself.

@@ -13,6 +13,9 @@ namespace {
 // 64 roundings of f32: the change that it makes is what an f32 kernel is excused.
 constexpr double kSensitivityShift = 0x1p-18;
 
+constexpr std::string_view kNoDerivative =
+    "has no derivative that differences could find; use other inputs";
+
 // Real is for one element at a time, before it is blamed.
 Accuracy careful_accuracy(const Subject& subject, bool is_alone) {
   Accuracy accuracy = subject.accuracy();
@@ -102,8 +105,11 @@ class Examiner {
     for (const Measured* measured : batch) claims.push_back(claim_of(*measured));
     const std::vector<SlopeRange> ranges = valid_ranges(subject_, claims);
     for (std::size_t i = 0; i < batch.size(); ++i) {
-      if (ranges[i].is_kink(claims[i].budget))
+      if (ranges[i].is_kink(claims[i].budget)) {
         settle_kink(*std::exchange(batch[i], nullptr), ranges[i]);
+      } else if (ranges[i].is_singular && !std::isfinite(claims[i].kernel)) {
+        doubt(*std::exchange(batch[i], nullptr), kNoDerivative);
+      }
     }
     std::erase(batch, nullptr);
   }
@@ -172,7 +178,7 @@ class Examiner {
     } else if (truth.kink && is_coarse()) {
       doubt(measured, "lies on a kink, which long steps cannot judge; give the op a reference");
     } else if (!truth.is_settled(subject_.model.scale().typical)) {
-      doubt(measured, "has no derivative that differences could find; use other inputs");
+      doubt(measured, kNoDerivative);
     } else if (!std::isfinite(measured.kernel) &&
                std::abs(truth.value) + allowed.conclusive > subject_.model.format().largest) {
       doubt(measured, fmt::format("has the true gradient {:.6g}, which overflows the dtype; use "
@@ -211,6 +217,11 @@ class Examiner {
 Settlement settle(const Subject& subject, std::vector<Measured>& elements,
                   const std::function<bool()>& is_decided) {
   return Examiner(subject).settle(elements, is_decided);
+}
+
+bool is_singular_at(const Subject& subject, Index element) {
+  const TiedClaim claim{{element}, 0, HUGE_VAL};
+  return valid_ranges(subject, {&claim, 1}).front().is_singular;
 }
 
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements) {

@@ -29,6 +29,9 @@ struct Settlement {
 Settlement settle(const Subject& subject, std::vector<Measured>& elements,
                   const std::function<bool()>& is_decided = {});
 
+/// Whether an element lies on a jump or a pole.
+bool is_singular_at(const Subject& subject, Index element);
+
 /// Measures elements with care, as many to an evaluation as the blocks allow.
 std::vector<Estimate> measure_carefully(const Subject& subject, std::span<const Index> elements);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <gradcheck/engine/packing.hpp>
 #include <gradcheck/engine/suspects.hpp>
@@ -86,6 +87,10 @@ std::vector<WrongElement> find_lost_slices(const Subject& subject, const Screeni
                                 subject.accuracy());
   }
   std::erase_if(elements, [](const Measured& measured) { return measured.truth.kink; });
+  // At a large input, the gradient changes over a length to match, as a normalised row's does.
+  const HostCoordinates x(subject.variable);
+  for (Measured& measured : elements)
+    measured.output_rounding /= std::max(1.0, std::abs(x.values[measured.element]) / 2);
   const auto used = [&](const Measured& measured) {
     return std::pair(-measured.budget_used(strict.budget(measured).full), measured.element);
   };

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "tests/faults/variants.hpp"
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
@@ -104,7 +105,10 @@ TEST_CASE("the evaluation budget is never exceeded, and never passes a fault") {
 
 TEST_CASE("groups trade evaluations for resolution, and grow until it is below 1") {
   const auto run = [](const Config& config) {
-    return GradientTestCase("softmax", DType::BF16, {{40'000}}).with_config(config).run();
+    return GradientTestCase(faults::only_in(catalogue("softmax"), DType::BF16), DType::BF16,
+                            {{40'000}})
+        .with_config(config)
+        .run();
   };
   const Result few = run({.groups = 1});
   const Result many = run({.groups = 256});

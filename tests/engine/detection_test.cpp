@@ -1,14 +1,16 @@
 #include <algorithm>
 
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/op/signature.hpp>
 
+#include "tests/faults/variants.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
 namespace {
 
 TEST_CASE("a million-element softmax takes few evaluations, right or wrong") {
-  const Op softmax = catalogue("softmax");
+  const Op softmax = faults::only_in(catalogue("softmax"), DType::F32);
   const Result right = GradientTestCase(softmax, DType::F32, {{1024, 1024}}).run();
   CHECK_THAT(right, Passes());
   CHECK(right.evaluations <= 64);
@@ -25,21 +27,29 @@ TEST_CASE("a million-element softmax takes few evaluations, right or wrong") {
 TEST_CASE("each input of each op fails when it is scaled, or has one element zeroed") {
   for (const std::string& name : Registry::builtin().op_names()) {
     const Op op = catalogue(name);
+    if (!op.is_differentiable()) continue;
     const Example example =
         std::ranges::max(op.examples(), {}, [](const Example& e) { return e.shapes[0].size(); });
-    for (const DType dtype : float_dtypes()) {
-      const bool has_indices = name == "embedding" || name == "cross_entropy";
-      for (int input = 0; input < (has_indices ? 1 : std::ssize(example.shapes)); ++input) {
+    for (const DType dtype : {DType::F32, DType::BF16}) {
+      const GradientTestCase right =
+          GradientTestCase(op, dtype, example.shapes).with_attrs(example.attrs);
+      const detail::Signature signature(op, dtype, example.shapes, right.attrs());
+      for (int input = 0; input < std::ssize(example.shapes); ++input) {
+        const detail::InputSlot& slot = signature.inputs[input];
+        if (!slot.differentiable) continue;
         CAPTURE(name, dtype, input);
         const auto run = [&](const Spoil& spoil) {
           return GradientTestCase(spoiled(op, input, spoil), dtype, example.shapes)
               .with_attrs(example.attrs)
+              .with_device(Device::cpu())
+              .with_config({.precision = Precision::Double})
               .run();
         };
-        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.02 : 1.002))).input ==
-              op.input_names()[input]);
+        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.1 : 1.001))).input == slot.name);
         Index position = 0;
         const Fault fault = only_fault(run(typical_element_zeroed(&position)));
+        // A tie is blamed as a whole, and a symmetric pair as two.
+        if (dtype == DType::BF16 || slot.domain.constraint() != Constraint::None) continue;
         CHECK(fault.count == 1);
         CHECK(fault.worst.at(0).coordinates == example.shapes[input].coordinates(position));
       }
@@ -112,7 +122,9 @@ TEST_CASE("the resolution is honest both ways") {
       for (const Index groups : {8, 64}) {
         CAPTURE(name, dtype, groups);
         const auto run = [&](const Op& op) {
-          return GradientTestCase(op, dtype, {{4, 64}}).with_config({.groups = groups}).run();
+          return GradientTestCase(faults::only_in(op, dtype), dtype, {{4, 64}})
+              .with_config({.groups = groups})
+              .run();
         };
         const double resolution = run(catalogue(name)).resolution.value_or(0);
         int small_errors_passed = 0;

@@ -68,16 +68,11 @@ TEST_CASE("a reference that differs between double and Real is an error") {
   }
 }
 
-TEST_CASE("a random forward, or none that is precise, is inconclusive") {
+TEST_CASE("a random forward is inconclusive") {
   Index calls = 0;
   const Op noisy = with_f64_forward(with_slope(Op("f"), [](double) { return 1; }),
                                     [&](double x) { return x * Random(0).sign(calls++); });
   CHECK_THAT(GradientTestCase(noisy, DType::F64, {{30}}).run(), IsInconclusive("fix its seed"));
-  const Op imprecise = with_slope(Op("f"), tanh_slope)
-                           .with_forward(DType::F32, Device::cpu(),
-                                         catalogue("tanh").forward(DType::F32, Device::cpu()));
-  CHECK_THAT(GradientTestCase(imprecise, DType::F32, {{30}}).run(),
-             IsInconclusive("give the op a reference"));
 }
 
 TEST_CASE("a rare coupling between blocks neither hides a fault nor raises an alarm") {

@@ -40,7 +40,7 @@ TEST_CASE("Finiteness") {
   }
   const Op idle =
       catalogue("tanh").with_backward(DType::F32, Device::cpu(), [](const BackwardCall&) {});
-  CHECK_THAT(run_only(Property::Finiteness, idle, DType::F32), Fails("100 never written"));
+  CHECK_THAT(run_only(Property::Finiteness, idle, DType::F32), Fails("100 of 100 not finite"));
   const Op idle_forward =
       catalogue("relu").with_forward(DType::F32, Device::cpu(), [](const ForwardCall&) {});
   CHECK_THAT(run_only(Property::Finiteness, idle_forward, DType::F32),

@@ -149,14 +149,17 @@ class RelativeCheck {
       const FloatFormat format = float_format(output_dtypes_[j]);
       is_in_range = outputs_[j] == 0 || (std::abs(outputs_[j]) >= format.smallest_normal &&
                                          std::abs(outputs_[j]) < format.largest / 2);
+      // The step at a huge value is long, and suits only a function that changes on that scale.
+      if (std::abs(value) > 0x1p100 &&
+          std::abs(term * value) > 0x1p12 * weight * std::abs(outputs_[j]))
+        is_in_range = false;
     }
     // At a huge value, a reference that does not move may have cancelled all its digits.
     const bool is_blind = estimate.term_count == 0 && std::abs(value) > 0x1p80;
     const bool is_smooth = gap <= 0x1p-16 * estimate.terms + 4 * estimate.error;
     if (!is_in_range || is_blind || !is_smooth || !(estimate.terms < model_.format().largest / 8))
       return {};
-    // At a huge value the step is long, and a point of odd symmetry shows no gap.
-    estimate.error += gap + estimate.terms * std::min(16 * step * step, 0x1p-10);
+    estimate.error += gap;
     return estimate;
   }
 

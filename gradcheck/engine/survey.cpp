@@ -53,7 +53,7 @@ std::vector<DeviceArray<double>> sample(const Problem& problem, Evaluator& evalu
   return samples;
 }
 
-Transects walk(Oracle& oracle, int input, double spacing) {
+Transects walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) {
   const Problem& problem = oracle.problem();
   const Executor& executor = problem.executor;
   const Variable& x = problem.inputs[input];
@@ -65,7 +65,7 @@ Transects walk(Oracle& oracle, int input, double spacing) {
     const Random random = problem.random.stream("survey").stream(input).stream(t);
     double* const moves = transects.moves.data() + t * x.size();
     executor.for_each(x.size(), pass::PlanTransect{x.coordinates, random, spacing, moves});
-    const auto y = sample(problem, oracle.in_double(), input, moves, {-2, -1, 1, 2});
+    const auto y = sample(problem, evaluator, input, moves, {-2, -1, 1, 2});
     executor.for_each(outputs,
                       pass::DifferenceTransect{y[0].data(), y[1].data(), y[2].data(), y[3].data(),
                                                transects.change.data() + t * outputs,
@@ -75,10 +75,10 @@ Transects walk(Oracle& oracle, int input, double spacing) {
   return transects;
 }
 
-Look look(Oracle& oracle, int input, double spacing) {
+Look look(Oracle& oracle, Evaluator& evaluator, int input, double spacing) {
   const Executor& executor = oracle.problem().executor;
   const pass::WeightedOutputs outputs = weighted_outputs(oracle);
-  Look look{walk(oracle, input, spacing), spacing};
+  Look look{walk(oracle, evaluator, input, spacing), spacing};
   const Transects& transects = look.transects;
 
   const DeviceArray<double> sizes = executor.make(outputs.count);
@@ -136,21 +136,34 @@ Survey::Survey(Oracle& oracle, int input) {
   // A 16-bit kernel needs a spacing of several roundings.
   const double rounding = oracle.problem().forward.unit;
   const double first_spacing = rounding > 0x1p-24 ? std::sqrt(rounding) / 2 : kFirstSpacing;
-  Look best = look(oracle, input, first_spacing);
+  Look best = look(oracle, oracle.in_double(), input, first_spacing);
   // Inputs near zero, or outputs with a large offset, need a wider look.
   const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].coordinates.least_reach);
-  if (!best.responds && unit > 16) best = look(oracle, input, first_spacing * unit);
-  if (!best.responds) best = look(oracle, input, std::max(0x1p-8, 4 * first_spacing) * unit);
+  if (!best.responds && unit > 16)
+    best = look(oracle, oracle.in_double(), input, first_spacing * unit);
+  if (!best.responds)
+    best = look(oracle, oracle.in_double(), input, std::max(0x1p-8, 4 * first_spacing) * unit);
 
+  bool may_be_kinks = false;
   for (const double finer : {0x1p-32, 0x1p-46}) {
     if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
-    Look fine = look(oracle, input, finer);
+    Look fine = look(oracle, oracle.in_double(), input, finer);
+    may_be_kinks = may_be_kinks || fine.roughness <= best.roughness / 16;
     if (shows_same_function_better(fine, best)) {
       if (best.is_garbled()) longest_step = finer < 0x1p-40 ? 16 * finer : 0x1p10 * finer;
       best = std::move(fine);
       break;
     }
     if (!best.is_garbled()) break;
+  }
+  // Kinks at the inputs pass for noise at any spacing. They are gone a little way off.
+  if (may_be_kinks && best.relative_noise > kPlainNoise && rounding < 0x1p-24 &&
+      best.spacing <= kFirstSpacing) {
+    const auto aside =
+        Evaluator::in_double(nearby_point(oracle.problem(), 0x1p12 * best.spacing, 0),
+                             oracle.problem(), oracle.budget());
+    const double noise_aside = look(oracle, *aside, input, best.spacing).relative_noise;
+    if (noise_aside < best.relative_noise / 16) best.relative_noise = 4 * noise_aside;
   }
   is_straight =
       best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise &&

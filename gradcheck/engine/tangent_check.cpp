@@ -44,16 +44,20 @@ class TangentCheck {
     ErrorModel model(slot.dtype, coarsest_unit, oracle_.config());
     std::vector<Index> judged;
     std::vector<double> terms;
+    // A kernel may compute from its rounded output.
+    std::vector<double> roundings;
     for (Index j = first; j < first + tangent.size(); ++j) {
       if (problem_.upstream.data()[j] == 0) continue;
       judged.push_back(j);
       terms.push_back(truths_[j].terms);
+      roundings.push_back(output_rounding(j));
     }
     if (judged.empty()) return {Verdict::Skipped};
     const double typical = typical_magnitude(terms);
     model.set_scale({.typical = typical > 0 ? typical : 1,
                      .condition = condition_,
-                     .term_count = terms_per_output(problem_, slot)});
+                     .term_count = terms_per_output(problem_, slot),
+                     .output_rounding = problem_.executor.upload(std::move(roundings))});
 
     FaultCollector collector(slot.name, slot.shape, "tangent");
     FaultCollector doubtful = collector;
@@ -62,8 +66,7 @@ class TangentCheck {
     for (const Index j : judged) {
       const Estimate& truth = truths_[j];
       if (!(std::abs(truth.value) < model.format().largest * 15 / 16)) continue;
-      // A kernel may compute from its rounded output.
-      const double rounding = 2 * sharpness_ * std::abs(outputs_[j]);
+      const double rounding = output_rounding(j);
       const auto [budget, full] = model.rule().budget(truth, rounding);
       const double actual = tangent.at(j - first);
       collector.compare(j - first, actual, truth.value, full + truth.error);
@@ -95,6 +98,8 @@ class TangentCheck {
   }
 
  private:
+  double output_rounding(Index output) const { return 2 * sharpness_ * std::abs(outputs_[output]); }
+
   std::vector<double> change(const HostPoint& direction, double step) const {
     HostPoint point = inputs_;
     for (std::size_t input = 0; input < direction.size(); ++input) {

@@ -192,9 +192,15 @@ TEST_CASE("what cannot be decided is inconclusive") {
   CHECK_THAT(
       GradientTestCase(log, DType::F16, {{}}).with_input(0, Tensor(DType::F16, {}, {1e-6})).run(),
       IsInconclusive("overflows"));
-  CHECK_THAT(
-      GradientTestCase("tanh", DType::BF16, {{}}).with_input(0, Tensor(DType::F32, {}, {5})).run(),
-      IsInconclusive("use a wider dtype"));
+  const Op from_output =
+      catalogue("tanh").with_backward(DType::BF16, Device::cpu(), [](const BackwardCall& call) {
+        const float y = *call.output<BFloat16>(0);
+        *call.gradient<BFloat16>(0) = *call.upstream<BFloat16>(0) * (1 - y * y);
+      });
+  CHECK_THAT(GradientTestCase(from_output, DType::BF16, {{}})
+                 .with_input(0, Tensor(DType::F32, {}, {5}))
+                 .run(),
+             IsInconclusive("use a wider dtype"));
   CHECK_THAT(
       GradientTestCase("tanh", DType::F32, {{3}}).with_upstream(Tensor(DType::F32, {3})).run(),
       IsInconclusive("all zeros"));

@@ -186,4 +186,21 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   return std::nullopt;
 }
 
+std::optional<Lean> lean_of(const Subject& subject, const Screening& screening) {
+  const std::optional<double> allowed = subject.model.bias_budget(most_terms(screening.elements));
+  if (!allowed || subject.model.rule().unit <= kF32Unit ||
+      screening.cover != Screening::Cover::Exhaustive)
+    return std::nullopt;
+  double total = 0;
+  double error = 0;
+  double uncertainty = 0;
+  for (const Sample& sample : element_samples(subject, screening.elements, 0)) {
+    total += sample.lever * sample.truth;
+    error += sample.lever * sample.error;
+    uncertainty += std::abs(sample.lever) * sample.uncertainty;
+  }
+  if (!(uncertainty < total * *allowed)) return std::nullopt;
+  return Lean{error / total, *allowed + uncertainty / total};
+}
+
 }  // namespace gradcheck::detail

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <gradcheck/engine/judgement.hpp>
 #include <gradcheck/engine/screening.hpp>
 
 namespace gradcheck::detail {
@@ -16,5 +17,8 @@ struct Bias {
 
 /// Tests the slope of error against truth over the whole tensor, then in each octave of magnitude.
 std::optional<Bias> find_bias(const Subject& subject, const Screening& screening);
+
+/// For a 16-bit gradient whose every element was measured.
+std::optional<Lean> lean_of(const Subject& subject, const Screening& screening);
 
 }  // namespace gradcheck::detail

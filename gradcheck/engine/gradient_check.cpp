@@ -131,6 +131,8 @@ class GradientCheck {
 
   Round judge_by_groups(Index groups) const {
     Screening screening = screen_groups(subject_, groups);
+    const bool is_smooth = screening.kink_count() == 0 || is_coarse();
+    if (is_smooth && !screening.is_by_element()) descend(subject_, screening);
     double typical = screening.typical_terms(subject_);
     // A narrow kernel's rounding can swallow every slope, which does not make them zero.
     if (is_coarse() && typical == 0) typical = typical_magnitude(subject_.kernel);
@@ -139,8 +141,7 @@ class GradientCheck {
     subject_.model.set_typical(
         typical > 0 ? typical : scale_of_zero_gradient(subject_.oracle, subject_.input));
     if (screening.is_by_element()) return judge(screening, typical == 0);
-    if (screening.kink_count() == 0 || is_coarse()) {
-      descend(subject_, screening);
+    if (is_smooth) {
       Round round = judge(screening, typical == 0);
       // Ties whose one-sided slopes happen to agree show only once a suspect is examined.
       if (round.judgement.verdict == Verdict::Fail || !round.judgement.kinks.any() || is_coarse())
@@ -172,6 +173,7 @@ class GradientCheck {
     Round round = judge_as_a_whole(screening, settlement);
     Judgement& judgement = round.judgement;
     judgement.kinks = kinks_of(screening);
+    if (!is_coarse()) judgement.lean = lean_of(subject_, screening);
     if (judgement.verdict == Verdict::Pass)
       judgement.message = remark(screening, judgement.kinks, truth_is_zero);
     return round;

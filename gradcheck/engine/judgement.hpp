@@ -32,6 +32,12 @@ struct Kinks {
   std::vector<KinkedElement> still{};
 };
 
+/// The slope of error against truth, whether it is significant or not.
+struct Lean {
+  double slope;
+  double allowed;
+};
+
 struct Judgement {
   static Judgement inconclusive(std::string why, std::optional<double> resolution = std::nullopt) {
     return {Verdict::Inconclusive, std::move(why), resolution};
@@ -46,6 +52,7 @@ struct Judgement {
   std::optional<double> resolution{};
   std::optional<Fault> fault{};
   Kinks kinks{};
+  std::optional<Lean> lean{};
 };
 
 }  // namespace gradcheck::detail

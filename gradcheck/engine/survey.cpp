@@ -141,7 +141,7 @@ Survey::Survey(Oracle& oracle, int input) {
   const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].coordinates.least_reach);
   if (!best.responds && unit > 16)
     best = look(oracle, oracle.in_double(), input, first_spacing * unit);
-  if (!best.responds)
+  if (!best.responds && !oracle.problem().forward.may_be_flat)
     best = look(oracle, oracle.in_double(), input, std::max(0x1p-8, 4 * first_spacing) * unit);
 
   bool may_be_kinks = false;

@@ -38,7 +38,7 @@ Consistency::Consistency(const Instance& instance, const std::optional<PreciseFo
                          Device probe_device, const std::vector<Tensor>& upstream,
                          const GradientCheckConfig& config, EvaluationBudget& budget,
                          double coarsest_unit)
-    : instance_(instance), kinks_(instance.inputs.size()) {
+    : instance_(instance), kinks_(instance.inputs.size()), leans_(instance.inputs.size()) {
   for (const InputSlot& input : instance_.signature.inputs) {
     models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
                          std::max(coarsest_unit, arithmetic_unit(instance_.signature.op)), config);
@@ -76,6 +76,7 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
     if (!has_elements_to_check(instance_.signature.inputs[i])) continue;
     Judgement judgement = within_share(
         oracle, left--, [&] { return judge.judge(oracle, i, gradients[i], models_[i]); });
+    leans_[i] = judgement.lean;
     kinks_[i] = std::move(judgement.kinks);
     merge(result, "gradient of " + instance_.signature.inputs[i].name, std::move(judgement));
   }

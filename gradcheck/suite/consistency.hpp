@@ -6,6 +6,7 @@
 #include <gradcheck/suite/check_context.hpp>
 #include <gradcheck/suite/gradient_judge.hpp>
 #include <gradcheck/suite/probe_site.hpp>
+#include <gradcheck/suite/redraws.hpp>
 
 namespace gradcheck::detail {
 
@@ -23,9 +24,10 @@ class Consistency {
   std::vector<Fault> check_outputs(const std::vector<Tensor>& outputs);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
-  /// After check(), these two know what it measured, if there was a truth to measure.
+  /// After check(), these three know what it measured, if there was a truth to measure.
   Budget budget(int input, Index position, double magnitude);
   const std::vector<Kinks>& kinks() const { return kinks_; }
+  const Leans& leans() const { return leans_; }
   /// Where the probes ran, if any did.
   std::optional<Device> probe_device() const { return site_ ? site_->device() : std::nullopt; }
 
@@ -37,6 +39,7 @@ class Consistency {
   std::optional<ProbeSite> site_;
   std::vector<ErrorModel> models_;
   std::vector<Kinks> kinks_;
+  Leans leans_;
   /// Per input: its model's output roundings on the host, once a budget has been asked for.
   std::map<int, std::vector<double>> roundings_;
 };

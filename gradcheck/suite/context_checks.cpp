@@ -19,16 +19,35 @@ std::vector<std::optional<double>> CheckContext::true_gradient(
 }
 
 const PropertyResult& CheckContext::check_gradients() {
-  if (!state_->consistency_result)
-    state_->consistency_result =
-        state_->engine().check(gradients(), GradientSource{state_->kernels, upstream()});
-  return *state_->consistency_result;
+  if (state_->consistency_result) return *state_->consistency_result;
+  PropertyResult result =
+      state_->engine().check(gradients(), GradientSource{state_->kernels, upstream()});
+  constexpr Index kLargestToRedraw = Index{1} << 12;
+  if (result.verdict == Verdict::Pass && state_->instance.is_drawn &&
+      !test_case().config().max_evaluations &&
+      detail::total_size(state_->signature.inputs) <= kLargestToRedraw) {
+    const auto redraw = [&](Index draw) {
+      detail::Instance other =
+          detail::Instance::of(test_case().with_seed(random().stream("redraws").bits(draw)));
+      other.is_drawn = false;
+      CheckContext context(test_case(), other, device());
+      context.run_kernels();
+      if (!context.state_->output_overflows) context.check_gradients();
+      state_->budget.spend(context.evaluations());
+      return context.state_->engine().leans();
+    };
+    std::vector<Fault> faults =
+        detail::find_bias_over_draws(state_->signature, state_->engine().leans(), redraw);
+    if (!faults.empty()) result = PropertyResult::from_faults(std::move(faults));
+  }
+  return state_->consistency_result.emplace(std::move(result));
 }
 
 PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs) {
   State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
   detail::Instance moved = state_->instance;
   moved.inputs = inputs;
+  moved.is_drawn = false;
   CheckContext context(test_case(), moved, device());
   context.state_->budget.limit = state_->budget.remaining();
   context.run_kernels();

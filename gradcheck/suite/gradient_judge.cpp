@@ -3,6 +3,7 @@
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/constraints.hpp>
 #include <gradcheck/suite/gradient_judge.hpp>
@@ -76,10 +77,15 @@ std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int inpu
                            first.verdict == Verdict::Fail && !oracle.config().max_evaluations;
   if (second.verdict != Verdict::Pass && !is_in_doubt) return std::nullopt;
   model = second_model;
-  second.message = fmt::format(
-      "the rounding of the outputs or saved values that the kernel reads costs up to {:.2g} of its "
-      "rms, which was taken out{}",
-      correction.largest, is_in_doubt ? "; " + second.message : "");
+  const double cost = correction.size / std::max(root_mean_square(correction.gradient.values()),
+                                                 model.scale().typical);
+  const std::string remark = fmt::format(
+      "the rounding of the outputs or saved values that the kernel reads costs it {:.2g} of its "
+      "rms",
+      cost);
+  if (is_in_doubt) return Judgement::inconclusive(remark + "; " + second.message);
+  if (!(cost < 0.5)) return Judgement::inconclusive(remark + "; use a wider dtype or other inputs");
+  second.message = remark + ", which was taken out";
   return second;
 }
 

@@ -59,6 +59,7 @@ Instance Instance::of(const GradientTestCase& test_case) {
     Instance instance{signature, Random(test_case.seed())};
     instance.take_inputs(test_case);
     instance.take_upstream(test_case);
+    instance.is_drawn = test_case.inputs_.empty() && !instance.upstream_is_given;
     return instance;
   });
 }

@@ -19,6 +19,8 @@ struct Instance {
   /// One per output. Zeros for an integer output.
   std::vector<Tensor> upstream{};
   bool upstream_is_given = false;
+  /// Whether another seed would give other values in every tensor.
+  bool is_drawn = false;
 
  private:
   void take_inputs(const GradientTestCase& test_case);

@@ -48,7 +48,10 @@ PreciseForward from_backward(const CaseKernels& wide, const std::vector<Tensor>&
          CaseKernels(wide.signature(), wide.device(), inputs, unmetered).gradients(upstream))
       results = std::ranges::copy(gradient.values(), results).out;
   };
-  return {evaluate, {}, total_size(wide.signature().gradient_slots())};
+  return {.in_double = evaluate,
+          .in_real = {},
+          .result_size = total_size(wide.signature().gradient_slots()),
+          .may_be_flat = true};
 }
 
 // From the inputs to the outputs' slopes along the cotangents, to all of double's digits.
@@ -58,6 +61,7 @@ PreciseForward from_reference(const PreciseForward& forward, const Signature& si
   std::ranges::transform(cotangents, direction.begin(), &Tensor::values);
   PreciseForward slopes = forward;
   slopes.in_real = {};
+  slopes.may_be_flat = true;
   slopes.in_double = [forward, slots = signature.inputs, direction](
                          std::span<const double* const> inputs, double* results) {
     constexpr double kStep = 0x1p-70;

@@ -81,7 +81,7 @@ bool StoredRounding::may_explain(int input, const Judgement& judgement) {
 StoredRounding::Correction StoredRounding::corrected(int input) {
   draw_up_to(kDraws);
   std::vector<double> values = base_.gradients[input].values();
-  const double rms = root_mean_square(values);
+  std::vector<double> changes(values.size());
   Correction correction{{}, std::vector<double>(values.size())};
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Moments& moments = moments_[input][i];
@@ -89,8 +89,9 @@ StoredRounding::Correction StoredRounding::corrected(int input) {
     const double change = (moments.signed_sum / kGain + moments.sum / (kGain * kGain)) / kDraws;
     values[i] += change;
     correction.error[i] = std::sqrt(moments.squares / kDraws) / 4;
-    correction.largest = std::max(correction.largest, std::abs(change) / rms);
+    changes[i] = change;
   }
+  correction.size = root_mean_square(changes);
   correction.gradient = Tensor(DType::F64, base_.gradients[input].shape(), values);
   return correction;
 }

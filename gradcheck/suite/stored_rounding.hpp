@@ -18,8 +18,8 @@ class StoredRounding {
     Tensor gradient;
     /// Per element: the error of the interpolation.
     std::vector<double> error;
-    /// The largest correction, relative to the gradient's rms.
-    double largest = 0;
+    /// The rms of the correction.
+    double size = 0;
   };
 
   /// The arguments must outlive this. No kernel runs yet.

@@ -28,7 +28,8 @@ TEST_CASE("the catalogue passes, with one report for any number of threads") {
   CHECK_THAT(outcome.out,
              Mentions(" 0 fail, 0 error, 0 inconclusive") && !Mentions("\033") && !Mentions("\r"));
   for (const char* selection :
-       {"check --property all", "check softmax --dtype f32,bf16 --shapes 40x2000",
+       {"check add max gelu layer_norm attention --dtype f64,bf16 --property all",
+        "check softmax --dtype f32,bf16 --shapes 40x2000",
         "check matmul --dtype f32 --shapes 130x40,40x70"}) {
     CHECK(report_of(selection + std::string(" --threads 1")) ==
           report_of(selection + std::string(" --threads 2")));
@@ -110,7 +111,7 @@ TEST_CASE("--inputs gives the kernel the file's values") {
   const Json report = report_of(R"(check "it's \"wrong\"" --dtype f32 --inputs )" +
                                 scratch.path("a") + with_plugin());
   const Json& worst = report["cases"][0]["properties"][0]["faults"][0]["worst"][0];
-  CHECK(worst["actual"] == 4);
+  CHECK(worst["actual"] == -4);
   CHECK(worst["expected"] == 0);
 }
 

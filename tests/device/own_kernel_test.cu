@@ -81,7 +81,7 @@ TEST_CASE("a right kernel passes in each type, on either stream, and a wrong one
 
 TEST_CASE("a grid that is too short or too long is found") {
   NEEDS_GPU();
-  CHECK_THAT(run(cube<__half>({.extra_elements = -2})), Fails("2 never written"));
+  CHECK_THAT(run(cube<__half>({.extra_elements = -2})), Fails("2 of 427 never written"));
   CHECK_THAT(run(cube<__half>({.extra_elements = 5})), Fails("5 elements written outside"));
 }
 

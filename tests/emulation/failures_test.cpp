@@ -95,8 +95,8 @@ TEST_CASE_METHOD(FreshMachine, "whichever copy fails, the verdict is an error") 
 TEST_CASE_METHOD(FreshMachine,
                  "probes that do not fit move to the host, and tensors that do not are an error") {
   const auto run = [](const Op& op) { return gpu_case(op, DType::BF16, {{100, 100}}).run(); };
-  // From too little for the inputs in double, up to nearly enough for every pass.
-  for (const std::size_t capacity : {250'000, 600'000, 1'200'000}) {
+  // From little more than the kernels need, up to nearly enough for every pass.
+  for (const std::size_t capacity : {450'000, 700'000, 1'200'000}) {
     machine().capacity = capacity;
     CHECK_THAT(run(gpu_catalogue("tanh")),
                Passes("the probes moved from test to the host: allocating"));
@@ -120,8 +120,9 @@ TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come b
       gpu_case(gpu_catalogue("softmax"), DType::F32, {shape}).with_config({.groups = 16}).run();
   CHECK_THAT(result, Passes());
   CHECK(result.evaluations > 50);
-  // The f32 output and gradient, three guard zones, and two points for the reference.
-  const std::size_t tensors = shape.size() * (4 * sizeof(float) + 3 * sizeof(double));
+  // In f32: the gradient, the upstream one, the input and the output twice each, and four guard
+  // zones. In f64: two guard zones, and two points for the reference.
+  const std::size_t tensors = shape.size() * (10 * sizeof(float) + 4 * sizeof(double));
   CHECK(machine().downloaded > tensors);
   CHECK(machine().downloaded < tensors + shape.size() * sizeof(double));
 }

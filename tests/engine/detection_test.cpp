@@ -4,6 +4,7 @@
 #include <gradcheck/op/signature.hpp>
 
 #include "tests/faults/variants.hpp"
+#include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
@@ -94,6 +95,21 @@ TEST_CASE("a bias within each element's budget fails") {
     CHECK_THAT(run(DType::F16, 1.001), Fails("times the truth on average"));
     CHECK_THAT(run(DType::F32, 1 + 5e-6), Fails("times the truth on average"));
     CHECK_THAT(run(DType::BF16, 1.002), Passes());
+  }
+}
+
+TEST_CASE("a bias in a few elements shows over more draws of the case") {
+  for (const DType dtype : {DType::F16, DType::BF16}) {
+    const double unit = float_format(dtype).unit_roundoff;
+    const auto run = [&](double factor, std::uint64_t seed) {
+      const Op op = unary([](auto x) { return x * x; },
+                          [=](double x) { return factor * round_to(dtype, 0.75 * x) / 0.375; });
+      return GradientTestCase(op, dtype, {{3}}).with_seed(seed).run();
+    };
+    for (std::uint64_t seed = 0; seed < 20; ++seed) {
+      CHECK_THAT(run(1 + unit, seed), Passes());
+      CHECK_THAT(run(1 + 2.5 * unit, seed), Fails("times the truth on average"));
+    }
   }
 }
 

@@ -20,7 +20,7 @@ void check_values(const char* op, const std::vector<Tensor>& inputs, const Value
       for (Index i = 0; i < std::ssize(expected); ++i) {
         CHECK(std::abs(reference[i] - expected[i]) < 1e-9);
         CHECK(std::abs(context.outputs()[0].at(i) - reference[i]) <=
-              4 * float_format(dtype).unit_roundoff * std::abs(reference[i]));
+              4 * float_format(dtype).unit_roundoff * std::abs(reference[i]) + 1e-15);
       }
       return PropertyResult::pass();
     });

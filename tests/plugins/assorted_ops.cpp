@@ -13,14 +13,12 @@ GRADCHECK_PLUGIN(registry) {
   registry.add(catalogue("relu")
                    .without_kernels()
                    .with_name("it's \"wrong\"")
-                   .with_backward(DType::F32, Device::cpu(), kernel));
+                   .with_backward(DType::F32, Device::cpu(),
+                                  catalogue("abs").backward(DType::F32, Device::cpu())));
   registry.add(bare.with_name("throws").with_backward(
       DType::F32, Device::cpu(),
       [](const BackwardCall&) { throw std::runtime_error("broken \xff"); }));
-  registry.add(Op("no_truth")
-                   .with_input("x")
-                   .with_forward(DType::F32, Device::cpu(), tanh.forward(DType::F32, Device::cpu()))
-                   .with_backward(DType::F32, Device::cpu(), kernel));
+  registry.add(catalogue("log").with_name("no_truth").with_domain("x", Domain::range(-2, -1)));
   registry.add(GradientProperty(
       "NeverHolds", [](CheckContext&) { return PropertyResult::fail("as its name says"); }));
 }

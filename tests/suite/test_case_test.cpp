@@ -16,7 +16,7 @@ TEST_CASE("a case is a value that can be read and printed") {
   CHECK(changed.operation().name() == "softmax");
   CHECK(changed.dtype() == DType::BF16);
   CHECK(changed.input_shapes() == std::vector<Shape>{{8, 16}});
-  CHECK(changed.properties().size() == 4);
+  CHECK(changed.properties().size() == plain.properties().size() + 1);
   CHECK(changed.config() == GradientCheckConfig::relaxed());
   CHECK(to_string(changed) ==
         R"(GradientTestCase("softmax", DType::BF16, {{8, 16}}).with_seed(7).with_attr("axis", 0))"
@@ -79,6 +79,8 @@ TEST_CASE("a failure reads well") {
       [1, 0]               0             -6            4x
   Finiteness: pass
   ShapeConsistency: pass
+  ForwardConsistency: pass
+  BufferSafety: pass
   replay: GradientTestCase(my_mul, DType::F32, {{}, {2, 2}}).with_device(Device::cpu()))"
                                         ".with_input(0, Tensor(DType::F32, {}, {3})).with_input(1, "
                                         "Tensor(DType::F32, {2, 2}, {1, 2, 3, 4}))"

@@ -6,3 +6,6 @@ add_executable(detection_benchmark ${detection_sources})
 target_link_libraries(detection_benchmark PRIVATE known_faults CLI11::CLI11)
 # Its time is spent in the library, and it compiles twice as fast this way.
 set_property(SOURCE detection/main.cpp PROPERTY COMPILE_OPTIONS -O0)
+
+add_executable(step_plot step_plot.cpp)
+target_link_libraries(step_plot PRIVATE gradcheck fmt::fmt)

@@ -20,7 +20,10 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
     const Estimate& truth = measured.truth;
     const double length = pass::yardstick(typical, std::max(std::abs(truth.value), truth.terms));
     measured_budgets.push_back(subject.budget(measured).conclusive / length);
-    if (!truth.kink) differences = std::max(differences, 2 * truth.error / length);
+    if (truth.kink) continue;
+    differences = std::max(differences, 2 * truth.error / length);
+    // An error that an element's own conditioning excused was not caught.
+    excused = std::max(excused, std::min(1.0, std::abs(measured.kernel - truth.value) / length));
   }
   if (screening.is_by_element()) {
     budget = largest_ordinary(measured_budgets);

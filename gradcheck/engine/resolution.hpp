@@ -11,7 +11,7 @@ namespace gradcheck::detail {
 struct Resolution {
   Resolution(const Subject& subject, const Screening& screening);
 
-  double value() const { return std::max(budget + differences, groups); }
+  double value() const { return std::max({budget + differences, groups, excused}); }
 
   /// From the error budget.
   double budget = 0;
@@ -19,6 +19,8 @@ struct Resolution {
   double differences = 0;
   /// From the residuals that a fault must outweigh to be descended to. More groups lower it.
   double groups = 0;
+  /// From the largest error that was measured and let pass.
+  double excused = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -57,6 +57,12 @@ PropertyResult check_forward_mode(CheckContext& context) {
   properties::Findings findings;
   findings.add(context.check_tangents(tangents, output_tangents));
   findings.add(check_against_backward(context, tangents, output_tangents));
+  // Other kinks at the same value may blur this one, so only a failure counts.
+  if (const auto tied =
+          context.draw_tangents_through_ties(context.random().stream("ForwardMode"))) {
+    const PropertyResult part = context.check_tangents(*tied, context.jvp(*tied));
+    if (part.verdict == Verdict::Fail) findings.add(part, "with tied elements moving as one");
+  }
   return findings.result();
 }
 

@@ -8,12 +8,16 @@
 namespace gradcheck {
 namespace {
 
-/// With each slice of `axis` a copy of the first, or with every element so if there is no axis.
-Tensor repeated(const Tensor& tensor, std::optional<int> axis) {
+enum class Along : std::uint8_t { FirstAxis, LastAxis, EveryAxis };
+
+/// With each slice along an axis a copy of the first. A complex tensor, which has more axes than
+/// `rank`, keeps its two parts.
+Tensor repeated(const Tensor& tensor, int rank, Along along) {
   const Shape& shape = tensor.shape();
-  if (shape.rank() == 0 || tensor.size() == 0) return tensor;
-  const Index stride = axis ? shape.strides()[*axis] : 1;
-  const Index extent = axis ? shape[*axis] : tensor.size();
+  if (rank == 0 || tensor.size() == 0) return tensor;
+  const int axis = along == Along::FirstAxis ? 0 : rank - 1;
+  const Index stride = shape.strides()[axis];
+  const Index extent = along == Along::EveryAxis ? tensor.size() : shape[axis];
   std::vector<double> values = tensor.values();
   for (Index i = 0; i < tensor.size(); ++i) values[i] = values[i - i / stride % extent * stride];
   return {tensor.dtype(), shape, values};
@@ -21,41 +25,60 @@ Tensor repeated(const Tensor& tensor, std::optional<int> axis) {
 
 class LayoutCheck {
  public:
-  explicit LayoutCheck(CheckContext& context) : context_(context) {}
+  explicit LayoutCheck(CheckContext& context)
+      : context_(context), input_count_(static_cast<int>(context.inputs().size())) {}
 
+  // All tensors, and then each alone, since a kernel may read one with another's strides.
   void try_layout(Layout layout) {
-    if (layout != Layout::Broadcast)
-      return compare(layout, context_.inputs(), context_.upstream(), "tensors");
-    // The gradient of a sum, or of a sum along one axis, is what arrives with stride 0.
-    for (const std::optional<int> axis : {std::optional<int>(), std::optional(0)}) {
-      std::vector<Tensor> upstream = context_.upstream();
-      for (Tensor& tensor : upstream) tensor = repeated(tensor, axis);
-      compare(layout, context_.inputs(), upstream, "upstream gradients");
-    }
-    std::vector<Tensor> inputs = context_.inputs();
-    for (int i = 0; i < std::ssize(inputs); ++i) {
-      if (context_.domain(i).is_free()) inputs[i] = repeated(inputs[i], 0);
-    }
-    compare(layout, inputs, context_.upstream(), "inputs");
+    try_on(layout, std::nullopt);
+    const int count = input_count_ + static_cast<int>(context_.upstream().size());
+    for (int tensor = 0; tensor < count && result().verdict != Verdict::Fail; ++tensor)
+      try_on(layout, tensor);
   }
 
   PropertyResult result() const { return findings_.result(); }
 
  private:
-  void compare(Layout layout, const std::vector<Tensor>& inputs,
-               const std::vector<Tensor>& upstream, const std::string& tensors) {
-    const KernelResults expected = context_.run_at(inputs, upstream);
-    const KernelResults actual = context_.run_at(inputs, upstream, {.layout = layout});
-    const std::string circumstance = "with " + to_string(layout) + " " + tensors;
+  void try_on(Layout layout, std::optional<int> only) {
+    std::vector<Tensor> inputs = context_.inputs();
+    std::vector<Tensor> upstream = context_.upstream();
+    if (layout != Layout::Broadcast) return compare(layout, only, inputs, upstream);
+    if (!only || (*only < input_count_ && !context_.domain(*only).is_free())) return;
+    const bool is_input = *only < input_count_;
+    Tensor& tensor = is_input ? inputs[*only] : upstream[*only - input_count_];
+    const Tensor original = tensor;
+    const int rank =
+        original.shape().rank() - (is_input ? context_.input_is_complex(*only)
+                                            : context_.output_is_complex(*only - input_count_));
+    for (const Along along : {Along::FirstAxis, Along::LastAxis, Along::EveryAxis}) {
+      tensor = repeated(original, rank, along);
+      compare(layout, only, inputs, upstream);
+      if (rank < 2) return;
+    }
+  }
+
+  void compare(Layout layout, std::optional<int> only, const std::vector<Tensor>& inputs,
+               const std::vector<Tensor>& upstream) {
+    const KernelResults expected =
+        layout == Layout::Broadcast ? context_.run_at(inputs, upstream) : context_.results();
+    const KernelResults actual =
+        context_.run_at(inputs, upstream, {.layout = layout, .layout_only_of = only});
+    const std::string circumstance =
+        "with " + to_string(layout) + " " +
+        (!only ? "tensors"
+         : *only < input_count_
+             ? context_.input_name(*only)
+             : "upstream gradient of " + context_.output_name(*only - input_count_));
     findings_.add_memory_faults(actual, circumstance);
     properties::Agreement agreement(context_, context_.random().stream("LayoutInvariance"));
     agreement.compare(actual.gradients, expected.gradients, context_.differentiable_inputs(),
-                      "not as with contiguous ones");
-    agreement.compare_outputs(actual.outputs, expected.outputs, "not as with contiguous ones");
+                      "not as with contiguous tensors");
+    agreement.compare_outputs(actual.outputs, expected.outputs, "not as with contiguous tensors");
     findings_.add(agreement.result(), circumstance);
   }
 
   CheckContext& context_;
+  int input_count_;
   properties::Findings findings_;
 };
 

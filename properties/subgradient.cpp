@@ -9,12 +9,17 @@ namespace {
 
 using Inputs = std::vector<Tensor>;
 
-/// Gives about `share` of the elements, and always the first, one of `pool`.
-Tensor sprinkled(const Tensor& tensor, const std::vector<double>& pool, double share,
-                 Random random) {
+/// An input with one of `pool` in about `share` of its elements, and always in the first. Both
+/// parts of a complex element get it.
+Tensor sprinkled(const CheckContext& context, int input, const std::vector<double>& pool,
+                 double share, Random random) {
+  const Tensor& tensor = context.inputs()[input];
+  const Index parts = context.input_is_complex(input) ? 2 : 1;
   std::vector<double> values = tensor.values();
   for (Index i = 0; i < tensor.size() && !pool.empty(); ++i) {
-    if (i == 0 || random.uniform(i) < share) values[i] = pool[random.below(std::ssize(pool), ~i)];
+    const Index element = i / parts;
+    if (element == 0 || random.uniform(element) < share)
+      values[i] = pool[random.below(std::ssize(pool), ~element)];
   }
   return {tensor.dtype(), tensor.shape(), values};
 }
@@ -48,7 +53,7 @@ Inputs with_ties(CheckContext& context) {
     }
     // A few ties in each row, but not so many that rows have nothing else.
     const double share = std::clamp(64 / static_cast<double>(inputs[i].size()), 1.0 / 16, 1.0 / 3);
-    inputs[i] = sprinkled(inputs[i], inside(pool, context.domain(i), inputs[i].dtype()), share,
+    inputs[i] = sprinkled(context, i, inside(pool, context.domain(i), inputs[i].dtype()), share,
                           context.random().stream("ties"));
   }
   return inputs;
@@ -79,10 +84,10 @@ Inputs with_special_values(CheckContext& context) {
     std::vector<double> pool = special_values(context, i);
     std::erase_if(pool, [&](double value) {
       Inputs trial = inputs;
-      trial[i] = sprinkled(inputs[i], {value}, 0.25, random);
+      trial[i] = sprinkled(context, i, {value}, 0.25, random);
       return !has_finite_outputs(context, trial);
     });
-    inputs[i] = sprinkled(inputs[i], pool, 0.25, random);
+    inputs[i] = sprinkled(context, i, pool, 0.25, random);
   }
   return inputs;
 }

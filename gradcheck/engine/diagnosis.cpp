@@ -14,11 +14,27 @@ namespace {
 // A pattern is not named if chance would give it more often than this.
 constexpr double kChance = 0.04;
 
-/// "from index 64 of axis 1", if the wrong elements keep to the end of an axis or of the tensor.
-std::optional<std::string> tail_of(const Shape& shape, const std::vector<Index>& wrong) {
+/// The end of an axis, or of the whole tensor.
+struct Tail {
+  bool contains(Index element) const { return element / stride % extent >= first; }
+  /// The element inside it that has this one's other coordinates, and lies `part` of the way in.
+  Index moved_in(Index element, double part) const {
+    const Index index = first + static_cast<Index>(part * static_cast<double>(extent - first));
+    return element + (index - element / stride % extent) * stride;
+  }
+
+  Index stride;
+  Index extent;
+  Index first;
+  /// "from index 64 of axis 1".
+  std::string text;
+};
+
+/// The smallest that the wrong elements keep to.
+std::optional<Tail> tail_of(const Shape& shape, const std::vector<Index>& wrong) {
   if (wrong.size() < 2) return std::nullopt;
   double least_share = std::pow(kChance, 1 / static_cast<double>(wrong.size()));
-  std::optional<std::string> place;
+  std::optional<Tail> place;
   const std::vector<Index> strides = shape.strides();
   for (int axis = 0; axis <= shape.rank(); ++axis) {
     const bool is_flat = axis == shape.rank();
@@ -34,8 +50,9 @@ std::optional<std::string> tail_of(const Shape& shape, const std::vector<Index>&
     // A few elements that are right at the start of a fault must not pass for its edge.
     if (share > 0.9 && index(first) * (shape.size() / extent) < 8) continue;
     least_share = share;
-    place = is_flat ? fmt::format("from element [{}] on", join(shape.coordinates(first), ", "))
-                    : fmt::format("from index {} of axis {}", index(first), axis);
+    place = {is_flat ? 1 : strides[axis], extent, index(first),
+             is_flat ? fmt::format("from element [{}] on", join(shape.coordinates(first), ", "))
+                     : fmt::format("from index {} of axis {}", index(first), axis)};
   }
   return place;
 }
@@ -144,6 +161,8 @@ class Diagnoser {
     if (subject_.oracle.problem().forward.is_coarse()) return std::nullopt;
     const double tolerance = subject_.model.rule().unit + 0x1p-16;
     double chance = 1;
+    // One term that dwarfs the rest is also what a formula gives that lacks a small part.
+    bool has_rival = false;
     for (const WrongElement& wrong : fault_.worst) {
       const Index i = shape_.position(wrong.coordinates);
       const auto known = std::ranges::find(known_, i, &Known::element);
@@ -155,16 +174,19 @@ class Diagnoser {
       const SlopeRanges slopes(subject_.oracle, std::move(displacement), subject_.survey.noise);
       std::vector<double> alike;
       bool is_a_term = false;
+      Index rivals = 0;
       for (const Index j : subject_.blocks.outputs_of(subject_.blocks.block_of_element(i))) {
         const double ratio = slopes.of_output(j).highest / move / known->kernel;
         is_a_term = is_a_term || std::abs(ratio - 1) <= tolerance;
+        rivals += std::abs(ratio) > 0.25 ? 1 : 0;
         if (ratio > 0.5 && ratio < 2) alike.push_back(ratio);
       }
       if (!is_a_term) return std::nullopt;
       chance *= std::min(1.0, 2 * tolerance * static_cast<double>(alike.size()));
-      if (chance < kChance * kChance) break;
+      has_rival = has_rival || rivals > 1;
+      if (has_rival && chance < kChance * kChance) break;
     }
-    if (chance > kChance) return std::nullopt;
+    if (chance > kChance || !has_rival) return std::nullopt;
     return Diagnosis{Pattern::Overwritten,
                      "overwritten where it should accumulate: a wrong element is one of its terms, "
                      "not their sum"};
@@ -187,9 +209,15 @@ class Diagnoser {
       const double unit = float_format(dtype).unit_roundoff;
       if (unit > rule.unit && largest > unit / 8 &&
           largest <= (dtype == DType::F32 ? kWideElement : 4) * unit) {
-        return Diagnosis{Pattern::NarrowerDType,
-                         fmt::format("right, but only as accurate as {}",
-                                     dtype == DType::F16 ? "f16 or tf32" : to_string(dtype))};
+        const bool is_rounded = std::ranges::all_of(known_, [&](const Known& known) {
+          return round_to(dtype, known.kernel) == known.kernel;
+        });
+        return Diagnosis{
+            Pattern::NarrowerDType,
+            fmt::format("{} {}",
+                        is_rounded ? "right, but only as accurate as"
+                                   : "the errors are as large as if a step were computed in",
+                        dtype == DType::F16 ? "f16 or tf32" : to_string(dtype))};
       }
     }
     return std::nullopt;
@@ -203,9 +231,26 @@ class Diagnoser {
     }
     std::ranges::sort(wrong);
     wrong.erase(std::unique(wrong.begin(), wrong.end()), wrong.end());
-    const std::optional<std::string> place = tail_of(shape_, wrong);
-    if (!place) return std::nullopt;
-    return Diagnosis{Pattern::WrongFromIndex, "wrong only " + *place};
+    const std::optional<Tail> place = tail_of(shape_, wrong);
+    if (!place || !is_mostly_wrong(*place)) return std::nullopt;
+    return Diagnosis{Pattern::WrongFromIndex, "wrong only " + place->text};
+  }
+
+  // Scattered faults also begin somewhere.
+  bool is_mostly_wrong(const Tail& tail) {
+    if (!knows_every_fault_) {
+      const Random random = subject_.random.stream("tail");
+      std::vector<Index> sample(8);
+      for (Index k = 0; k < std::ssize(sample); ++k)
+        sample[k] = tail.moved_in(random.below(shape_.size(), k), random.uniform(~k));
+      known_.clear();
+      measure(sample);
+    }
+    Index balance = 0;
+    for (const Known& known : known_) {
+      if (tail.contains(known.element)) balance += known.is_wrong() ? 1 : known.is_clear() ? -1 : 0;
+    }
+    return balance > 0;
   }
 
   // Along each axis whose end is wrong too, looks for the first wrong index.
@@ -247,11 +292,12 @@ std::optional<Diagnosis> diagnose(const Subject& subject, const Screening& scree
 
 std::optional<Diagnosis> diagnose_non_finite(const Tensor& gradient,
                                              const std::vector<Index>& positions) {
-  const std::optional<std::string> place = tail_of(gradient.shape(), positions);
+  const std::optional<Tail> place = tail_of(gradient.shape(), positions);
   if (std::ranges::all_of(positions, [&](Index i) { return is_poison(gradient, i); }))
-    return Diagnosis{Pattern::NeverWritten, place ? "never written " + *place : "never written"};
+    return Diagnosis{Pattern::NeverWritten,
+                     place ? "never written " + place->text : "never written"};
   if (!place) return std::nullopt;
-  return Diagnosis{Pattern::WrongFromIndex, "wrong only " + *place};
+  return Diagnosis{Pattern::WrongFromIndex, "wrong only " + place->text};
 }
 
 }  // namespace gradcheck::detail

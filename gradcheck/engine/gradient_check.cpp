@@ -224,14 +224,15 @@ class GradientCheck {
     Kinks kinks{{},
                 screening.cover == Screening::Cover::Ties,
                 subject_.blocks.size() > 1,
-                subject_.survey.noise};
+                subject_.survey.noise,
+                screening.kinked_members};
     for (const Measured& measured : screening.elements) {
       if (measured.truth.kink) {
         kinks.elements.push_back(
             {measured.element, measured.kernel, subject_.budget(measured).full});
       } else if (measured.truth.term_count == 0 && measured.kernel == 0 && kinks.interact &&
                  screening.cover == Screening::Cover::Exhaustive) {
-        kinks.still.push_back({measured.element, 0, subject_.budget(measured).full / 16});
+        kinks.possible.push_back({measured.element, 0, subject_.budget(measured).full / 16});
       }
     }
     return kinks;

@@ -37,8 +37,11 @@ Members tied_members(const Problem& problem, const std::vector<Kinks>& kinks) {
   std::map<double, Members> by_value;
   for (int input = 0; input < std::ssize(kinks); ++input) {
     std::vector<KinkedElement> candidates = kinks[input].elements;
-    candidates.insert(candidates.end(), kinks[input].still.begin(), kinks[input].still.end());
+    candidates.insert(candidates.end(), kinks[input].possible.begin(), kinks[input].possible.end());
     if (candidates.empty()) continue;
+    std::ranges::sort(candidates, {}, &KinkedElement::element);
+    const auto repeats = std::ranges::unique(candidates, {}, &KinkedElement::element);
+    candidates.erase(repeats.begin(), repeats.end());
     const HostCoordinates x(problem.inputs[input]);
     for (const KinkedElement& kink : candidates) {
       const double value = x.values[kink.element];
@@ -98,7 +101,8 @@ class TieTest {
     while (true) {
       comparison.range = slopes.total();
       const bool may_widen =
-          slopes.looks() < (comparison.range.kink_width > 0 ? SlopeRanges::kMostLooks : 1);
+          slopes.looks() <
+          (comparison.range.kink_width > 0 ? SlopeRanges::kMostLooks : SlopeRanges::kLongLooks);
       if (!may_widen || comparison.range.distance_to(comparison.kernel) <= comparison.budget)
         return comparison;
       slopes.look_nearby();

@@ -28,8 +28,9 @@ struct Kinks {
   /// Whether an element can be tied with another of the same input.
   bool interact = false;
   Noise noise{};
-  /// Those that move no output by themselves, as the middle one of three ties does not.
-  std::vector<KinkedElement> still{};
+  /// Those that move no output by themselves, as the middle one of three ties does not, and those
+  /// whose value has a kink somewhere in the block.
+  std::vector<KinkedElement> possible{};
 };
 
 /// The slope of error against truth, whether it is significant or not.

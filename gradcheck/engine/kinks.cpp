@@ -35,13 +35,12 @@ void find_ranges(const Subject& subject, const HostCoordinates& x,
     is_open = false;
     for (const std::size_t c : chosen) {
       const TiedClaim& claim = claims[c];
-      SlopeRange range;
-      for (const Index j :
-           subject.blocks.outputs_of(subject.blocks.block_of_element(claim.elements[0])))
-        range.merge(slopes.of_output(j));
-      ranges[c] = range = per_unit(range, x.unit_move(claim.elements[0]));
-      const bool may_widen =
-          slopes.looks() == 0 || (range.is_kink(claim.budget) && std::isfinite(claim.kernel));
+      const Index first = claim.elements[0];
+      const SlopeRange range = ranges[c] = per_unit(
+          slopes.of_outputs(subject.blocks.outputs_of(subject.blocks.block_of_element(first))),
+          x.unit_move(first));
+      const bool may_widen = slopes.looks() < (claim.is_still ? SlopeRanges::kLongLooks : 1) ||
+                             (range.is_kink(claim.budget) && std::isfinite(claim.kernel));
       is_open = is_open || (may_widen && range.distance_to(claim.kernel) > claim.budget);
     }
     is_open = is_open && slopes.looks() < SlopeRanges::kMostLooks;

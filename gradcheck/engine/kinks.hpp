@@ -15,6 +15,8 @@ struct TiedClaim {
   std::vector<Index> elements;
   double kernel;
   double budget;
+  /// It moves no output by itself, though it may on some piece.
+  bool is_still = false;
 };
 
 /// Per claim: the valid sums. It looks until a claim is within its range and budget, or plainly

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include <gradcheck/engine/error_model.hpp>
 #include <gradcheck/engine/output_check.hpp>
@@ -17,89 +19,116 @@ class OutputCheck {
       : oracle_(oracle), coarsest_unit_(coarsest_unit) {}
 
   /// `first` is the output's position among them all.
-  std::optional<Fault> judge(const Slot& slot, Index first, const Tensor& output) {
+  Judgement judge(const Slot& slot, Index first, const Tensor& output) {
     const Executor& executor = oracle_.problem().executor;
     const DeviceArray<double> truth = executor.make(output.size());
     executor.backend().copy(truth.data(), oracle_.outputs().data() + first,
                             output.size() * sizeof(double));
-    std::optional<ErrorModel> model;
-    if (is_float(slot.dtype)) {
-      model.emplace(slot.dtype, coarsest_unit_, oracle_.config());
-      model->set_scale({.typical = typical_magnitude(truth)});
-    }
     const DeviceArray<double> actual = executor.widen({&output, 1});
-    const pass::FindUnlike unlike{actual.data(), truth.data(), model ? model->scale().typical : 0,
-                                  model ? model->relative_budget() : 0};
-    if (executor.reduce(output.size(), unlike).count == 0) return std::nullopt;
-
-    FaultCollector collector(slot.name, slot.shape, "value");
-    const std::vector<double> expected = truth.download();
-    const Index term_count = terms_per_output(oracle_.problem(), slot);
-    for (Index j = 0; j < output.size(); ++j) {
-      if (!model) {
-        if (output.at(j) != expected[j] && !is_tied(first + j))
-          collector.compare(j, output.at(j), expected[j], 0);
-      } else if (std::abs(expected[j]) < model->format().largest * 15 / 16) {
-        const Estimate value{expected[j], 0, terms(first + j), term_count};
-        collector.compare(j, output.at(j), expected[j], model->rule().budget(value, 0).full);
-      }
+    if (!is_float(slot.dtype)) {
+      if (executor.reduce(output.size(), pass::FindUnlike{actual.data(), truth.data(), 0, 0})
+              .count == 0)
+        return {Verdict::Pass};
+      return judge_integers(slot, first, output, truth.download());
     }
-    if (!collector.found_any()) return std::nullopt;
-    return collector.fault("over budget");
+    ErrorModel model(slot.dtype, coarsest_unit_, oracle_.config());
+    const double typical = typical_magnitude(truth);
+    // Masks may be most of the outputs, and must not hide the rest from this first look.
+    model.set_scale(
+        {.typical = std::min(typical, 256 * quantile(nonzero_magnitudes(truth), 0.01))});
+    const pass::FindUnlike unlike{actual.data(), truth.data(), model.scale().typical,
+                                  model.relative_budget()};
+    if (executor.reduce(output.size(), unlike).count == 0) return {Verdict::Pass};
+
+    const std::vector<double> terms = terms_of(first, output.size());
+    model.set_typical(std::min(typical, 4 * typical_magnitude(terms)));
+    return judge_values(slot, output, truth.download(), terms, model);
   }
 
  private:
-  // How far the output moves when the inputs move by a small part of themselves, divided by that.
-  double terms(Index output) {
+  Judgement judge_values(const Slot& slot, const Tensor& output,
+                         const std::vector<double>& expected, const std::vector<double>& terms,
+                         const ErrorModel& model) const {
+    FaultCollector wrong(slot.name, slot.shape, "value");
+    FaultCollector doubtful = wrong;
+    const Index term_count = terms_per_output(oracle_.problem(), slot);
+    for (Index j = 0; j < output.size(); ++j) {
+      if (!(std::abs(expected[j]) < model.format().largest * 15 / 16)) continue;
+      const double full = model.rule().budget({expected[j], 0, terms[j], term_count}, 0).full;
+      wrong.compare(j, output.at(j), expected[j], full);
+      // A few outputs may all cancel by chance, so they show no typical size.
+      if (output.size() >= 16)
+        doubtful.compare(
+            j, output.at(j), expected[j],
+            std::max(model.rule().budget({expected[j]}, 0).full,
+                     std::min(full, std::max(std::abs(expected[j]), model.scale().typical) / 8)));
+    }
+    if (wrong.found_any()) return Judgement::fail(wrong.fault("over budget"));
+    if (!doubtful.found_any()) return {Verdict::Pass};
+    return Judgement::inconclusive(doubtful
+                                       .fault("far off, but so ill-conditioned that rounding could "
+                                              "explain it; use a wider dtype or other inputs")
+                                       .description);
+  }
+
+  // At a tie, an index may be any that the op gives nearby. Of many, the draws may miss some.
+  Judgement judge_integers(const Slot& slot, Index first, const Tensor& output,
+                           const std::vector<double>& expected) const {
+    constexpr Index kDraws = 48;
+    constexpr std::size_t kMostValuesSeenForSure = 4;
+    std::map<Index, std::set<double>> open;
+    for (Index j = 0; j < output.size(); ++j) {
+      if (output.at(j) != expected[j]) open[j];
+    }
+    const Problem& problem = oracle_.problem();
+    for (Index draw = 0; draw < kDraws && !open.empty(); ++draw) {
+      const std::vector<double> nearby =
+          Evaluator::in_double(nearby_point(problem, kShift, draw), problem, oracle_.budget())
+              ->outputs()
+              .download();
+      for (auto& [j, seen] : open) seen.insert(nearby[first + j]);
+      std::erase_if(open, [&](const auto& entry) {
+        return entry.second.contains(output.at(entry.first)) ||
+               entry.second.size() > kMostValuesSeenForSure;
+      });
+    }
+    FaultCollector wrong(slot.name, slot.shape, "value");
+    for (const auto& entry : open)
+      wrong.compare(entry.first, output.at(entry.first), expected[entry.first], 0);
+    return wrong.found_any() ? Judgement::fail(wrong.fault("wrong")) : Judgement{Verdict::Pass};
+  }
+
+  // How far each output moves when the inputs move by a small part of themselves, divided by that.
+  std::vector<double> terms_of(Index first, Index size) {
     if (terms_.empty()) {
       const std::vector<double> outputs = oracle_.outputs().download();
       terms_.resize(outputs.size());
-      for (Index draw = 0; draw < 6; ++draw) {
+      for (Index draw = 0; draw < 8; ++draw) {
         const std::vector<double> moved = oracle_.shifted(kShift, draw)->outputs().download();
         for (std::size_t j = 0; j < moved.size(); ++j)
           terms_[j] = std::max(terms_[j], std::abs(moved[j] - outputs[j]) / kShift);
       }
     }
-    return terms_[output];
-  }
-
-  // An index that is another at a nearby point, as that of a tied maximum is, has no one value.
-  bool is_tied(Index output) {
-    if (is_tied_.empty()) {
-      const std::vector<double> outputs = oracle_.outputs().download();
-      is_tied_.resize(outputs.size());
-      for (Index draw = 0; draw < 24; ++draw) {
-        const Problem& problem = oracle_.problem();
-        const std::vector<double> moved =
-            Evaluator::in_double(nearby_point(problem, kShift, draw), problem, oracle_.budget())
-                ->outputs()
-                .download();
-        for (std::size_t j = 0; j < moved.size(); ++j)
-          is_tied_[j] = is_tied_[j] || moved[j] != outputs[j];
-      }
-    }
-    return is_tied_[output];
+    return {terms_.begin() + first, terms_.begin() + first + size};
   }
 
   Oracle& oracle_;
   double coarsest_unit_;
   std::vector<double> terms_;
-  std::vector<bool> is_tied_;
 };
 
 }  // namespace
 
-std::vector<Fault> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
-                                 double coarsest_unit) {
+std::vector<Judgement> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
+                                     double coarsest_unit) {
   OutputCheck check(oracle, coarsest_unit);
-  std::vector<Fault> faults;
+  std::vector<Judgement> judgements(outputs.size(), {Verdict::Skipped});
   Index first = 0;
   for (std::size_t k = 0; k < outputs.size(); first += outputs[k].size(), ++k) {
-    if (outputs[k].size() == 0) continue;
-    if (auto fault = check.judge(oracle.problem().outputs[k], first, outputs[k]))
-      faults.push_back(std::move(*fault));
+    if (outputs[k].size() > 0)
+      judgements[k] = check.judge(oracle.problem().outputs[k], first, outputs[k]);
   }
-  return faults;
+  return judgements;
 }
 
 }  // namespace gradcheck::detail

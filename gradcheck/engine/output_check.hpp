@@ -3,14 +3,13 @@
 
 #include <vector>
 
-#include <gradcheck/compare/fault.hpp>
-#include <gradcheck/engine/oracle.hpp>
+#include <gradcheck/engine/judgement.hpp>
 
 namespace gradcheck::detail {
 
-/// No output is judged as more precise than `coarsest_unit`. Those whose true value is not finite
-/// in their dtype are left out.
-std::vector<Fault> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
-                                 double coarsest_unit);
+/// One per output. No output is judged as more precise than `coarsest_unit`. Those whose true value
+/// is not finite in their dtype are left out.
+std::vector<Judgement> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
+                                     double coarsest_unit);
 
 }  // namespace gradcheck::detail

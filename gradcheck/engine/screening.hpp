@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <gradcheck/engine/judgement.hpp>
 #include <gradcheck/engine/subject.hpp>
 
 namespace gradcheck::detail {
@@ -47,6 +48,8 @@ struct Screening {
   bool has_every_suspect = false;
   /// The largest error that tied elements could hide between them, relative to a typical element.
   double tie_budget = 0;
+  /// The members of the groups of equal values that are left with a kink.
+  std::vector<KinkedElement> kinked_members{};
 };
 
 /// Splits each block into `groups` random groups, and measures them all.

@@ -9,6 +9,11 @@ namespace {
 // Nearby points lie one to two distances away, so this many cross every tie from any of them.
 constexpr double kLongStep = 5;
 
+// Each of two outputs, such as a maximum and a minimum, may break a tie in its own way.
+bool has_one_float_output(const Problem& problem) {
+  return std::ranges::count_if(problem.outputs, is_float, &Slot::dtype) == 1;
+}
+
 }  // namespace
 
 void SlopeRange::merge(const SlopeRange& other) {
@@ -54,7 +59,7 @@ SlopeRanges::SlopeRanges(Oracle& oracle, Displacement direction, const Noise& no
     const std::vector<double> near = slopes(inputs_, outputs, side * short_step_);
     const std::vector<double> far = slopes(inputs_, outputs, side * 4 * short_step_);
     if (far.empty()) continue;
-    short_.widen(near);
+    add_piece(near);
     for (Index j = 0; j < std::ssize(far); ++j) {
       // A slope that grows with the step is only curvature, at a point where it is zero.
       const bool shrinks =
@@ -96,9 +101,9 @@ void SlopeRanges::look_nearby() {
     point.push_back(values.download());
   const std::vector<double> outputs = oracle_.outputs_at(point);
   const std::vector<double> near = slopes(point, outputs, short_step_);
-  short_.widen(near);
+  add_piece(near);
   long_.widen(near);
-  if (looks_++ > 0) return;
+  if (looks_++ >= kLongLooks) return;
   for (const double side : {1, -1})
     long_.widen(slopes(point, outputs, side * kLongStep * distance_));
 }
@@ -119,6 +124,37 @@ SlopeRange SlopeRanges::of_output(Index output) const {
           is_singular_[output],
           differ(lowest, short_.lowest[output], output) ||
               differ(highest, short_.highest[output], output)};
+}
+
+void SlopeRanges::add_piece(const std::vector<double>& slopes) {
+  if (slopes.empty()) return;
+  short_.widen(slopes);
+  auto& piece = pieces_.emplace_back();
+  for (Index j = 0; j < std::ssize(slopes); ++j) {
+    if (slopes[j] != 0) piece.emplace_back(j, slopes[j]);
+  }
+}
+
+SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
+  SlopeRange sum;
+  for (const Index j : outputs) sum.merge(of_output(j));
+  if (sum.kink_width == 0 || sum.is_incomplete || !has_one_float_output(oracle_.problem()))
+    return sum;
+  SlopeRange single = sum;
+  single.lowest = HUGE_VAL;
+  single.highest = -HUGE_VAL;
+  for (const auto& piece : pieces_) {
+    double slope = 0;
+    for (const Index j : outputs) {
+      const auto found = std::ranges::lower_bound(piece, j, {}, &std::pair<Index, double>::first);
+      if (found == piece.end() || found->first != j) continue;
+      if (slope != 0) return sum;
+      slope = found->second;
+    }
+    single.lowest = std::min(single.lowest, slope);
+    single.highest = std::max(single.highest, slope);
+  }
+  return single;
 }
 
 SlopeRange SlopeRanges::total() const {

@@ -40,6 +40,10 @@ class SlopeRanges {
   /// With this many looks, a piece that one in four nearby points lies on is missed once in 10^6.
   static constexpr Index kMostLooks = 48;
 
+  /// The first few also take a long step each way. That many find a piece as narrow as a clamp's
+  /// between two equal bounds, but once in 4,000.
+  static constexpr Index kLongLooks = 12;
+
   /// Starts with the two one-sided slopes.
   SlopeRanges(Oracle& oracle, Displacement direction, const Noise& noise);
 
@@ -49,6 +53,9 @@ class SlopeRanges {
 
   SlopeRange of_output(Index output) const;
   SlopeRange total() const;
+  /// The sum over some outputs. Where each piece moves just one of them, as in a sort, it is the
+  /// range of that one's slope, since their extremes cannot occur together.
+  SlopeRange of_outputs(const std::vector<Index>& outputs) const;
 
  private:
   struct Bounds {
@@ -60,6 +67,7 @@ class SlopeRanges {
   /// Empty if the step would leave the domain.
   std::vector<double> slopes(const HostPoint& from, const std::vector<double>& outputs,
                              double step) const;
+  void add_piece(const std::vector<double>& slopes);
   bool differ(double a, double b, Index output) const;
 
   Oracle& oracle_;
@@ -72,6 +80,8 @@ class SlopeRanges {
   double distance_;
   Bounds short_;
   Bounds long_;
+  /// Per short step: the outputs that it moved, in order, with their slopes.
+  std::vector<std::vector<std::pair<Index, double>>> pieces_;
   std::vector<bool> is_singular_;
   Index looks_ = 0;
 };

@@ -88,17 +88,28 @@ class Examiner {
 
   bool is_coarse() const { return subject_.oracle.problem().forward.is_coarse(); }
 
+  static bool is_still(const Measured& measured) {
+    return measured.truth.term_count == 0 && std::isfinite(measured.kernel);
+  }
+  bool has_peers() const {
+    return std::ranges::count(subject_.oracle.problem().inputs, true, &Variable::differentiable) >
+           1;
+  }
+
   TiedClaim claim_of(const Measured& measured) const {
-    return {{measured.element}, measured.kernel, subject_.budget(measured).full};
+    return {{measured.element},
+            measured.kernel,
+            subject_.budget(measured).full,
+            is_still(measured) && has_peers()};
   }
 
   // Takes the elements that lie on kinks out of the batch.
   void settle_kinks(std::vector<Measured*>& batch) {
     // The middle one of three ties moves no output by itself.
-    const auto is_still = [&](const Measured* measured) {
-      return measured->truth.term_count == 0 && subject_.blocks.size() > 1;
+    const auto may_be_tied = [&](const Measured* measured) {
+      return is_still(*measured) && (subject_.blocks.size() > 1 || has_peers());
     };
-    if (std::ranges::none_of(batch, is_still) && !may_lie_on_kinks(subject_, elements_of(batch)))
+    if (std::ranges::none_of(batch, may_be_tied) && !may_lie_on_kinks(subject_, elements_of(batch)))
       return;
     std::vector<TiedClaim> claims;
     claims.reserve(batch.size());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include <gradcheck/engine/error_model.hpp>
@@ -37,6 +38,7 @@ class TangentCheck {
       if (4 * step < room_) difference(step);
     }
     measure_terms();
+    measure_sensitivities();
   }
 
   Judgement judge(const Slot& slot, Index first, const Tensor& tangent,
@@ -67,7 +69,7 @@ class TangentCheck {
       const Estimate& truth = truths_[j];
       if (!(std::abs(truth.value) < model.format().largest * 15 / 16)) continue;
       const double rounding = output_rounding(j);
-      const auto [budget, full] = model.rule().budget(truth, rounding);
+      const auto [budget, full] = model.rule().budget(truth, rounding, sensitivities_[j]);
       const double actual = tangent.at(j - first);
       collector.compare(j - first, actual, truth.value, full + truth.error);
       doubtful.compare(j - first, actual, truth.value, budget + truth.error);
@@ -151,6 +153,37 @@ class TangentCheck {
     }
   }
 
+  // How far each slope moves when the inputs move by a small part of themselves, divided by that.
+  void measure_sensitivities() {
+    constexpr double kShift = 0x1p-14;
+    const double step = std::min(0x1p-22, room_ / 4);
+    sensitivities_.resize(truths_.size());
+    for (Index draw = 0; draw < 3; ++draw) {
+      std::array<HostPoint, 2> ends{inputs_, inputs_};
+      for (Index input = 0; input < std::ssize(tangents_); ++input) {
+        for (Index i = 0; i < std::ssize(tangents_[input]); ++i) {
+          if (tangents_[input][i] == 0) continue;
+          // Equal values stay equal, which keeps their ties.
+          const Index key = std::bit_cast<Index>(inputs_[input][i]);
+          const double shift = std::min(kShift * std::abs(inputs_[input][i]),
+                                        problem_.inputs[input].coordinates.room_both_ways(i) / 4) *
+                               (2 * problem_.random.stream(draw).uniform(key) - 1);
+          for (const int side : {0, 1})
+            ends[side][input][i] += shift + (side == 0 ? step : -step) * tangents_[input][i];
+        }
+      }
+      const std::vector<double> ahead = oracle_.outputs_at(ends[0]);
+      const std::vector<double> behind = oracle_.outputs_at(ends[1]);
+      for (std::size_t j = 0; j < truths_.size(); ++j) {
+        const double drift = std::abs((ahead[j] - behind[j]) / (2 * step) - truths_[j].value) -
+                             truths_[j].error - 2 * noise_[j] / step;
+        // A change of a good part of the slope is a kink that was crossed.
+        if (drift < truths_[j].terms / 4)
+          sensitivities_[j] = std::max(sensitivities_[j], 2 * drift / kShift);
+      }
+    }
+  }
+
   Oracle& oracle_;
   const Problem& problem_;
   HostPoint inputs_;
@@ -158,6 +191,7 @@ class TangentCheck {
   std::vector<double> outputs_;
   std::vector<double> noise_;
   std::vector<Estimate> truths_;
+  std::vector<double> sensitivities_;
   /// The longest step that stays inside the domains.
   double room_ = HUGE_VAL;
   double condition_ = 0;

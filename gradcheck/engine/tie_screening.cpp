@@ -54,6 +54,13 @@ class TieScreener {
     for (std::size_t g = 0; g < groups.size(); ++g)
       screening.readings[numbers[g]] = groups[g].reading;
 
+    for (const Group& group : groups) {
+      if (!group.reading.truth.kink || group.direction.size() == 1) continue;
+      for (const Index i : claim_of(group).elements)
+        screening.kinked_members.push_back(
+            {i, kernel_[i], budget_of(i) / (kernel_[i] == 0 ? 16 : 1)});
+    }
+
     std::vector<Index> singles;
     for (const Group& group : classes_) {
       if (group.direction.size() == 1)
@@ -189,6 +196,12 @@ class TieScreener {
     }
   }
 
+  double budget_of(Index i) const {
+    return subject_.model.rule()
+        .budget({.value = kernel_[i]}, roundings_.empty() ? 0 : roundings_[i])
+        .full;
+  }
+
   // An exact zero carries no rounding, and equal shares of a gradient round alike.
   TiedClaim claim_of(const Group& group) const {
     const BudgetRule& rule = subject_.model.rule();
@@ -199,10 +212,7 @@ class TieScreener {
       claim.elements.push_back(i);
       claim.kernel += kernel_[i];
       if (kernel_[i] == 0) continue;
-      squared_budgets +=
-          std::pow(rule.budget({.value = kernel_[i]}, roundings_.empty() ? 0 : roundings_[i]).full /
-                       rule.typical,
-                   2);
+      squared_budgets += std::pow(budget_of(i) / rule.typical, 2);
     }
     const Estimate truth = group.reading.truth.scaled(1 / weights_[claim.elements[0]]);
     claim.budget = std::max(rule.typical * std::sqrt(squared_budgets), rule.budget(truth, 0).full);

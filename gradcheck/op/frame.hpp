@@ -13,13 +13,17 @@ namespace gradcheck::detail {
 struct Frame {
   Frame(const Signature& signature, Device device, std::optional<Layout> layout = std::nullopt);
 
-  /// An operand to read for each slot.
+  /// An operand to read for each slot. With `only`, the others are contiguous.
   template <class Slots>
-  std::vector<Operand> lay_out(const Slots& slots, const std::vector<Tensor>& tensors) const {
+  std::vector<Operand> lay_out(const Slots& slots, const std::vector<Tensor>& tensors,
+                               std::optional<Index> only = std::nullopt) const {
     std::vector<Operand> operands;
     operands.reserve(slots.size());
-    for (const Slot& slot : slots)
-      operands.push_back(Operand::laid_out(placement, slot, tensors[operands.size()]));
+    for (const Slot& slot : slots) {
+      Placement own = placement;
+      if (only && *only != std::ssize(operands)) own.layout.reset();
+      operands.push_back(Operand::laid_out(own, slot, tensors[operands.size()]));
+    }
     return operands;
   }
   /// An operand to write for each slot.

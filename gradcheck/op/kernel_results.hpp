@@ -12,6 +12,8 @@ namespace gradcheck {
 
 struct KernelOptions {
   std::optional<Layout> layout{};
+  /// Gives it to one tensor alone: an input, or past those an upstream gradient.
+  std::optional<int> layout_only_of{};
   std::optional<InPlace> in_place{};
   /// The inputs whose gradients are not asked for.
   std::vector<int> unwanted{};

@@ -36,9 +36,10 @@ void stand_in_for_forward(const Frame& frame, std::span<const double> results) {
   }
 }
 
-void run_forward(Frame& frame, const KernelPoint& point) {
+void run_forward(Frame& frame, const KernelPoint& point,
+                 std::optional<Index> layout_only_of = std::nullopt) {
   const Signature& signature = point.signature;
-  frame.inputs = frame.lay_out(signature.inputs, point.inputs);
+  frame.inputs = frame.lay_out(signature.inputs, point.inputs, layout_only_of);
   frame.add_results();
   if (const ForwardKernel forward = signature.op.forward(signature.dtype, point.device)) {
     frame.launch("the forward kernel", [&] { forward(ForwardCall(frame)); });
@@ -109,7 +110,8 @@ KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& u
   const Signature& signature = point.signature;
   Frame frame(signature, point.device, options.layout);
   frame.unwanted = options.unwanted;
-  run_forward(frame, point);
+  std::optional<Index> only = options.layout_only_of;
+  run_forward(frame, point, only);
   ChangeLog changes;
   changes.compare("forward", "the input", frame.inputs, signature.inputs, point.inputs);
   for (std::size_t k = 0; k < options.stored.size(); ++k) {
@@ -120,7 +122,8 @@ KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& u
   results.outputs = contents_of(frame.outputs);
   results.saved = contents_of(frame.saved);
 
-  frame.upstream = frame.lay_out(signature.outputs, upstream);
+  if (only) *only -= std::ssize(point.inputs);
+  frame.upstream = frame.lay_out(signature.outputs, upstream, only);
   add_gradients(frame);
   for (std::size_t i = 0; i < options.initial_gradients.size(); ++i)
     frame.gradients[i].assign(options.initial_gradients[i]);

@@ -42,7 +42,10 @@ std::optional<CaseKernels> CaseKernels::widened() const {
 
 const std::vector<double>& CaseKernels::true_results() const {
   if (!*true_results_) {
-    if (!truth_) throw OpFailure("the op has neither a reference nor a forward kernel");
+    if (!truth_) {
+      throw OpFailure(fmt::format("the op has neither a {}reference nor a forward kernel",
+                                  signature_.has_complex_tensor() ? "complex " : ""));
+    }
     budget_->spend(1);
     *true_results_ = (*truth_)(inputs());
   }

@@ -92,6 +92,10 @@ const Domain& CheckContext::domain(int input) const { return state_->input(input
 const std::string& CheckContext::output_name(int output) const {
   return state_->signature.outputs.at(output).name;
 }
+bool CheckContext::input_is_complex(int input) const { return state_->input(input).is_complex; }
+bool CheckContext::output_is_complex(int output) const {
+  return state_->signature.outputs.at(output).is_complex;
+}
 const KernelResults& CheckContext::results() const { return state_->run; }
 DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
 const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }

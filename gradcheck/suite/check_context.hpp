@@ -31,6 +31,8 @@ class CheckContext {
   const std::string& input_name(int input) const;
   const std::string& output_name(int output) const;
   const Domain& domain(int input) const;
+  bool input_is_complex(int input) const;
+  bool output_is_complex(int output) const;
   /// The inputs that get a gradient.
   std::vector<int> differentiable_inputs() const;
   DType gradient_dtype(int input) const;
@@ -71,6 +73,8 @@ class CheckContext {
   /// Directions along which the op is smooth: they are zero on kinks, and keep ties and
   /// constraints.
   std::vector<Tensor> draw_tangents(Random random);
+  /// The same, but tied elements on kinks move as one. Nothing if there are none.
+  std::optional<std::vector<Tensor>> draw_tangents_through_ties(Random random);
   /// The true outputs, in f64. Nothing if the op has neither a reference nor an f64 forward.
   std::optional<std::vector<Tensor>> true_outputs(const std::vector<Tensor>& inputs);
   /// The true gradient at some elements. Nothing where there is no way to find it.

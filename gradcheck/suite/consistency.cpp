@@ -88,13 +88,18 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
   return result;
 }
 
-std::vector<Fault> Consistency::check_outputs(const std::vector<Tensor>& outputs) {
+PropertyResult Consistency::check_outputs(const std::vector<Tensor>& outputs) {
   // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
   double unit = arithmetic_unit(instance_.signature.op);
   for (const InputSlot& input : instance_.signature.inputs) {
     if (is_float(input.dtype)) unit = std::max(unit, float_format(input.dtype).unit_roundoff);
   }
-  return site_->run([&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, unit); });
+  const std::vector<Judgement> judgements =
+      site_->run([&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, unit); });
+  PropertyResult result = PropertyResult::pass();
+  for (std::size_t k = 0; k < judgements.size(); ++k)
+    merge(result, "value of " + instance_.signature.outputs[k].name, judgements[k]);
+  return result;
 }
 
 std::vector<std::optional<double>> Consistency::true_gradient(int input,

@@ -21,7 +21,7 @@ class Consistency {
 
   PropertyResult check(const std::vector<Tensor>& gradients,
                        const std::optional<GradientSource>& source);
-  std::vector<Fault> check_outputs(const std::vector<Tensor>& outputs);
+  PropertyResult check_outputs(const std::vector<Tensor>& outputs);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
   /// After check(), these three know what it measured, if there was a truth to measure.

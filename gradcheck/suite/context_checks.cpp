@@ -91,7 +91,7 @@ PropertyResult CheckContext::check_outputs() {
     return PropertyResult::skipped("there is no reference");
   if (detail::total_size(signature.outputs) == 0 || !has_gradient_elements())
     return PropertyResult::skipped("the tensors are empty");
-  return PropertyResult::from_faults(state_->engine().check_outputs(outputs()));
+  return state_->engine().check_outputs(outputs());
 }
 
 PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& middle,
@@ -116,6 +116,14 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
 std::vector<Tensor> CheckContext::draw_tangents(Random random) {
   check_gradients();
   return detail::draw_tangents(state_->instance, state_->engine().kinks(), random);
+}
+
+std::optional<std::vector<Tensor>> CheckContext::draw_tangents_through_ties(Random random) {
+  std::vector<Tensor> tangents = draw_tangents(random);
+  if (!detail::move_ties(state_->instance, state_->engine().kinks(), random.stream("ties"),
+                         tangents))
+    return std::nullopt;
+  return tangents;
 }
 
 PropertyResult CheckContext::check_tangents(const std::vector<Tensor>& tangents,

@@ -23,9 +23,13 @@ Judgement GradientJudge::judge(Oracle& oracle, int input, const Tensor& gradient
   if (judgement.verdict == Verdict::Pass || !source_ || !gradient.non_finite_positions().empty())
     return judgement;
   if (std::optional<Judgement> second = judge_corrected(oracle, input, judgement, model))
-    return *second;
+    judgement = *second;
   if (judgement.fault) {
     std::optional<Diagnosis>& diagnosis = judgement.fault->diagnosis;
+    const Slot& slot = instance_.signature.inputs[input];
+    if (slot.is_complex && diagnosis &&
+        diagnosis->description.ends_with(fmt::format("index 1 of axis {}", slot.shape.rank() - 1)))
+      diagnosis->description = "wrong only in the imaginary parts, as when it is conjugated";
     if (!(diagnosis && diagnosis->pattern == Pattern::AllZero) && ignores_upstream(input, gradient))
       diagnosis = {Pattern::IgnoresUpstream, "independent of the upstream gradient"};
   }
@@ -75,7 +79,7 @@ std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int inpu
   // With a limit on evaluations, the second look may only have run out of them.
   const bool is_in_doubt = second.verdict == Verdict::Inconclusive &&
                            first.verdict == Verdict::Fail && !oracle.config().max_evaluations;
-  if (second.verdict != Verdict::Pass && !is_in_doubt) return std::nullopt;
+  if (second.verdict == Verdict::Inconclusive && !is_in_doubt) return std::nullopt;
   model = second_model;
   const double cost = correction.size / std::max(root_mean_square(correction.gradient.values()),
                                                  model.scale().typical);
@@ -83,8 +87,12 @@ std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int inpu
       "the rounding of the outputs or saved values that the kernel reads costs it {:.2g} of its "
       "rms",
       cost);
+  // A small correction would only make the kernel's values harder to recognise.
+  if (second.verdict == Verdict::Fail && cost < 2 * model.format().unit_roundoff)
+    return std::nullopt;
   if (is_in_doubt) return Judgement::inconclusive(remark + "; " + second.message);
-  if (!(cost < 0.5)) return Judgement::inconclusive(remark + "; use a wider dtype or other inputs");
+  if (second.verdict == Verdict::Pass && !(cost < 0.5))
+    return Judgement::inconclusive(remark + "; use a wider dtype or other inputs");
   second.message = remark + ", which was taken out";
   return second;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/engine/tangent_check.hpp>
@@ -39,6 +40,35 @@ std::vector<Tensor> draw_tangents(const Instance& instance, const std::vector<Ki
     tangents.emplace_back(slots[input].dtype, slots[input].shape, tangent);
   }
   return tangents;
+}
+
+bool move_ties(const Instance& instance, const std::vector<Kinks>& kinks, Random random,
+               std::vector<Tensor>& tangents) {
+  std::map<double, std::vector<std::pair<std::size_t, Index>>> by_value;
+  for (std::size_t input = 0; input < kinks.size(); ++input) {
+    const Domain& domain = instance.signature.inputs[input].domain;
+    for (const KinkedElement& kink : kinks[input].elements) {
+      const double value = instance.inputs[input].at(kink.element);
+      if (!kinks[input].in_groups && domain.constraint() == Constraint::None &&
+          value > domain.lower() && value < domain.upper())
+        by_value[value].emplace_back(input, kink.element);
+    }
+  }
+  std::vector<std::vector<double>> values(tangents.size());
+  std::ranges::transform(tangents, values.begin(), &Tensor::values);
+  bool moves = false;
+  for (const auto& [value, members] : by_value) {
+    const std::size_t first = members.front().first;
+    if (members.size() < 2 || (first == members.back().first && !kinks[first].interact)) continue;
+    const double tangent =
+        round_to(DType::BF16, (value == 0 ? 1 : value) *
+                                  (0.5 + random.uniform(std::bit_cast<Index>(value)) / 2));
+    for (const auto& [input, element] : members) values[input][element] = tangent;
+    moves = true;
+  }
+  for (std::size_t i = 0; i < values.size(); ++i)
+    tangents[i] = Tensor(tangents[i].dtype(), tangents[i].shape(), values[i]);
+  return moves;
 }
 
 PropertyResult judge_tangents(const Instance& instance,

@@ -15,6 +15,10 @@ namespace gradcheck::detail {
 std::vector<Tensor> draw_tangents(const Instance& instance, const std::vector<Kinks>& kinks,
                                   Random random);
 
+/// Gives the kinked elements that share a value one tangent. False if there are none.
+bool move_ties(const Instance& instance, const std::vector<Kinks>& kinks, Random random,
+               std::vector<Tensor>& tangents);
+
 /// Leaves out the outputs whose upstream gradient is zero.
 PropertyResult judge_tangents(const Instance& instance,
                               const std::optional<PreciseForward>& forward,

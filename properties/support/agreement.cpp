@@ -65,16 +65,22 @@ void Agreement::compare_outputs(const std::vector<Tensor>& actual,
     if (actual[k] == expected[k]) continue;
     const DType dtype = actual[k].dtype();
     const std::vector<double> values = expected[k].values();
-    double largest = values.size() == 1 ? 1 : 0;
-    for (const double value : values)
-      largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+    // A low quantile, since masks may be most of the outputs.
+    std::vector<double> sizes;
+    for (const double value : values) {
+      if (value != 0 && std::isfinite(value)) sizes.push_back(std::abs(value));
+    }
+    std::ranges::sort(sizes);
+    const double typical =
+        sizes.size() < 2 ? 1 : std::min(sizes.back(), 256 * sizes[sizes.size() / 64 + 1]);
     const double unit = is_float(dtype) ? std::max(16 * float_format(dtype).unit_roundoff,
                                                    dtype == DType::F64 ? 1e-9 : 0x1p-12)
                                         : 0;
     FaultCollector collector(context_.output_name(k), actual[k].shape(), "value");
     for (Index j = 0; j < actual[k].size(); ++j) {
       if (std::isfinite(values[j]))
-        collector.compare(j, actual[k].at(j), values[j], unit * largest);
+        collector.compare(j, actual[k].at(j), values[j],
+                          unit * std::max(typical, std::abs(values[j])));
     }
     if (collector.found_any()) faults_.push_back(collector.fault(what));
   }

@@ -32,10 +32,10 @@ void find_unwritten(CheckContext& context, Findings& findings) {
 }
 
 // Each element starts as large as its own gradient, so that neither drowns the other.
-PropertyResult check_accumulation(CheckContext& context) {
+PropertyResult check_accumulation(CheckContext& context, const std::vector<int>& inputs) {
   const Random random = context.random().stream("BufferSafety");
   std::vector<Tensor> initial = context.gradients();
-  for (const int input : context.differentiable_inputs()) {
+  for (const int input : inputs) {
     std::vector<double> values = initial[input].values();
     for (Index i = 0; i < std::ssize(values); ++i)
       values[i] = values[i] == 0 ? 1 : random.sign(i) * values[i] / 2;
@@ -43,7 +43,7 @@ PropertyResult check_accumulation(CheckContext& context) {
   }
   const std::vector<Tensor> sums = context.run({.initial_gradients = initial}).gradients;
   properties::Agreement agreement(context, random);
-  for (const int input : context.differentiable_inputs()) {
+  for (const int input : inputs) {
     std::vector<double> expected = context.gradients()[input].values();
     std::ranges::transform(expected, initial[input].values(), expected.begin(), std::plus());
     agreement.compare(input, sums[input].values(), expected, 2,
@@ -51,7 +51,7 @@ PropertyResult check_accumulation(CheckContext& context) {
   }
   PropertyResult result = agreement.result();
   for (Fault& fault : result.faults) {
-    for (const int input : context.differentiable_inputs()) {
+    for (const int input : inputs) {
       if (fault.input == context.input_name(input) && sums[input] == context.gradients()[input])
         fault.diagnosis = {Pattern::Overwritten, "overwritten where it should accumulate"};
     }
@@ -76,7 +76,9 @@ PropertyResult check_buffers(CheckContext& context) {
   findings.add_memory_faults(context.results(), "");
   find_unwritten(context, findings);
   const Op& op = context.test_case().operation();
-  if (op.accumulates()) findings.add(check_accumulation(context));
+  std::vector<int> accumulated = context.differentiable_inputs();
+  std::erase_if(accumulated, [&](int input) { return !op.accumulates(input); });
+  if (!accumulated.empty()) findings.add(check_accumulation(context, accumulated));
   for (const InPlace& in_place :
        op.promises(context.test_case().dtype(), context.device()).in_place)
     findings.add(check_in_place(context, in_place));

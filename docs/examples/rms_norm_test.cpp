@@ -50,7 +50,7 @@ const Op rms_norm =
           }
         })
         .with_backward(DType::BF16, Device::cpu(), rms_norm_backward)
-        .with_accumulation();
+        .with_accumulation("weight");
 
 }  // namespace
 

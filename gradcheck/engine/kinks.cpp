@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <optional>
 
 #include <gradcheck/engine/kinks.hpp>
 
@@ -22,6 +24,18 @@ SlopeRange per_unit(SlopeRange range, double length) {
   return range;
 }
 
+/// The values of the other differentiable inputs, sorted.
+std::vector<double> other_values(const Subject& subject) {
+  std::vector<double> values;
+  for (const Variable& other : subject.oracle.problem().inputs) {
+    if (&other == &subject.variable || !other.differentiable) continue;
+    std::ranges::copy_if(other.values.download(), std::back_inserter(values),
+                         [](double value) { return !std::isnan(value); });
+  }
+  std::ranges::sort(values);
+  return values;
+}
+
 /// For claims that are each in another block.
 void find_ranges(const Subject& subject, const HostCoordinates& x,
                  std::span<const TiedClaim> claims, const std::vector<std::size_t>& chosen,
@@ -31,6 +45,13 @@ void find_ranges(const Subject& subject, const HostCoordinates& x,
     for (const Index i : claims[c].elements) displacement[subject.input][i] = x.unit_move(i);
   }
   SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
+  // Tied with two other inputs, as in a clamp, an element may count in one order of the six.
+  std::optional<std::vector<double>> others;
+  const auto may_stir = [&](Index element) {
+    if (slopes.looks() < SlopeRanges::kLongLooks) return true;
+    if (!others) others = other_values(subject);
+    return std::ranges::binary_search(*others, x.values[element]);
+  };
   for (bool is_open = true; is_open;) {
     is_open = false;
     for (const std::size_t c : chosen) {
@@ -39,9 +60,9 @@ void find_ranges(const Subject& subject, const HostCoordinates& x,
       const SlopeRange range = ranges[c] = per_unit(
           slopes.of_outputs(subject.blocks.outputs_of(subject.blocks.block_of_element(first))),
           x.unit_move(first));
-      const bool may_widen = slopes.looks() < (claim.is_still ? SlopeRanges::kLongLooks : 1) ||
-                             (range.is_kink(claim.budget) && std::isfinite(claim.kernel));
-      is_open = is_open || (may_widen && range.distance_to(claim.kernel) > claim.budget);
+      if (is_open || range.distance_to(claim.kernel) <= claim.budget) continue;
+      is_open = slopes.looks() == 0 || (claim.is_still && may_stir(first)) ||
+                (range.is_kink(claim.budget) && std::isfinite(claim.kernel));
     }
     is_open = is_open && slopes.looks() < SlopeRanges::kMostLooks;
     if (is_open) slopes.look_nearby();

@@ -41,7 +41,7 @@ class SlopeRanges {
   static constexpr Index kMostLooks = 48;
 
   /// The first few also take a long step each way. That many find a piece as narrow as a clamp's
-  /// between two equal bounds, but once in 4,000.
+  /// between two equal bounds, but once in 4,000. The rest make that once in 10^6.
   static constexpr Index kLongLooks = 12;
 
   /// Starts with the two one-sided slopes.

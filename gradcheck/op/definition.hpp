@@ -14,6 +14,7 @@ struct InputDeclaration {
   std::optional<DType> dtype{};
   std::optional<DType> gradient_dtype{};
   bool constant = false;
+  bool accumulates = false;
 };
 
 struct OutputDeclaration {
@@ -64,7 +65,7 @@ struct OpDefinition {
   bool differentiable = true;
   bool serial_reference = false;
   bool thread_safe_kernels = false;
-  bool accumulates = false;
+  bool accumulates_all = false;
   /// Set by published(), and cleared by any change.
   std::optional<std::string> source;
 };

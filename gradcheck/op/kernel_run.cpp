@@ -50,8 +50,9 @@ void run_forward(Frame& frame, const KernelPoint& point,
 
 void add_gradients(Frame& frame) {
   frame.gradients = frame.allocate(frame.signature.gradient_slots());
-  if (!OpDefinition::of(frame.signature.op).accumulates) return;
-  for (const Operand& gradient : frame.gradients) gradient.buffer().fill_with_zeros();
+  for (int input = 0; input < std::ssize(frame.gradients); ++input) {
+    if (frame.signature.op.accumulates(input)) frame.gradients[input].buffer().fill_with_zeros();
+  }
 }
 
 std::vector<Tensor> take_gradients(Frame& frame) {

@@ -255,7 +255,8 @@ Op Op::without_kernels() const {
     op.promises.clear();
     op.exemptions.clear();
     op.thread_safe_kernels = false;
-    op.accumulates = false;
+    op.accumulates_all = false;
+    for (auto& input : op.inputs) input.accumulates = false;
     op.arithmetic.reset();
   });
 }
@@ -265,7 +266,11 @@ Op Op::with_thread_safe_kernels() const {
 }
 
 Op Op::with_accumulation() const {
-  return changed([](OpDefinition& op) { op.accumulates = true; });
+  return changed([](OpDefinition& op) { op.accumulates_all = true; });
+}
+
+Op Op::with_accumulation(const std::string& input) const {
+  return changed([&](OpDefinition& op) { declared_input(op, input).accumulates = true; });
 }
 
 Op Op::with_arithmetic(Arithmetic arithmetic) const {
@@ -277,7 +282,9 @@ const Attrs& Op::default_attrs() const { return definition_->attrs; }
 const std::vector<Example>& Op::examples() const { return definition_->examples; }
 
 bool Op::is_differentiable() const { return definition_->differentiable; }
-bool Op::accumulates() const { return definition_->accumulates; }
+bool Op::accumulates(int input) const {
+  return definition_->accumulates_all || definition_->input(input).accumulates;
+}
 const std::map<std::string, std::string>& Op::exemptions() const { return definition_->exemptions; }
 
 bool Op::takes_complex() const {

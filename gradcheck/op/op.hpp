@@ -132,6 +132,8 @@ class Op {
   [[nodiscard]] Op with_thread_safe_kernels() const;
   /// The backward kernels add to their gradients, which then start as zeros.
   [[nodiscard]] Op with_accumulation() const;
+  /// The same for one input's gradient, as a weight's often is.
+  [[nodiscard]] Op with_accumulation(const std::string& input) const;
   /// Judges gradients as no more precise than this. Every report says so.
   [[nodiscard]] Op with_arithmetic(Arithmetic arithmetic) const;
 
@@ -154,7 +156,7 @@ class Op {
   JvpKernel jvp(DType dtype, Device device) const;
   DoubleBackwardKernel double_backward(DType dtype, Device device) const;
   Promises promises(DType dtype, Device device) const;
-  bool accumulates() const;
+  bool accumulates(int input) const;
 
  private:
   friend struct detail::OpDefinition;

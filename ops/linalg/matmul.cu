@@ -50,8 +50,8 @@ void multiply(const KernelCall& call, Factor left, Factor right, Index rows, Ind
   // cuBLAS takes factors of one type, which it widens only from 16 bits to f32.
   const DType shared = left.view.dtype();
   const bool takes_as_is = right.view.dtype() == shared && is_float(shared) &&
-                           (shared == DType::F64) == kIsDouble && is_contiguous(left.view) &&
-                           is_contiguous(right.view);
+                           (shared == DType::F64) == kIsDouble && left.view.is_contiguous() &&
+                           right.view.is_contiguous();
   std::vector<Scratch<T>> copies;
   for (Factor* factor : {&left, &right}) {
     if (takes_as_is) break;

@@ -8,7 +8,7 @@ CpuMachine::CpuMachine(const KernelCall& /*call*/) {}
 CpuMachine::~CpuMachine() = default;
 
 const double* CpuMachine::read(const ConstTensorView& view) {
-  if (view.dtype() == DType::F64 && is_contiguous(view)) return view.data<double>();
+  if (view.dtype() == DType::F64 && view.is_contiguous()) return view.data<double>();
   double* const values = scratch(view.size());
   load(view, values);
   return values;

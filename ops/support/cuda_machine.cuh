@@ -19,7 +19,7 @@ class CudaMachine {
   explicit CudaMachine(const KernelCall& call) : call_(call) {}
 
   const double* read(const ConstTensorView& view) {
-    if (view.dtype() == DType::F64 && is_contiguous(view)) return view.data<double>();
+    if (view.dtype() == DType::F64 && view.is_contiguous()) return view.data<double>();
     return buffers_.emplace_back(Scratch<double>::copy_of(call_, view)).data();
   }
 

@@ -2,8 +2,6 @@
 
 #include <gradcheck/device/module.hpp>
 
-#include "ops/support/strided.hpp"
-
 namespace gradcheck::ops {
 namespace {
 
@@ -22,10 +20,6 @@ Op with_kernels(const Op& op, Device device, const KernelPair& kernels) {
 }
 
 }  // namespace
-
-bool is_contiguous(const ConstTensorView& view) {
-  return Strided(view.shape().extents(), view.strides()).is_identity();
-}
 
 bool needs_double(const ForwardCall& call) { return has_f64_input_or_output(call); }
 

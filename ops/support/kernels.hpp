@@ -17,8 +17,6 @@ struct KernelPair {
   BackwardKernel backward;
 };
 
-bool is_contiguous(const ConstTensorView& view);
-
 bool needs_double(const ForwardCall& call);
 bool needs_double(const BackwardCall& call);
 

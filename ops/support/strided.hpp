@@ -16,9 +16,6 @@ class Strided {
   /// From a position in `to`, the element of `from` that is broadcast to it.
   static Strided broadcast(const Shape& from, const Shape& to);
 
-  /// Whether each position maps to itself.
-  bool is_identity() const { return rank_ == 0 || (rank_ == 1 && strides_[0] == 1); }
-
   GRADCHECK_HOST_DEVICE Index operator()(Index position) const {
     Index offset = 0;
     int axis = 0;

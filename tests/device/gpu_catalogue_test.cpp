@@ -1,4 +1,5 @@
 // The catalogue's CUDA kernels.
+#include "tests/support/edge_shapes.hpp"
 #include "tests/support/gpu_testing.hpp"
 
 namespace gradcheck::testing {
@@ -36,48 +37,14 @@ TEST_CASE("every op passes in every dtype on the GPU, and keeps its promises") {
 
 TEST_CASE("shapes that are empty, or longer than a block") {
   NEEDS_GPU();
-  const std::vector<std::pair<const char*, const char*>> rows{{"add", "0x3,3"},
-                                                              {"div", "scalar,scalar"},
-                                                              {"mul", "2x1x3x1,5x1x300"},
-                                                              {"gelu", "0"},
-                                                              {"tanh", "1000"},
-                                                              {"sum", "0x3"},
-                                                              {"sum", "scalar"},
-                                                              {"sum", "40000"},
-                                                              {"softmax", "3x0"},
-                                                              {"softmax", "5x1"},
-                                                              {"softmax", "3x600"},
-                                                              {"layer_norm", "0x4,4,4"},
-                                                              {"layer_norm", "4x0,0,0"},
-                                                              {"layer_norm", "2x600,600,600"},
-                                                              {"layer_norm", "70x9,9,9"},
-                                                              {"matmul", "3x0,0x2"},
-                                                              {"matmul", "0x3,3x2"},
-                                                              {"matmul", "2x3,3x0"},
-                                                              {"matmul", "5,5x1"},
-                                                              {"pow", "0x3,3"},
-                                                              {"mean", "0x3"},
-                                                              {"var", "scalar"},
-                                                              {"prod", "0"},
-                                                              {"sort", "3x0"},
-                                                              {"cumsum", "scalar"},
-                                                              {"pad", "0x2"},
-                                                              {"concat", "0x3,2x3"},
-                                                              {"gather", "3x2,0x2"},
-                                                              {"matmul", "5,2x5x3"},
-                                                              {"matmul", "0x2x3,1x3x2"},
-                                                              {"rms_norm", "0x4,4"},
-                                                              {"batch_norm", "0x2,2,2"},
-                                                              {"attention", "2x3,0x3,0x2"},
-                                                              {"conv2d", "0x1x3x3,2x1x2x2,2"},
-                                                              {"max_pool2d", "0x4x4"},
-                                                              {"embedding", "3x2,0"},
-                                                              {"embedding", "3x2,scalar"},
-                                                              {"embedding", "5x130,130"},
-                                                              {"cross_entropy", "0x5,0"},
-                                                              {"cross_entropy", "5,scalar"},
-                                                              {"cross_entropy", "4x1,4"},
-                                                              {"cross_entropy", "3x600,3"}};
+  const OpShapes rows = edge_shapes_and({{"mul", "2x1x3x1,5x1x300"},
+                                         {"tanh", "1000"},
+                                         {"sum", "40000"},
+                                         {"softmax", "3x600"},
+                                         {"layer_norm", "2x600,600,600"},
+                                         {"layer_norm", "70x9,9,9"},
+                                         {"matmul", "2x3,3x0"},
+                                         {"cross_entropy", "3x600,3"}});
   for (const auto& [op, shapes] : rows) {
     CHECK_THAT(check_on_gpu(GradientTestCase(gpu_catalogue(op), DType::F32, parse_shapes(shapes))),
                Passes());

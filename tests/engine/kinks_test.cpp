@@ -9,14 +9,18 @@ namespace {
 
 using Lists = std::vector<Values>;
 /// Shares out one upstream value among the elements of a window.
-using Share = std::function<void(std::span<const double> x, double upstream, std::span<double> gradient)>;
+using Share =
+    std::function<void(std::span<const double> x, double upstream, std::span<double> gradient)>;
 
 // The value of rank `rank`, counted from the largest, in each window of a vector.
 Op order_statistic(Index window, Index stride, Index rank, const Share& share) {
   const auto count = [=](Index size) { return (size - window) / stride + 1; };
-  const Op op = Op("f")
+  const Op op =
+      Op("f")
           .with_input("x")
-          .with_shape_rule([=](const std::vector<Shape>& in, const Attrs&) { return std::vector{Shape{count(in[0].size())}}; })
+          .with_shape_rule([=](const std::vector<Shape>& in, const Attrs&) {
+            return std::vector{Shape{count(in[0].size())}};
+          })
           .with_reference([=](auto in, auto out) {
             for (Index k = 0; k < out[0].size(); ++k) {
               std::vector values(&in[0][k * stride], &in[0][k * stride] + window);
@@ -27,7 +31,8 @@ Op order_statistic(Index window, Index stride, Index rank, const Share& share) {
   return with_plain_backward(op, [=](const Lists& in, const Lists& v) {
     Values gradient(in[0].size());
     for (Index k = 0; k < std::ssize(v[0]); ++k)
-      share(std::span(in[0]).subspan(k * stride, window), v[0][k], std::span(gradient).subspan(k * stride, window));
+      share(std::span(in[0]).subspan(k * stride, window), v[0][k],
+            std::span(gradient).subspan(k * stride, window));
     return Lists{gradient};
   });
 }
@@ -50,16 +55,23 @@ double last(Index which, Index count) { return which == count - 1 ? 1 : 0; }
 double evenly(Index /*which*/, Index count) { return 1 / static_cast<double>(count); }
 double each_all(Index /*which*/, Index /*count*/) { return 1; }
 double none_if_tied(Index /*which*/, Index count) { return count == 1 ? 1 : 0; }
-double out_of_range(Index which, Index count) { return count == 1 ? 1 : which == 0 ? 2 : which == 1 ? -1 : 0; }
+double out_of_range(Index which, Index count) {
+  return count == 1 ? 1 : which == 0 ? 2 : which == 1 ? -1 : 0;
+}
 
 Result run_at(const Op& op, DType dtype, const Values& x) {
-  return GradientTestCase(op, dtype, {{std::ssize(x)}}).with_input(0, Tensor(dtype, {std::ssize(x)}, x)).run();
+  return GradientTestCase(op, dtype, {{std::ssize(x)}})
+      .with_input(0, Tensor(dtype, {std::ssize(x)}, x))
+      .run();
 }
 
 TEST_CASE("tied maxima may share the gradient in any way, but only that much of it") {
   for (const DType dtype : float_dtypes()) {
-    const auto run = [&](const auto& weight) { return run_at(order_statistic(3, 3, 0, among_ties(0, weight)), dtype, {0.6, 0.6, 0.3}); };
-    for (const auto valid : {first, last, evenly}) CHECK_THAT(run(valid), Passes("2 elements on a kink"));
+    const auto run = [&](const auto& weight) {
+      return run_at(order_statistic(3, 3, 0, among_ties(0, weight)), dtype, {0.6, 0.6, 0.3});
+    };
+    for (const auto valid : {first, last, evenly})
+      CHECK_THAT(run(valid), Passes("2 elements on a kink"));
     CHECK_THAT(run(each_all), Fails("2 tied elements (x[0], x[1])"));
     CHECK_THAT(run(none_if_tied), Fails("but have 0 between them"));
     CHECK_THAT(run(out_of_range), Fails("over budget"));
@@ -68,11 +80,15 @@ TEST_CASE("tied maxima may share the gradient in any way, but only that much of 
 
 TEST_CASE("a median of three ties has valid gradients that no one-sided slope shows") {
   for (const DType dtype : float_dtypes()) {
-    const auto run = [&](const auto& weight) { return run_at(order_statistic(5, 5, 2, among_ties(2, weight)), dtype, {2, 1, 1, 1, -1}); };
+    const auto run = [&](const auto& weight) {
+      return run_at(order_statistic(5, 5, 2, among_ties(2, weight)), dtype, {2, 1, 1, 1, -1});
+    };
     for (const auto valid : {first, last, evenly}) CHECK_THAT(run(valid), Passes());
-    for (const auto invalid : {each_all, none_if_tied, out_of_range}) CHECK_THAT(run(invalid), Fails());
+    for (const auto invalid : {each_all, none_if_tied, out_of_range})
+      CHECK_THAT(run(invalid), Fails());
   }
-  const Result many = run_at(order_statistic(301, 301, 150, among_ties(150, first)), DType::F32, Values(301, 1));
+  const Result many =
+      run_at(order_statistic(301, 301, 150, among_ties(150, first)), DType::F32, Values(301, 1));
   CAPTURE(many);
   CHECK(many.verdict < Verdict::Fail);
 }
@@ -90,20 +106,27 @@ TEST_CASE("group probes keep ties together") {
   const Domain after_relu = matrix_of([](double z, Index, Index) { return std::max(z, 0.0); });
   for (const Index stride : {2, 4}) {
     const auto run = [&](const Op& op) {
-      return GradientTestCase(op.with_domain("x", after_relu), DType::BF16, {{6000}}).with_config({.groups = 8}).run();
+      return GradientTestCase(op.with_domain("x", after_relu), DType::BF16, {{6000}})
+          .with_config({.groups = 8})
+          .run();
     };
-    const auto pool = [&](const auto& weight) { return order_statistic(4, stride, 0, among_ties(0, weight)); };
+    const auto pool = [&](const auto& weight) {
+      return order_statistic(4, stride, 0, among_ties(0, weight));
+    };
     for (const auto valid : {first, evenly}) CHECK_THAT(run(pool(valid)), Passes("moved together"));
     for (const auto invalid : {each_all, none_if_tied}) CHECK_THAT(run(pool(invalid)), Fails());
     CHECK_THAT(run(spoiled(pool(first), 0, scaled_by(1.02))), Fails());
-    for (const Index position : {10, 1001, 4002, 5999}) CHECK_THAT(run(spoiled(pool(first), 0, off_by_rms(position, 3))), Fails());
+    for (const Index position : {10, 1001, 4002, 5999})
+      CHECK_THAT(run(spoiled(pool(first), 0, off_by_rms(position, 3))), Fails());
   }
 }
 
 TEST_CASE("two inputs that tie cannot both have the whole gradient") {
   for (const DType dtype : float_dtypes()) {
     const auto run = [&](double of_a, double of_b) {
-      const Op op = with_plain_backward(Op("f").with_input("a").with_input("b").with_elementwise_reference([](auto a, auto b) { return math::max(a, b); }),
+      const Op op = with_plain_backward(
+          Op("f").with_input("a").with_input("b").with_elementwise_reference(
+              [](auto a, auto b) { return math::max(a, b); }),
           [=](const Lists& in, const Lists& v) {
             Lists gradients{v[0], v[0]};
             for (std::size_t i = 0; i < v[0].size(); ++i) {
@@ -112,7 +135,9 @@ TEST_CASE("two inputs that tie cannot both have the whole gradient") {
             }
             return gradients;
           });
-      return GradientTestCase(op, dtype, {{4}, {4}}).with_inputs({Tensor(dtype, {4}, {1, 2, 3, 4}), Tensor(dtype, {4}, {0, 2, 5, 4})}).run();
+      return GradientTestCase(op, dtype, {{4}, {4}})
+          .with_inputs({Tensor(dtype, {4}, {1, 2, 3, 4}), Tensor(dtype, {4}, {0, 2, 5, 4})})
+          .run();
     };
     CHECK_THAT(run(1, 0), Passes());
     CHECK_THAT(run(0.5, 0.5), Passes());
@@ -121,12 +146,62 @@ TEST_CASE("two inputs that tie cannot both have the whole gradient") {
   }
 }
 
+TEST_CASE("a clamp between equal bounds may give the gradient to any one of the three") {
+  const auto run = [](const Values& shares) {
+    const Op clamp = Op("f").with_elementwise_reference(
+        [](auto x, auto low, auto high) { return math::min(math::max(x, low), high); });
+    const Op op = with_plain_backward(clamp, [=](const Lists&, const Lists& v) {
+      Lists gradients(3, v[0]);
+      for (const int k : {0, 1, 2}) scaled_by(shares[k])(gradients[k]);
+      return gradients;
+    });
+    const Shape shape{4000};
+    const Tensor x(DType::F32, shape, Values(shape.size(), 0.75));
+    return GradientTestCase(op, DType::F32, {shape, shape, shape}).with_inputs({x, x, x}).run();
+  };
+  CHECK_THAT(run({1, 0, 0}), !Fails());
+  CHECK_THAT(run({0, 1, 0}), !Fails());
+  CHECK_THAT(run({0, 0, 1}), Passes());
+  CHECK_THAT(run({1, 0, 1}), Fails());
+}
+
+TEST_CASE("group probes find a tie between two inputs where both get the gradient") {
+  const auto run = [](double of_b) {
+    const Op sum_of_maxima = Op("f")
+                                 .with_input("a")
+                                 .with_input("b")
+                                 .with_shape_rule([](const std::vector<Shape>&, const Attrs&) {
+                                   return std::vector<Shape>{{}};
+                                 })
+                                 .with_reference([](auto in, auto out) {
+                                   for (Index i = 0; i < in[0].size(); ++i)
+                                     out[0][0] += math::max(in[0][i], in[1][i]);
+                                 });
+    const Op op = with_plain_backward(sum_of_maxima, [=](Lists in, const Lists& v) {
+      for (std::size_t i = 0; i < in[0].size(); ++i) {
+        const double difference = in[0][i] - in[1][i];
+        in[0][i] = v[0][0] * (difference >= 0);
+        in[1][i] = v[0][0] * (difference == 0 ? of_b : difference < 0);
+      }
+      return in;
+    });
+    return GradientTestCase(op, DType::F32, {{64}, {64}})
+        .with_properties({GradientProperty::Subgradient})
+        .with_config({.groups = 8})
+        .run();
+  };
+  CHECK_THAT(run(0), Passes());
+  CHECK_THAT(run(1), Fails("tied elements"));
+}
+
 TEST_CASE("a computed kink takes either slope, in each output by itself") {
   const auto run = [](double at_zero) {
-    const Op op = with_plain_backward(Op("f").with_elementwise_reference([](auto x, auto b) { return math::max(x + b, 0); }),
+    const Op op = with_plain_backward(
+        Op("f").with_elementwise_reference([](auto x, auto b) { return math::max(x + b, 0); }),
         [=](const Lists& in, const Lists& v) {
           Values gradient = v[0];
-          for (std::size_t i = 0; i < gradient.size(); ++i) gradient[i] *= in[0][i] == -in[1][0] ? at_zero * (i % 2) : in[0][i] > -in[1][0];
+          for (std::size_t i = 0; i < gradient.size(); ++i)
+            gradient[i] *= in[0][i] == -in[1][0] ? at_zero * (i % 2) : in[0][i] > -in[1][0];
           return Lists{gradient, {std::accumulate(gradient.begin(), gradient.end(), 0.0)}};
         });
     return GradientTestCase(op, DType::F32, {{4}, {}})
@@ -139,9 +214,11 @@ TEST_CASE("a computed kink takes either slope, in each output by itself") {
 }
 
 TEST_CASE("a jump and a pole are no kinks") {
-  const Op step = unary([](auto x) { return x > 0 ? x + 1 : x; }, [](double x) { return x == 0 ? 1000 : 1; });
+  const Op step =
+      unary([](auto x) { return x > 0 ? x + 1 : x; }, [](double x) { return x == 0 ? 1000 : 1; });
   CHECK_THAT(run_at(step, DType::F32, {-1, 0, 1}), IsInconclusive());
-  const Op root = unary([](auto x) { return math::sqrt(x); }, [](double x) { return 0.5 / std::sqrt(x); }, Domain::positive());
+  const Op root = unary([](auto x) { return math::sqrt(x); },
+                        [](double x) { return 0.5 / std::sqrt(x); }, Domain::positive());
   CHECK_THAT(run_at(root, DType::F32, {0, 1}), IsInconclusive());
 }
 

@@ -36,7 +36,7 @@ Values result_of(const GradientTestCase& test_case, int input) {
   KernelOptions options;
   if (!promises.layouts.empty()) options.layout = promises.layouts.front();
   if (!promises.in_place.empty()) options.in_place = promises.in_place.front();
-  if (op.accumulates()) options.initial_gradients = {filled_like(x, 1)};
+  if (op.accumulates(0)) options.initial_gradients = {filled_like(x, 1)};
   return detail::run_kernels(point, instance.upstream, options).gradients[input].values();
 }
 

@@ -43,7 +43,7 @@ Op wrapped(const Op& op,
 
 Op only_in(const Op& op, DType dtype) {
   const Op bare = op.without_kernels();
-  return with_kernels_of(op.accumulates() ? bare.with_accumulation() : bare, op, dtype);
+  return with_kernels_of(op.accumulates(0) ? bare.with_accumulation() : bare, op, dtype);
 }
 
 Op with_kernels_of(const Op& op, const Op& source, DType dtype) {

@@ -1,3 +1,4 @@
+#include "tests/support/edge_shapes.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
@@ -32,48 +33,14 @@ TEST_CASE("every op passes strict") {
 }
 
 TEST_CASE("empty, single and threaded shapes") {
-  const std::vector<std::pair<const char*, const char*>> rows{{"add", "0x3,3"},
-                                                              {"div", "scalar,scalar"},
-                                                              {"mul", "150x130,150x130"},
-                                                              {"gelu", "0"},
-                                                              {"relu", "20000"},
-                                                              {"sum", "0x3"},
-                                                              {"sum", "scalar"},
-                                                              {"softmax", "3x0"},
-                                                              {"softmax", "5x1"},
-                                                              {"softmax", "1000x17"},
-                                                              {"layer_norm", "0x4,4,4"},
-                                                              {"layer_norm", "4x0,0,0"},
-                                                              {"layer_norm", "1000x17,17,17"},
-                                                              {"matmul", "3x0,0x2"},
-                                                              {"matmul", "0x3,3x2"},
-                                                              {"matmul", "5,5x1"},
-                                                              {"matmul", "130x9,9x17"},
-                                                              {"pow", "0x3,3"},
-                                                              {"mean", "0x3"},
-                                                              {"var", "scalar"},
-                                                              {"prod", "0"},
-                                                              {"sort", "3x0"},
-                                                              {"cumsum", "scalar"},
-                                                              {"pad", "0x2"},
-                                                              {"concat", "0x3,2x3"},
-                                                              {"gather", "3x2,0x2"},
-                                                              {"matmul", "5,2x5x3"},
-                                                              {"matmul", "0x2x3,1x3x2"},
-                                                              {"rms_norm", "0x4,4"},
-                                                              {"batch_norm", "0x2,2,2"},
-                                                              {"attention", "2x3,0x3,0x2"},
-                                                              {"conv2d", "0x1x3x3,2x1x2x2,2"},
-                                                              {"max_pool2d", "0x4x4"},
-                                                              {"det", "0x0"},
-                                                              {"solve", "1x1,1"},
-                                                              {"cholesky", "0x2x2"},
-                                                              {"embedding", "3x2,0"},
-                                                              {"embedding", "3x2,scalar"},
-                                                              {"embedding", "5x130,130"},
-                                                              {"cross_entropy", "0x5,0"},
-                                                              {"cross_entropy", "5,scalar"},
-                                                              {"cross_entropy", "4x1,4"}};
+  const OpShapes rows = edge_shapes_and({{"mul", "150x130,150x130"},
+                                         {"relu", "20000"},
+                                         {"softmax", "1000x17"},
+                                         {"layer_norm", "1000x17,17,17"},
+                                         {"matmul", "130x9,9x17"},
+                                         {"det", "0x0"},
+                                         {"solve", "1x1,1"},
+                                         {"cholesky", "0x2x2"}});
   for (const auto& [op, shapes] : rows) {
     const auto validator = GradientValidator()
                                .with_dtypes({DType::F32, DType::BF16})

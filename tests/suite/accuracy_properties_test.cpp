@@ -8,8 +8,12 @@ namespace {
 using Property = GradientProperty;
 using Function = std::function<double(double)>;
 
-Result run(const Property& property, const Op& op, DType dtype, const std::vector<Shape>& shapes = {{5, 20}}) {
-  return GradientTestCase(op, dtype, shapes).with_device(Device::cpu()).with_properties({property}).run();
+Result run(const Property& property, const Op& op, DType dtype,
+           const std::vector<Shape>& shapes = {{5, 20}}) {
+  return GradientTestCase(op, dtype, shapes)
+      .with_device(Device::cpu())
+      .with_properties({property})
+      .run();
 }
 
 /// Writes `function(i)` to each element of a view.
@@ -20,14 +24,19 @@ void fill(const TensorView& view, const std::function<double(Index)>& function) 
 }
 
 double at(const ConstTensorView& view, Index i) {
-  return dispatch_float(view.dtype(), [&]<class T>(T) { return static_cast<double>(view.data<T>()[i]); });
+  return dispatch_float(view.dtype(),
+                        [&]<class T>(T) { return static_cast<double>(view.data<T>()[i]); });
 }
 
 double cosine(double x) { return std::cos(x); }
 double minus_sine(double x) { return -std::sin(x); }
-Function times(double factor, const Function& function) { return [=](double x) { return factor * function(x); }; }
+Function times(double factor, const Function& function) {
+  return [=](double x) { return factor * function(x); };
+}
 
-Op sine(const Function& slope = cosine) { return unary([](auto x) { return math::sin(x); }, slope); }
+Op sine(const Function& slope = cosine) {
+  return unary([](auto x) { return math::sin(x); }, slope);
+}
 
 TEST_CASE("ForwardConsistency") {
   const auto with_forward = [](const Function& function) {
@@ -36,29 +45,59 @@ TEST_CASE("ForwardConsistency") {
     });
   };
   for (const DType dtype : float_dtypes()) {
-    CHECK_THAT(run(Property::ForwardConsistency, with_forward(times(-1, minus_sine)), dtype), Passes());
-    CHECK_THAT(run(Property::ForwardConsistency, with_forward(times(-1.1, minus_sine)), dtype), Fails("value of output0"));
-    CHECK_THAT(run(Property::ForwardConsistency, with_forward([](double) { return NAN; }), dtype), Fails());
+    CHECK_THAT(run(Property::ForwardConsistency, with_forward(times(-1, minus_sine)), dtype),
+               Passes());
+    CHECK_THAT(run(Property::ForwardConsistency, with_forward(times(-1.1, minus_sine)), dtype),
+               Fails("value of output0"));
+    CHECK_THAT(run(Property::ForwardConsistency, with_forward([](double) { return NAN; }), dtype),
+               Fails());
     CHECK_THAT(run(Property::ForwardConsistency, sine(), dtype), IsSkipped("no forward kernel"));
   }
   // Its gradient is right, so nothing else notices.
   const Op shifted = with_forward([](double x) { return std::sin(x) + 1e-4; });
-  CHECK_THAT(GradientTestCase(shifted, DType::F32, {{9}}).run(), Fails("ForwardConsistency: fail") && Fails("NumericalConsistency: pass"));
+  CHECK_THAT(GradientTestCase(shifted, DType::F32, {{9}}).run(),
+             Fails("ForwardConsistency: fail") && Fails("NumericalConsistency: pass"));
+}
+
+TEST_CASE("ForwardConsistency sees an error beside a huge mask") {
+  const Domain masked =
+      matrix_of([](double z, Index, Index column) { return column < 12 ? z : -1e9; });
+  const auto run_with = [&](double factor) {
+    const Op op = unary([](auto x) { return 2 * x; }, [](double) { return 2; }, masked)
+                      .with_forward(DType::F32, Device::cpu(), [=](const ForwardCall& call) {
+                        fill(call.output(0), [&](Index i) {
+                          return (i % 20 < 12 ? factor : 2) * at(call.input(0), i);
+                        });
+                      });
+    return run(Property::ForwardConsistency, op, DType::F32);
+  };
+  CHECK_THAT(run_with(2), Passes());
+  CHECK_THAT(run_with(2.1), Fails("value of output0"));
 }
 
 TEST_CASE("ForwardConsistency takes any index of a tie, and no other") {
   const auto run_with = [](std::int32_t index, const Values& x) {
-    const Op op = with_plain_backward(Op("argmax").with_output("y").with_output("index", DType::I32)
-            .with_shape_rule([](const std::vector<Shape>&, const Attrs&) { return std::vector<Shape>{{}, {}}; })
-            .with_reference([](auto in, auto out) {
-              out[0][0] = math::max(in[0][0], in[0][1]);
-              out[1][0] = in[0][1] > in[0][0] ? 1 : 0;
-            })
-            .with_forward(DType::F32, Device::cpu(), [=](const ForwardCall& call) {
-              *call.output<float>(0) = 1;
-              *call.output<std::int32_t>(1) = index;
-            }), [](const auto& in, const auto&) { return in; });
-    return GradientTestCase(op, DType::F32, {{2}}).with_input(0, Tensor(DType::F32, {2}, x)).with_properties({Property::ForwardConsistency}).run();
+    const Op op =
+        with_plain_backward(Op("argmax")
+                                .with_output("y")
+                                .with_output("index", DType::I32)
+                                .with_shape_rule([](const std::vector<Shape>&, const Attrs&) {
+                                  return std::vector<Shape>{{}, {}};
+                                })
+                                .with_reference([](auto in, auto out) {
+                                  out[0][0] = math::max(in[0][0], in[0][1]);
+                                  out[1][0] = in[0][1] > in[0][0] ? 1 : 0;
+                                })
+                                .with_forward(DType::F32, Device::cpu(),
+                                              [=](const ForwardCall& call) {
+                                                *call.output<float>(0) = 1;
+                                                *call.output<std::int32_t>(1) = index;
+                                              }),
+                            [](const auto& in, const auto&) { return in; });
+    return GradientTestCase(op, DType::F32, {{2}})
+        .with_input(0, Tensor(DType::F32, {2}, x))
+        .with_properties({Property::ForwardConsistency})
+        .run();
   };
   CHECK_THAT(run_with(1, {1, 1}), Passes());
   CHECK_THAT(run_with(0, {1, 0}), Passes());
@@ -68,49 +107,65 @@ TEST_CASE("ForwardConsistency takes any index of a tie, and no other") {
 TEST_CASE("Subgradient puts inputs on zero, on attributes and on declared values") {
   for (const DType dtype : float_dtypes()) {
     const auto hinge = [](double edge, double on_edge) {
-      return unary([=](auto x) { return math::max(x, edge); }, [=](double x) { return x == edge ? on_edge : x > edge; });
+      return unary([=](auto x) { return math::max(x, edge); },
+                   [=](double x) { return x == edge ? on_edge : x > edge; });
     };
     CHECK_THAT(run(Property::Subgradient, hinge(0, 0.5), dtype), Passes("on a kink"));
     CHECK_THAT(run(Property::NumericalConsistency, hinge(0, NAN), dtype), Passes());
     CHECK_THAT(run(Property::Subgradient, hinge(0, NAN), dtype), Fails("the worst where x is 0"));
     CHECK_THAT(run(Property::Subgradient, hinge(6, 2), dtype), Passes());
-    CHECK_THAT(run(Property::Subgradient, hinge(6, 2).with_attr("edge", 6.0), dtype), Fails("with special values"));
-    CHECK_THAT(run(Property::Subgradient, hinge(6, 2).with_domain("x", Domain::normal().with_special_values({6})), dtype), Fails("x is 6"));
+    CHECK_THAT(run(Property::Subgradient, hinge(6, 2).with_attr("edge", 6.0), dtype),
+               Fails("with special values"));
+    CHECK_THAT(run(Property::Subgradient,
+                   hinge(6, 2).with_domain("x", Domain::normal().with_special_values({6})), dtype),
+               Fails("x is 6"));
   }
   const Op inverse = unary([](auto x) { return 1 / x; }, [](double x) { return -1 / (x * x); });
   CHECK_THAT(run(Property::Subgradient, inverse, DType::F32), Passes());
 }
 
 TEST_CASE("Subgradient makes ties") {
-  const Op every_tie = with_plain_backward(catalogue("max").without_kernels(), [](std::vector<Values> in, const std::vector<Values>& v) {
-    const double largest = std::ranges::max(in[0]);
-    for (double& x : in[0]) x = x == largest ? v[0][0] : 0;
-    return in;
-  });
+  const Op every_tie = with_plain_backward(
+      catalogue("max").without_kernels(), [](std::vector<Values> in, const std::vector<Values>& v) {
+        const double largest = std::ranges::max(in[0]);
+        for (double& x : in[0]) x = x == largest ? v[0][0] : 0;
+        return in;
+      });
   CHECK_THAT(run(Property::NumericalConsistency, every_tie, DType::F32), Passes());
   CHECK_THAT(run(Property::Subgradient, every_tie, DType::F32), Fails("with ties"));
 }
 
 TEST_CASE("RelativeAccuracy finds a loss in the tails, near zero and at the extremes") {
-  const auto sigmoid = [](const Function& slope) { return unary([](auto x) { return 1 / (1 + math::exp(-x)); }, slope); };
-  const Op cancels = sigmoid([](double x) { return 1 / (1 + std::exp(-x)) * (1 - 1 / (1 + std::exp(-x))); });
+  const auto sigmoid = [](const Function& slope) {
+    return unary([](auto x) { return 1 / (1 + math::exp(-x)); }, slope);
+  };
+  const Op cancels =
+      sigmoid([](double x) { return 1 / (1 + std::exp(-x)) * (1 - 1 / (1 + std::exp(-x))); });
   const Op exact = sigmoid([](double x) { return 0.25 / std::pow(std::cosh(x / 2), 2); });
-  const auto asinh = [](const Function& slope) { return unary([](auto x) { return math::asinh(x); }, slope); };
-  const Op overflows = asinh([](double x) { return 1 / std::sqrt(round_to(DType::F32, x * x) + 1); });
-  const Op flat_near_zero = unary([](auto x) { return math::cos(x); }, [](double x) { return std::abs(x) < 1e-3 ? 0 : -std::sin(x); });
+  const auto asinh = [](const Function& slope) {
+    return unary([](auto x) { return math::asinh(x); }, slope);
+  };
+  const Op overflows =
+      asinh([](double x) { return 1 / std::sqrt(round_to(DType::F32, x * x) + 1); });
+  const Op flat_near_zero = unary([](auto x) { return math::cos(x); },
+                                  [](double x) { return std::abs(x) < 1e-3 ? 0 : -std::sin(x); });
   for (const DType dtype : {DType::F64, DType::F32, DType::BF16}) {
     for (const Op& right : {exact, sine(), asinh([](double x) { return 1 / std::hypot(x, 1); })})
       CHECK_THAT(run(Property::RelativeAccuracy, right, dtype), Passes());
     for (const Op& wrong : {cancels, overflows, flat_near_zero})
-      CHECK_THAT(run(Property::RelativeAccuracy, wrong, dtype), Fails("relative to their own size"));
+      CHECK_THAT(run(Property::RelativeAccuracy, wrong, dtype),
+                 Fails("relative to their own size"));
   }
   CHECK_THAT(run(Property::NumericalConsistency, cancels, DType::F32), Passes());
-  CHECK_THAT(run(Property::RelativeAccuracy, with_f64_forward(with_slope(Op("f"), cosine), times(-1, minus_sine)), DType::F32), IsInconclusive("give the op a reference"));
+  CHECK_THAT(run(Property::RelativeAccuracy,
+                 with_f64_forward(with_slope(Op("f"), cosine), times(-1, minus_sine)), DType::F32),
+             IsInconclusive("give the op a reference"));
 }
 
 Op with_jvp(const Op& op, const Function& slope) {
   return op.with_jvp(float_dtypes(), Device::cpu(), [=](const JvpCall& call) {
-    fill(call.output_tangent(0), [&](Index i) { return at(call.tangent(0), i) * slope(at(call.input(0), i)); });
+    fill(call.output_tangent(0),
+         [&](Index i) { return at(call.tangent(0), i) * slope(at(call.input(0), i)); });
   });
 }
 
@@ -120,28 +175,51 @@ TEST_CASE("ForwardMode") {
     CHECK_THAT(check(with_jvp(sine(), cosine)), Passes());
     CHECK_THAT(check(sine()), IsSkipped("with_jvp()"));
     CHECK_THAT(check(with_jvp(sine(), times(1.02, cosine))), Fails("tangent of output0"));
-    CHECK_THAT(check(with_jvp(sine(minus_sine), minus_sine)), Fails("tangent of output0") && !Fails("disagree"));
-    CHECK_THAT(check(with_jvp(sine(minus_sine), cosine)), Fails("the two modes disagree") && !Fails("tangent of"));
-    CHECK_THAT(check(sine().with_jvp({dtype}, Device::cpu(), [](const JvpCall&) {})), Fails("100 of 100"));
+    CHECK_THAT(check(with_jvp(sine(minus_sine), minus_sine)),
+               Fails("tangent of output0") && !Fails("disagree"));
+    CHECK_THAT(check(with_jvp(sine(minus_sine), cosine)),
+               Fails("the two modes disagree") && !Fails("tangent of"));
+    CHECK_THAT(check(sine().with_jvp({dtype}, Device::cpu(), [](const JvpCall&) {})),
+               Fails("100 of 100"));
+  }
+}
+
+TEST_CASE("ForwardMode takes either slope on a kink") {
+  for (const double at_zero : {0, 1}) {
+    const Function slope = [=](double x) { return x == 0 ? at_zero : x > 0; };
+    const Op relu = with_jvp(unary([](auto x) { return math::max(x, 0); }, slope), slope);
+    CHECK_THAT(GradientTestCase(relu, DType::F32, {{4}})
+                   .with_input(0, Tensor(DType::F32, {4}, {0, 1, -1, 0}))
+                   .with_properties({Property::ForwardMode})
+                   .run(),
+               Passes());
   }
 }
 
 Op with_second(const Op& op, const Function& curvature, const Function& slope = cosine) {
-  return op.with_double_backward(float_dtypes(), Device::cpu(), [=](const DoubleBackwardCall& call) {
-    const auto x = [&](Index i) { return at(call.input(0), i); };
-    fill(call.gradient(0), [&](Index i) { return at(call.cotangent(0), i) * at(call.upstream(0), i) * curvature(x(i)); });
-    fill(call.upstream_gradient(0), [&](Index i) { return at(call.cotangent(0), i) * slope(x(i)); });
-  });
+  return op.with_double_backward(
+      float_dtypes(), Device::cpu(), [=](const DoubleBackwardCall& call) {
+        const auto x = [&](Index i) { return at(call.input(0), i); };
+        fill(call.gradient(0), [&](Index i) {
+          return at(call.cotangent(0), i) * at(call.upstream(0), i) * curvature(x(i));
+        });
+        fill(call.upstream_gradient(0),
+             [&](Index i) { return at(call.cotangent(0), i) * slope(x(i)); });
+      });
 }
 
 TEST_CASE("SecondOrder, from the f64 backward or else from the reference") {
-  const Op wrong_in_f64 = sine().with_backward(DType::F64, Device::cpu(), sine(times(2, cosine)).backward(DType::F64, Device::cpu()));
+  const Op wrong_in_f64 = sine().with_backward(
+      DType::F64, Device::cpu(), sine(times(2, cosine)).backward(DType::F64, Device::cpu()));
   for (const DType dtype : float_dtypes()) {
     for (const Op& op : {sine(), wrong_in_f64}) {
-      const auto check = [&](const Op& candidate) { return run(Property::SecondOrder, candidate, dtype); };
+      const auto check = [&](const Op& candidate) {
+        return run(Property::SecondOrder, candidate, dtype);
+      };
       CHECK_THAT(check(with_second(op, minus_sine)), Passes());
       CHECK_THAT(check(with_second(op, times(2, minus_sine))), Fails("second gradient of x"));
-      CHECK_THAT(check(with_second(op, minus_sine, minus_sine)), Fails("gradient of the upstream gradient of output0"));
+      CHECK_THAT(check(with_second(op, minus_sine, minus_sine)),
+                 Fails("gradient of the upstream gradient of output0"));
     }
     CHECK_THAT(run(Property::SecondOrder, sine(), dtype), IsSkipped("with_double_backward()"));
   }
@@ -149,8 +227,13 @@ TEST_CASE("SecondOrder, from the f64 backward or else from the reference") {
 
 TEST_CASE("SecondOrder is not fooled by a flat branch that both kernels share") {
   const Function slope = [](double x) { return std::abs(x) < 1e-4 ? 0 : -std::sin(x); };
-  const Op op = with_second(unary([](auto x) { return math::cos(x); }, slope), [](double x) { return std::abs(x) < 1e-4 ? 0 : -std::cos(x); }, slope);
-  CHECK_THAT(GradientTestCase(op, DType::F32, {{2}}).with_input(0, Tensor(DType::F32, {2}, {0, 1})).with_property(Property::SecondOrder).run(),
+  const Op op = with_second(
+      unary([](auto x) { return math::cos(x); }, slope),
+      [](double x) { return std::abs(x) < 1e-4 ? 0 : -std::cos(x); }, slope);
+  CHECK_THAT(GradientTestCase(op, DType::F32, {{2}})
+                 .with_input(0, Tensor(DType::F32, {2}, {0, 1}))
+                 .with_property(Property::SecondOrder)
+                 .run(),
              Fails("second gradient of x"));
 }
 

@@ -230,7 +230,8 @@ class GradientCheck {
       if (measured.truth.kink) {
         kinks.elements.push_back(
             {measured.element, measured.kernel, subject_.budget(measured).full});
-      } else if (measured.truth.term_count == 0 && measured.kernel == 0 && kinks.interact &&
+      } else if (measured.truth.term_count == 0 && measured.kernel == 0 &&
+                 (kinks.interact || subject_.has_peers()) &&
                  screening.cover == Screening::Cover::Exhaustive) {
         kinks.possible.push_back({measured.element, 0, subject_.budget(measured).full / 16});
       }
@@ -239,7 +240,7 @@ class GradientCheck {
   }
 
   std::string remark(const Screening& screening, const Kinks& kinks, bool truth_is_zero) const {
-    if (truth_is_zero)
+    if (truth_is_zero && !kinks.any())
       return "the true gradient is zero at these inputs, or too small to move the outputs";
     if (is_coarse()) return "the op has no reference, so its own forward kernel was differenced";
     if (screening.cover == Screening::Cover::Certified)

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
+#include <set>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/joint_ties.hpp>
@@ -34,15 +36,26 @@ struct Comparison {
 
 // Those that share their value with another, ordered by value.
 Members tied_members(const Problem& problem, const std::vector<Kinks>& kinks) {
+  std::set<double> on_kinks;
+  for (int input = 0; input < std::ssize(kinks); ++input) {
+    if (kinks[input].elements.empty()) continue;
+    const HostCoordinates x(problem.inputs[input]);
+    for (const KinkedElement& kink : kinks[input].elements) on_kinks.insert(x.values[kink.element]);
+  }
   std::map<double, Members> by_value;
   for (int input = 0; input < std::ssize(kinks); ++input) {
     std::vector<KinkedElement> candidates = kinks[input].elements;
-    candidates.insert(candidates.end(), kinks[input].possible.begin(), kinks[input].possible.end());
-    if (candidates.empty()) continue;
+    const bool interact = kinks[input].interact;
+    if (candidates.empty() && (kinks[input].possible.empty() || (!interact && on_kinks.empty())))
+      continue;
+    const HostCoordinates x(problem.inputs[input]);
+    std::ranges::copy_if(kinks[input].possible, std::back_inserter(candidates),
+                         [&](const KinkedElement& kink) {
+                           return interact || on_kinks.contains(x.values[kink.element]);
+                         });
     std::ranges::sort(candidates, {}, &KinkedElement::element);
     const auto repeats = std::ranges::unique(candidates, {}, &KinkedElement::element);
     candidates.erase(repeats.begin(), repeats.end());
-    const HostCoordinates x(problem.inputs[input]);
     for (const KinkedElement& kink : candidates) {
       const double value = x.values[kink.element];
       if (!std::isfinite(value)) continue;

@@ -13,6 +13,24 @@ namespace {
 
 constexpr double kShift = 0x1p-18;
 
+/// Leaves out the terms of masks: outputs with ten empty octaves below them, all above 1.
+std::vector<double> without_masks(const std::vector<double>& terms,
+                                  const std::vector<double>& outputs) {
+  const auto octave = [](double output) { return std::ilogb(std::fmax(std::abs(output), 1)); };
+  std::set<int> octaves;
+  for (const double output : outputs) {
+    if (output != 0) octaves.insert(octave(output));
+  }
+  const auto last =
+      std::ranges::adjacent_find(octaves, [](int below, int above) { return above - below > 10; });
+  if (last == octaves.end()) return terms;
+  std::vector<double> kept;
+  for (std::size_t j = 0; j < terms.size(); ++j) {
+    if (octave(outputs[j]) <= *last) kept.push_back(terms[j]);
+  }
+  return kept;
+}
+
 class OutputCheck {
  public:
   OutputCheck(Oracle& oracle, double coarsest_unit)
@@ -41,8 +59,9 @@ class OutputCheck {
     if (executor.reduce(output.size(), unlike).count == 0) return {Verdict::Pass};
 
     const std::vector<double> terms = terms_of(first, output.size());
-    model.set_typical(std::min(typical, 4 * typical_magnitude(terms)));
-    return judge_values(slot, output, truth.download(), terms, model);
+    const std::vector<double> expected = truth.download();
+    model.set_typical(std::min(typical, 4 * typical_magnitude(without_masks(terms, expected))));
+    return judge_values(slot, output, expected, terms, model);
   }
 
  private:

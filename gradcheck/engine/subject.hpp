@@ -30,6 +30,11 @@ struct Measured {
 struct Subject {
   const Executor& executor() const { return oracle.problem().executor; }
 
+  /// Whether there is another input that this one could be tied with.
+  bool has_peers() const {
+    return std::ranges::count(oracle.problem().inputs, true, &Variable::differentiable) > 1;
+  }
+
   /// A quarter of the budget leaves the rest for the kernel.
   Accuracy accuracy() const {
     return {model.scale().typical, fineness * model.relative_budget() / 4};

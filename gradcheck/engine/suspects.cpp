@@ -91,23 +91,19 @@ class Examiner {
   static bool is_still(const Measured& measured) {
     return measured.truth.term_count == 0 && std::isfinite(measured.kernel);
   }
-  bool has_peers() const {
-    return std::ranges::count(subject_.oracle.problem().inputs, true, &Variable::differentiable) >
-           1;
-  }
 
   TiedClaim claim_of(const Measured& measured) const {
     return {{measured.element},
             measured.kernel,
             subject_.budget(measured).full,
-            is_still(measured) && has_peers()};
+            is_still(measured) && subject_.has_peers()};
   }
 
   // Takes the elements that lie on kinks out of the batch.
   void settle_kinks(std::vector<Measured*>& batch) {
     // The middle one of three ties moves no output by itself.
     const auto may_be_tied = [&](const Measured* measured) {
-      return is_still(*measured) && (subject_.blocks.size() > 1 || has_peers());
+      return is_still(*measured) && (subject_.blocks.size() > 1 || subject_.has_peers());
     };
     if (std::ranges::none_of(batch, may_be_tied) && !may_lie_on_kinks(subject_, elements_of(batch)))
       return;

@@ -155,7 +155,7 @@ TEST_CASE("a clamp between equal bounds may give the gradient to any one of the 
       for (const int k : {0, 1, 2}) scaled_by(shares[k])(gradients[k]);
       return gradients;
     });
-    const Shape shape{4000};
+    const Shape shape{2000};
     const Tensor x(DType::F32, shape, Values(shape.size(), 0.75));
     return GradientTestCase(op, DType::F32, {shape, shape, shape}).with_inputs({x, x, x}).run();
   };

@@ -24,8 +24,12 @@ class TangentCheck {
       const std::vector<double>& tangent = tangents_.emplace_back(tangents[input].values());
       if (tangent.empty()) continue;
       const Coordinates& x = problem_.inputs[input].coordinates;
-      for (Index i = 0; i < std::ssize(tangent); ++i)
+      for (Index i = 0; i < std::ssize(tangent); ++i) {
         room_ = std::min(room_, x.room_both_ways(i) / std::abs(tangent[i]));
+        if (tangent[i] != 0 && std::isfinite(inputs_[input][i]))
+          step_rounding_ =
+              std::max(step_rounding_, 0x1p-53 * std::abs(inputs_[input][i] / tangent[i]));
+      }
       const Survey survey(oracle, input);
       for (std::size_t j = 0; j < noise_.size(); ++j)
         noise_[j] = std::max(noise_[j], survey.noise.per_output.data()[j]);
@@ -120,7 +124,7 @@ class TangentCheck {
     for (std::size_t j = 0; j < truths_.size(); ++j) {
       Ladder ladder({.first_step = step,
                      .longest_step = 2 * step,
-                     .least_noise = 2 * noise_[j],
+                     .least_noise = 2 * noise_[j] + std::abs(changes[0][j]) * step_rounding_ / step,
                      .fixed_rungs = 2,
                      .most_runs = 1});
       for (const int rung : {0, 2}) {
@@ -194,6 +198,8 @@ class TangentCheck {
   std::vector<double> sensitivities_;
   /// The longest step that stays inside the domains.
   double room_ = HUGE_VAL;
+  /// How far a step may be off, since the moved inputs are rounded to double.
+  double step_rounding_ = 0;
   double condition_ = 0;
   /// How much of an output's rounding can reach its tangent, from 0 to 1.
   double sharpness_ = 0;

@@ -187,7 +187,7 @@ TEST_CASE("ForwardMode") {
 TEST_CASE("ForwardMode allows for the rounding of a moved input, where the output has none") {
   const Function slope = [](double x) { return 1 / x; };
   const Op op =
-      with_jvp(unary([](auto x) { return math::log(x); }, slope, Domain::uniform(1, 1.1)), slope);
+      with_jvp(unary([](auto x) { return math::log(x); }, slope, Domain::normal(1, 0.05)), slope);
   for (std::uint64_t seed = 0; seed < 50; ++seed)
     CHECK_THAT(GradientTestCase(op, DType::F64, {Shape{}})
                    .with_seed(seed)

@@ -85,7 +85,7 @@ PropertyResult check_relative_accuracy(CheckContext& context) {
     if (inputs != context.inputs())
       check_at(inputs, "with " + context.input_name(input) + " times 8");
   }
-  const PropertyResult result = findings.result();
+  PropertyResult result = findings.result();
   if (result.verdict != Verdict::Skipped) return result;
   return PropertyResult::skipped("every element lies on a kink, or beyond the dtype's range");
 }

@@ -102,7 +102,7 @@ PropertyResult check_subgradients(CheckContext& context) {
     for (Fault& fault : part.faults) properties::name_worst_input(context, inputs, fault);
     findings.add(std::move(part), circumstance);
   }
-  const PropertyResult result = findings.result();
+  PropertyResult result = findings.result();
   if (result.verdict != Verdict::Skipped) return result;
   return PropertyResult::skipped("no input can be moved; see Domain::with_special_values()");
 }

@@ -40,10 +40,11 @@ class LayoutCheck {
 
  private:
   void try_on(Layout layout, std::optional<int> only) {
+    if (layout != Layout::Broadcast)
+      return compare(layout, only, context_.inputs(), context_.upstream());
+    if (!only || (*only < input_count_ && !context_.domain(*only).is_free())) return;
     std::vector<Tensor> inputs = context_.inputs();
     std::vector<Tensor> upstream = context_.upstream();
-    if (layout != Layout::Broadcast) return compare(layout, only, inputs, upstream);
-    if (!only || (*only < input_count_ && !context_.domain(*only).is_free())) return;
     const bool is_input = *only < input_count_;
     Tensor& tensor = is_input ? inputs[*only] : upstream[*only - input_count_];
     const Tensor original = tensor;

@@ -4,6 +4,7 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/buffer.hpp>
 #include <gradcheck/engine/diagnosis.hpp>
+#include <gradcheck/engine/kinks.hpp>
 #include <gradcheck/engine/packing.hpp>
 #include <gradcheck/engine/slope_fit.hpp>
 #include <gradcheck/engine/slope_ranges.hpp>
@@ -168,21 +169,20 @@ class Diagnoser {
       const auto known = std::ranges::find(known_, i, &Known::element);
       if (known == known_.end() || known->term_count < 2 || known->kernel == 0) return std::nullopt;
       const double move = HostCoordinates(subject_.variable).unit_move(i);
-      Displacement displacement(subject_.oracle.problem().inputs.size());
-      displacement[subject_.input].resize(shape_.size());
+      Displacement displacement = no_displacement(subject_);
       displacement[subject_.input][i] = move;
       const SlopeRanges slopes(subject_.oracle, std::move(displacement), subject_.survey.noise);
-      std::vector<double> alike;
+      Index alike = 0;
       bool is_a_term = false;
       Index rivals = 0;
       for (const Index j : subject_.blocks.outputs_of(subject_.blocks.block_of_element(i))) {
         const double ratio = slopes.of_output(j).highest / move / known->kernel;
         is_a_term = is_a_term || std::abs(ratio - 1) <= tolerance;
         rivals += std::abs(ratio) > 0.25 ? 1 : 0;
-        if (ratio > 0.5 && ratio < 2) alike.push_back(ratio);
+        if (ratio > 0.5 && ratio < 2) ++alike;
       }
       if (!is_a_term) return std::nullopt;
-      chance *= std::min(1.0, 2 * tolerance * static_cast<double>(alike.size()));
+      chance *= std::min(1.0, 2 * tolerance * static_cast<double>(alike));
       has_rival = has_rival || rivals > 1;
       if (has_rival && chance < kChance * kChance) break;
     }

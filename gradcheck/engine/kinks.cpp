@@ -8,12 +8,6 @@
 namespace gradcheck::detail {
 namespace {
 
-Displacement no_displacement(const Subject& subject) {
-  Displacement displacement(subject.oracle.problem().inputs.size());
-  displacement[subject.input].resize(subject.variable.size());
-  return displacement;
-}
-
 // The range of the slope, from that of the change over a move of `length`.
 SlopeRange per_unit(SlopeRange range, double length) {
   range.lowest /= length;
@@ -70,6 +64,12 @@ void find_ranges(const Subject& subject, const HostCoordinates& x,
 }
 
 }  // namespace
+
+Displacement no_displacement(const Subject& subject) {
+  Displacement displacement(subject.oracle.problem().inputs.size());
+  displacement[subject.input].resize(subject.variable.size());
+  return displacement;
+}
 
 std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const TiedClaim> claims) {
   std::vector<std::vector<std::size_t>> probes;

@@ -19,6 +19,9 @@ struct TiedClaim {
   bool is_still = false;
 };
 
+/// Zeros for the subject's input, and nothing for the others.
+Displacement no_displacement(const Subject& subject);
+
 /// Per claim: the valid sums. It looks until a claim is within its range and budget, or plainly
 /// not on a kink.
 std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const TiedClaim> claims);

@@ -84,16 +84,18 @@ std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int inpu
   const double cost = correction.size / std::max(root_mean_square(correction.gradient.values()),
                                                  model.scale().typical);
   const std::string remark = fmt::format(
-      "the rounding of the outputs or saved values that the kernel reads costs it {:.2g} of its "
+      "the rounding of the outputs or saved values that the kernel reads {} it {:.2g} of its "
       "rms",
-      cost);
+      correction.is_interpolated ? "costs" : "may cost", cost);
   // A small correction would only make the kernel's values harder to recognise.
-  if (second.verdict == Verdict::Fail && cost < 2 * model.format().unit_roundoff)
+  if (second.verdict == Verdict::Fail &&
+      (!correction.is_interpolated || cost < 2 * model.format().unit_roundoff))
     return std::nullopt;
   if (is_in_doubt) return Judgement::inconclusive(remark + "; " + second.message);
   if (second.verdict == Verdict::Pass && !(cost < 0.5))
     return Judgement::inconclusive(remark + "; use a wider dtype or other inputs");
-  second.message = remark + ", which was taken out";
+  second.message =
+      remark + (correction.is_interpolated ? ", which was taken out" : ", which was allowed for");
   return second;
 }
 

@@ -13,15 +13,48 @@ constexpr Index kDraws = 16;
 // kernel is nearly linear in it.
 constexpr double kGain = 3;
 
+// Moves are this much larger than what they stand for, so that a kernel whose result varies by
+// itself gains little by that.
+constexpr double kShakeGain = 8;
+
+// In steps of f32: what the error model allows a stored value, as a sum along the longest axis.
+double steps_to_shake(const Signature& signature) {
+  Index longest = 0;
+  for (const Slot& input : signature.inputs) {
+    for (const Index extent : input.shape.extents()) longest = std::max(longest, extent);
+  }
+  return std::max(32.0, std::ceil(3 * std::sqrt(static_cast<double>(longest))));
+}
+
 double sign_of(Index draw) { return draw % 2 == 0 ? 1 : -1; }
 
 }  // namespace
 
+std::vector<Tensor> StoredRounding::stored() const {
+  std::vector<Tensor> stored = base_.outputs;
+  stored.insert(stored.end(), base_.saved.begin(), base_.saved.end());
+  return stored;
+}
+
+std::vector<Tensor> StoredRounding::shaken(Index draw) const {
+  const double steps = kShakeGain * steps_to_shake(kernels_.signature());
+  std::vector<Tensor> stored = this->stored();
+  for (Index k = 0; k < std::ssize(stored); ++k) {
+    if (stored[k].dtype() != DType::F32) continue;
+    const Random random = random_.stream(k).stream(draw);
+    const std::vector<double> values = stored[k].values();
+    stored[k] = tabulate(DType::F32, stored[k].shape(), [&](Index i) {
+      if (values[i] == 0 || !std::isfinite(values[i])) return values[i];
+      return values[i] + random.sign(i) * steps * spacing_at(DType::F32, values[i]);
+    });
+  }
+  return stored;
+}
+
 // A move is rounded up or down by a dither that covers [0, 1) evenly over the draws, so the moves'
 // mean is what it should be. An error of more than two steps is not rounding, and stays.
 std::vector<Tensor> StoredRounding::exaggerated(Index draw) const {
-  std::vector<Tensor> stored = base_.outputs;
-  stored.insert(stored.end(), base_.saved.begin(), base_.saved.end());
+  std::vector<Tensor> stored = this->stored();
   const double* truth = kernels_.true_results().data();
   for (Index k = 0; k < std::ssize(stored); truth += stored[k].size(), ++k) {
     const DType dtype = stored[k].dtype();
@@ -44,11 +77,14 @@ void StoredRounding::draw_up_to(Index count) {
   if (moments_.empty()) {
     base_ = kernels_.run(upstream_);
     kernels_.require_well_shaped(base_.gradients);
+    interpolates_ = std::ranges::any_of(stored(), [](const Tensor& tensor) {
+      return tensor.dtype() == DType::F16 || tensor.dtype() == DType::BF16;
+    });
     for (const Tensor& gradient : base_.gradients) moments_.emplace_back(gradient.size());
   }
   for (; draws_ < count; ++draws_) {
-    const std::vector<Tensor> gradients =
-        kernels_.gradients(upstream_, {.stored = exaggerated(draws_)});
+    const std::vector<Tensor> gradients = kernels_.gradients(
+        upstream_, {.stored = interpolates_ ? exaggerated(draws_) : shaken(draws_)});
     for (std::size_t input = 0; input < gradients.size(); ++input) {
       if (gradients[input] == base_.gradients[input]) continue;
       const std::vector<double> before = base_.gradients[input].values();
@@ -86,12 +122,18 @@ StoredRounding::Correction StoredRounding::corrected(int input) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Moments& moments = moments_[input][i];
     if (!std::isfinite(moments.squares)) continue;
+    const double spread = std::sqrt(moments.squares / kDraws);
+    if (!interpolates_) {
+      correction.error[i] = changes[i] = spread / kShakeGain;
+      continue;
+    }
     const double change = (moments.signed_sum / kGain + moments.sum / (kGain * kGain)) / kDraws;
     values[i] += change;
-    correction.error[i] = std::sqrt(moments.squares / kDraws) / 4;
+    correction.error[i] = spread / 4;
     changes[i] = change;
   }
   correction.size = root_mean_square(changes);
+  correction.is_interpolated = interpolates_;
   correction.gradient = Tensor(DType::F64, base_.gradients[input].shape(), values);
   return correction;
 }

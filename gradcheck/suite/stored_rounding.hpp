@@ -9,17 +9,20 @@
 
 namespace gradcheck::detail {
 
-/// It runs the backward kernel with each stored value's rounding error made several times larger,
-/// in both directions, and interpolates to no error at all.
+/// If some value is stored in 16 bits, it runs the backward kernel with each one's rounding error
+/// made several times larger, in both directions, and interpolates to no error at all. In f32 the
+/// true values are no better than the stored ones, whose errors a kernel may repeat when it
+/// recomputes. So it moves those at random, and allows for the effect.
 class StoredRounding {
  public:
   struct Correction {
     /// In f64.
     Tensor gradient;
-    /// Per element: the error of the interpolation.
+    /// Per element: the error of the interpolation, or else what is allowed for.
     std::vector<double> error;
-    /// The rms of the correction.
+    /// The rms of the correction, or else of what is allowed for.
     double size = 0;
+    bool is_interpolated = false;
   };
 
   /// The arguments must outlive this. No kernel runs yet.
@@ -40,6 +43,8 @@ class StoredRounding {
   };
 
   void draw_up_to(Index count);
+  std::vector<Tensor> stored() const;
+  std::vector<Tensor> shaken(Index draw) const;
   std::vector<Tensor> exaggerated(Index draw) const;
 
   const CaseKernels& kernels_;
@@ -48,6 +53,7 @@ class StoredRounding {
   KernelResults base_;
   std::vector<std::vector<Moments>> moments_;
   Index draws_ = 0;
+  bool interpolates_ = false;
 };
 
 }  // namespace gradcheck::detail

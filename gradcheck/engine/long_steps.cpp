@@ -28,22 +28,54 @@ std::vector<pass::Claim> claims_at(const Subject& subject, const Probes& probes,
   return probes.sum(pass::SumClaim{weights, subject.model.rule()});
 }
 
+using Moves = std::vector<double>;
+
+// Each element moves the way that raises the weighted outputs, by `length` of its reach.
+Moves uphill(const Subject& subject, double length) {
+  const Coordinates& x = subject.variable.coordinates;
+  const double* const kernel = subject.kernel.data();
+  // A small element adds more curvature than slope.
+  const double least = root_mean_square(subject.kernel) / 4;
+  Moves moves(subject.variable.size());
+  for (Index i = 0; i < std::ssize(moves); ++i) {
+    const double move = length * std::min(x.reach(i), x.room_both_ways(i));
+    if (std::abs(kernel[i]) > least && move > 0)
+      moves[i] = std::copysign(std::ldexp(1.0, std::ilogb(move)), kernel[i]);
+  }
+  return moves;
+}
+
+// Only the element of each block that does most. A product is straight along that line.
+Moves steepest_alone(const Subject& subject, double length) {
+  const Moves all = uphill(subject, length);
+  const auto gain = [&](Index i) { return i < 0 ? 0 : all[i] * subject.kernel.data()[i]; };
+  std::vector<Index> steepest(subject.blocks.count(), -1);
+  for (Index i = 0; i < std::ssize(all); ++i) {
+    Index& best = steepest[subject.blocks.block_of_element(i)];
+    if (gain(i) > gain(best)) best = i;
+  }
+  Moves moves(all.size());
+  for (const Index i : steepest) {
+    if (i >= 0) moves[i] = all[i];
+  }
+  return moves;
+}
+
+// Keeps the elements' order, and so crosses no kink of a maximum or a sort.
+Moves dilation(const Subject& subject, double length) {
+  const Coordinates& x = subject.variable.coordinates;
+  Moves moves(subject.variable.size());
+  for (Index i = 0; i < std::ssize(moves); ++i) {
+    if (length * std::abs(x.values[i]) < x.room_both_ways(i)) moves[i] = length * x.values[i];
+  }
+  return moves;
+}
+
 /// Each block's line from x - moves to x + moves. The forward kernel's change along it is the
 /// integral of the backward kernel's slope, however long it is.
 class Line {
  public:
-  /// `length` is relative to an element's reach.
-  Line(const Subject& subject, double length) : subject_(subject), moves_(subject.variable.size()) {
-    const Coordinates& x = subject.variable.coordinates;
-    const double* const kernel = subject.kernel.data();
-    // A small element adds more curvature than slope.
-    const double least = root_mean_square(subject.kernel) / 4;
-    for (Index i = 0; i < std::ssize(moves_); ++i) {
-      const double move = length * std::min(x.reach(i), x.room_both_ways(i));
-      if (std::abs(kernel[i]) > least && move > 0)
-        moves_[i] = std::copysign(std::ldexp(1.0, std::ilogb(move)), kernel[i]);
-    }
-  }
+  Line(const Subject& subject, Moves moves) : subject_(subject), moves_(std::move(moves)) {}
 
   std::vector<Sample> samples() const {
     const std::array slopes{slopes_at(-1), slopes_at(-0.5), slopes_at(0), slopes_at(0.5),
@@ -53,6 +85,7 @@ class Line {
     const std::vector<pass::Total> noise =
         subject_.blocks.sum_outputs(pass::SumSquares{subject_.survey.noise.per_output.data(), 1})
             .per_block;
+    const std::vector<double> cancelled = cancelled_terms();
     std::vector<Sample> samples;
     for (Index block = 0; block < subject_.blocks.count(); ++block) {
       const auto at = [&](int node) { return slopes[node][block]; };
@@ -62,7 +95,8 @@ class Line {
                                         std::abs(at(4) - 2 * at(3) + 2 * at(1) - at(0))) /
                                4;
       const double change = (ahead[block].sum - behind[block].sum) / 2;
-      const double deviation = std::sqrt(noise[block].sum) / 4;
+      const double deviation = std::sqrt(noise[block].sum) / 4 +
+                               4 * subject_.oracle.problem().forward.unit * cancelled[block];
       // The blocks that were measured best count most.
       const double lever =
           integral / std::pow(deviation + 4 * roughness + std::abs(integral) / 256, 2);
@@ -74,6 +108,20 @@ class Line {
   }
 
  private:
+  // Per block: the size of the terms that cancel in the slope, whose rounding stays.
+  std::vector<double> cancelled_terms() const {
+    std::vector<double> up(subject_.blocks.count());
+    std::vector<double> down(up.size());
+    for (Index i = 0; i < std::ssize(moves_); ++i) {
+      if (moves_[i] == 0) continue;
+      const double gradient = subject_.kernel.data()[i];
+      double& size = (moves_[i] * gradient < 0 ? down : up)[subject_.blocks.block_of_element(i)];
+      size = std::hypot(size, subject_.variable.coordinates.values[i] * gradient);
+    }
+    std::ranges::transform(up, down, up.begin(), std::ranges::min);
+    return up;
+  }
+
   std::vector<double> slopes_at(double fraction) const {
     std::vector<double> values = subject_.variable.values.download();
     for (std::size_t i = 0; i < values.size(); ++i) values[i] += fraction * moves_[i];
@@ -103,7 +151,7 @@ class Line {
   }
 
   const Subject& subject_;
-  std::vector<double> moves_;
+  Moves moves_;
 };
 
 }  // namespace
@@ -137,9 +185,12 @@ std::optional<Bias> find_bias_by_long_steps(const Subject& subject) {
     // The ends of the line are rounded, and the forward kernel has a bias of its own.
     const double allowed = 2 * *of_kernel + 2 * unit / length + length * length / 16;
     if (allowed > 0.25) break;
-    if (const auto slope =
-            significant_slope(Line(subject, length).samples(), subject.blocks.count(), allowed, 2))
-      return Bias{"the gradient is " + describe_slope(*slope, allowed), true};
+    for (const auto plan : {uphill, steepest_alone, dilation}) {
+      if (plan != uphill && (subject.blocks.size() == 1 || length < 0x1p-2)) break;
+      const std::vector<Sample> samples = Line(subject, plan(subject, length)).samples();
+      if (const auto slope = significant_slope(samples, subject.blocks.count(), allowed, 2))
+        return Bias{"the gradient is " + describe_slope(*slope, allowed), true};
+    }
   }
   return std::nullopt;
 }

@@ -18,8 +18,11 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
   std::vector<double> measured_budgets;
   for (const Measured& measured : screening.elements) {
     const Estimate& truth = measured.truth;
-    const double length = pass::yardstick(typical, std::max(std::abs(truth.value), truth.terms));
-    measured_budgets.push_back(subject.budget(measured).conclusive / length);
+    const double size = std::max(std::abs(truth.value), truth.terms);
+    const double length = pass::yardstick(typical, size);
+    // A large element is taken to be as ill-conditioned as a typical one.
+    const double sensitivity = subject.model.scale().condition * size;
+    measured_budgets.push_back(subject.budget(measured, sensitivity).conclusive / length);
     if (truth.kink) continue;
     differences = std::max(differences, 2 * truth.error / length);
     // An error that an element's own conditioning excused was not caught.

@@ -1,6 +1,7 @@
 // The f64 backward and the narrow forward kernel as sources of truth, and rounded stored values.
 #include <algorithm>
 
+#include "tests/faults/attention.hpp"
 #include "tests/faults/variants.hpp"
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
@@ -52,7 +53,7 @@ TEST_CASE("an f64 backward that is wrong is not used") {
 
 TEST_CASE("with no reference, the kernel's own forward is differenced") {
   for (const char* name :
-       {"gelu", "relu", "softmax", "layer_norm", "matmul", "sum", "cross_entropy"}) {
+       {"gelu", "relu", "softmax", "layer_norm", "matmul", "sum", "cross_entropy", "max"}) {
     const Example example = std::ranges::max(catalogue(name).examples(), {},
                                              [](const Example& e) { return e.shapes[0].size(); });
     for (const auto& [dtype, factor] :
@@ -70,6 +71,13 @@ TEST_CASE("with no reference, the kernel's own forward is differenced") {
       CHECK_THAT(run(spoiled(bare, 0, scaled_by(factor))), Fails());
     }
   }
+}
+
+TEST_CASE("with no reference, a scale error shows between the kinks of a sort") {
+  const Op bare = faults::without_reference(faults::only_in(catalogue("sort"), DType::BF16));
+  CHECK(GradientTestCase(bare, DType::BF16, {{7, 29}}).run().verdict < Verdict::Fail);
+  CHECK_THAT(GradientTestCase(spoiled(bare, 0, scaled_by(1.25)), DType::BF16, {{7, 29}}).run(),
+             Fails());
 }
 
 // Its backward kernel computes exp(x - y) from the rounded output.
@@ -111,6 +119,23 @@ TEST_CASE("the rounding of an output that the kernel reads is taken out, and hid
     }
   }
   CHECK(corrected >= 8);
+}
+
+TEST_CASE("the rounding of an f32 value that the kernel reads is allowed for, and hides no fault") {
+  // One key takes nearly all the weight, so two dot products of 64 terms cancel.
+  const auto queries = [](double z, Index, Index column) { return column == 0 ? 8 : z; };
+  const auto keys = [](double z, Index row, Index column) { return row + column == 0 ? 12 : z; };
+  const Op right = faults::only_in(faults::flash_attention(), DType::F32)
+                       .with_domain("q", matrix_of(queries))
+                       .with_domain("k", matrix_of(keys));
+  const auto run = [](const Op& op) {
+    return GradientTestCase(op, DType::F32, std::vector<Shape>(3, {32, 64}))
+        .with_config({.groups = 16, .precision = Precision::Double})
+        .run();
+  };
+  CHECK_THAT(run(right), Passes("which was allowed for"));
+  CHECK_THAT(run(spoiled(right, 2, scaled_by(1.001))), Fails());
+  CHECK_FALSE(run(spoiled(right, 0, scaled_by(1.5))).passed());
 }
 
 TEST_CASE("a row of zeros is held to its own size, however small") {

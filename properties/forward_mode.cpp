@@ -53,16 +53,23 @@ PropertyResult check_forward_mode(CheckContext& context) {
     return PropertyResult::skipped("no gradient has any elements");
   const std::vector<Tensor> tangents =
       context.draw_tangents(context.random().stream("ForwardMode"));
-  const std::vector<Tensor> output_tangents = context.jvp(tangents);
   properties::Findings findings;
-  findings.add(context.check_tangents(tangents, output_tangents));
-  findings.add(check_against_backward(context, tangents, output_tangents));
+  const bool moves = properties::has_nonzero(tangents);
+  if (moves) {
+    const std::vector<Tensor> output_tangents = context.jvp(tangents);
+    findings.add(context.check_tangents(tangents, output_tangents));
+    findings.add(check_against_backward(context, tangents, output_tangents));
+  }
   // Other kinks at the same value may blur this one, so only a failure counts.
   if (const auto tied =
           context.draw_tangents_through_ties(context.random().stream("ForwardMode"))) {
     const PropertyResult part = context.check_tangents(*tied, context.jvp(*tied));
-    if (part.verdict == Verdict::Fail) findings.add(part, "with tied elements moving as one");
+    if (part.verdict == Verdict::Fail || (!moves && part.verdict == Verdict::Pass))
+      findings.add(part, "with tied elements moving as one");
   }
+  if (findings.result().verdict == Verdict::Skipped && !moves)
+    return PropertyResult::skipped(
+        "every element lies on a kink or an edge, so no tangent is judged");
   return findings.result();
 }
 

@@ -1,7 +1,5 @@
 // The double backward kernel agrees with finite differences, for the inputs and for the upstream
 // gradient.
-#include <algorithm>
-
 #include "properties/support/findings.hpp"
 
 namespace gradcheck {
@@ -28,10 +26,7 @@ PropertyResult check_second_order(CheckContext& context) {
         "there is no double backward kernel; see with_double_backward()");
   const Random random = context.random().stream("SecondOrder");
   const std::vector<Tensor> cotangents = in_gradient_dtypes(context, context.draw_tangents(random));
-  const auto moves = [](const Tensor& tensor) {
-    return std::ranges::any_of(tensor.values(), [](double value) { return value != 0; });
-  };
-  if (std::ranges::none_of(cotangents, moves))
+  if (!properties::has_nonzero(cotangents))
     return PropertyResult::skipped("no element has a second derivative");
 
   const SecondGradients second = context.double_backward(cotangents);

@@ -25,9 +25,8 @@ using Members = std::vector<Member>;
 
 /// The members' gradients, each times its move, against the valid range of that sum.
 struct Comparison {
-  bool is_wrong() const {
-    return !range.is_singular && !range.is_incomplete && range.distance_to(kernel) > budget;
-  }
+  bool is_outside() const { return !range.is_singular && range.distance_to(kernel) > budget; }
+  bool is_wrong() const { return is_outside() && !range.is_incomplete; }
 
   double kernel = 0;
   double budget = 0;
@@ -81,17 +80,27 @@ class TieTest {
   TieTest(Oracle& oracle, const Noise& noise) : oracle_(oracle), noise_(noise) {}
 
   // Errors can cancel in a sum, and drown in a long one, so parts of the tensors are tried too.
-  std::optional<Fault> run(const Members& members) const {
+  Judgement run(const Members& members) const {
     constexpr int kParts = 4;
     std::vector<Members> trials(1 + kParts);
     trials[0] = members;
     for (const Member& member : members)
       trials[1 + static_cast<int>(member.place * kParts)].push_back(member);
+    Judgement judgement{Verdict::Pass};
     for (const Members& trial : trials) {
       const bool is_new = &trial == trials.data() || trial.size() < members.size();
-      if (trial.size() > 1 && is_new && compare(trial).is_wrong()) return describe(narrowed(trial));
+      if (trial.size() < 2 || !is_new) continue;
+      const Comparison comparison = compare(trial);
+      if (comparison.is_wrong()) return Judgement::fail(describe(narrowed(trial)));
+      if (comparison.is_outside()) {
+        judgement = Judgement::inconclusive(
+            "the sum of their gradients fits no piece that was found, but there are too many to "
+            "try each; use Domain::distinct() or other inputs");
+      } else if (comparison.range.is_singular && judgement.verdict == Verdict::Pass) {
+        judgement.message = "the op jumps when they move together, so each was judged alone";
+      }
     }
-    return std::nullopt;
+    return judgement;
   }
 
  private:
@@ -174,9 +183,9 @@ std::string describe_wrong_tie(Index count, const std::string& names, double ker
       names, count > Fault::kListed ? ", ..." : "", truth, kernel);
 }
 
-std::optional<Fault> find_wrong_ties(Oracle& oracle, const std::vector<Kinks>& kinks) {
+Judgement judge_ties(Oracle& oracle, const std::vector<Kinks>& kinks) {
   const Members members = tied_members(oracle.problem(), kinks);
-  if (members.empty()) return std::nullopt;
+  if (members.empty()) return {Verdict::Pass};
   return TieTest(oracle, kinks[members.front().input].noise).run(members);
 }
 

@@ -10,7 +10,7 @@
 namespace gradcheck::detail {
 
 /// `kinks` has one entry per input.
-std::optional<Fault> find_wrong_ties(Oracle& oracle, const std::vector<Kinks>& kinks);
+Judgement judge_ties(Oracle& oracle, const std::vector<Kinks>& kinks);
 
 /// `names` are those of the first few.
 std::string describe_wrong_tie(Index count, const std::string& names, double kernel, double truth);

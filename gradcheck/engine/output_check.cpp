@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/error_model.hpp>
 #include <gradcheck/engine/output_check.hpp>
 #include <gradcheck/engine/scale.hpp>
@@ -12,6 +13,7 @@ namespace gradcheck::detail {
 namespace {
 
 constexpr double kShift = 0x1p-18;
+constexpr std::size_t kMostValuesSeenForSure = 4;
 
 /// Leaves out the terms of masks: outputs with ten empty octaves below them, all above 1.
 std::vector<double> without_masks(const std::vector<double>& terms,
@@ -71,8 +73,14 @@ class OutputCheck {
     FaultCollector wrong(slot.name, slot.shape, "value");
     FaultCollector doubtful = wrong;
     const Index term_count = terms_per_output(oracle_.problem(), slot);
+    const double largest = model.format().largest;
     for (Index j = 0; j < output.size(); ++j) {
-      if (!(std::abs(expected[j]) < model.format().largest * 15 / 16)) continue;
+      // Near or past the dtype's range, an output may overflow or saturate, with the right sign.
+      if (!(std::abs(expected[j]) < largest * 15 / 16)) {
+        if (!std::isnan(expected[j]) && !(output.at(j) / std::copysign(largest, expected[j]) > 0.5))
+          wrong.compare(j, output.at(j), std::clamp(expected[j], -largest, largest), 0);
+        continue;
+      }
       const double full = model.rule().budget({expected[j], 0, terms[j], term_count}, 0).full;
       wrong.compare(j, output.at(j), expected[j], full);
       // A few outputs may all cancel by chance, so they show no typical size.
@@ -83,6 +91,8 @@ class OutputCheck {
                      std::min(full, std::max(std::abs(expected[j]), model.scale().typical) / 8)));
     }
     if (wrong.found_any()) return Judgement::fail(wrong.fault("over budget"));
+    if (std::ranges::all_of(expected, [](double value) { return std::isnan(value); }))
+      return {Verdict::Skipped, "every true value is NaN"};
     if (!doubtful.found_any()) return {Verdict::Pass};
     return Judgement::inconclusive(doubtful
                                        .fault("far off, but so ill-conditioned that rounding could "
@@ -90,11 +100,11 @@ class OutputCheck {
                                        .description);
   }
 
-  // At a tie, an index may be any that the op gives nearby. Of many, the draws may miss some.
+  // At a tie, an index may be any that the op gives nearby. Of many, the draws may miss some,
+  // so the index of a kernel that they did not meet is left unjudged.
   Judgement judge_integers(const Slot& slot, Index first, const Tensor& output,
                            const std::vector<double>& expected) const {
     constexpr Index kDraws = 48;
-    constexpr std::size_t kMostValuesSeenForSure = 4;
     std::map<Index, std::set<double>> open;
     for (Index j = 0; j < output.size(); ++j) {
       if (output.at(j) != expected[j]) open[j];
@@ -106,15 +116,18 @@ class OutputCheck {
               ->outputs()
               .download();
       for (auto& [j, seen] : open) seen.insert(nearby[first + j]);
-      std::erase_if(open, [&](const auto& entry) {
-        return entry.second.contains(output.at(entry.first)) ||
-               entry.second.size() > kMostValuesSeenForSure;
-      });
+      std::erase_if(
+          open, [&](const auto& entry) { return entry.second.contains(output.at(entry.first)); });
     }
+    const auto unjudged = static_cast<Index>(std::erase_if(
+        open, [&](const auto& entry) { return entry.second.size() > kMostValuesSeenForSure; }));
     FaultCollector wrong(slot.name, slot.shape, "value");
     for (const auto& entry : open)
       wrong.compare(entry.first, output.at(entry.first), expected[entry.first], 0);
-    return wrong.found_any() ? Judgement::fail(wrong.fault("wrong")) : Judgement{Verdict::Pass};
+    if (wrong.found_any()) return Judgement::fail(wrong.fault("wrong"));
+    if (unjudged == 0) return {Verdict::Pass};
+    return {unjudged == output.size() ? Verdict::Skipped : Verdict::Pass,
+            "not judged: " + count_of(unjudged, "value") + " among too many ties to try each"};
   }
 
   // How far each output moves when the inputs move by a small part of themselves, divided by that.

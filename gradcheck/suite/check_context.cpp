@@ -51,11 +51,7 @@ std::string CheckContext::run_kernels() {
   const int exponent =
       state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
   if (exponent > 0) {
-    for (Tensor& tensor : state_->scaled_upstream.emplace(state_->instance.upstream)) {
-      std::vector<double> values = tensor.values();
-      for (double& value : values) value = std::ldexp(value, exponent);
-      tensor = Tensor(tensor.dtype(), tensor.shape(), values);
-    }
+    state_->scaled_upstream = detail::times_power_of_two(upstream(), exponent);
     state_->run = state_->kernels.run(upstream());
   }
   state_->output_overflows = overflow_spoils_gradients();

@@ -81,8 +81,9 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
     merge(result, "gradient of " + instance_.signature.inputs[i].name, std::move(judgement));
   }
   if (result.verdict != Verdict::Fail && !oracle.problem().forward.is_coarse()) {
-    if (std::optional<Fault> fault = find_wrong_ties(oracle, kinks_))
-      result = PropertyResult::from_faults({std::move(*fault)});
+    Judgement ties = judge_ties(oracle, kinks_);
+    if (ties.fault) result = PropertyResult::pass();
+    merge(result, "ties", std::move(ties));
   }
   if (result.verdict != Verdict::Pass) result.resolution.reset();
   return result;
@@ -96,7 +97,7 @@ PropertyResult Consistency::check_outputs(const std::vector<Tensor>& outputs) {
   }
   const std::vector<Judgement> judgements =
       site_->run([&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, unit); });
-  PropertyResult result = PropertyResult::pass();
+  PropertyResult result = PropertyResult::skipped("");
   for (std::size_t k = 0; k < judgements.size(); ++k)
     merge(result, "value of " + instance_.signature.outputs[k].name, judgements[k]);
   return result;

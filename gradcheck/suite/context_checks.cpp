@@ -1,9 +1,12 @@
 // A context's ways into the engine.
 #include <algorithm>
+#include <cmath>
 
 #include <gradcheck/engine/relative_check.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/suite/composition.hpp>
 #include <gradcheck/suite/context_state.hpp>
+#include <gradcheck/suite/loss_scale.hpp>
 #include <gradcheck/suite/second_order.hpp>
 #include <gradcheck/suite/tangents.hpp>
 
@@ -18,10 +21,44 @@ std::vector<std::optional<double>> CheckContext::true_gradient(
   return state_->engine().true_gradient(input, positions);
 }
 
+std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
+  const int exponent = detail::loss_scale_exponent(run.gradients);
+  if (exponent == 0) return std::nullopt;
+  const std::vector<Tensor> larger = detail::times_power_of_two(upstream(), exponent);
+  if (!std::ranges::all_of(larger, &std::vector<Index>::empty, &Tensor::non_finite_positions))
+    return std::nullopt;
+  const std::vector<Tensor> gradients = kernels.gradients(larger);
+  Consistency scaled(instance, kernels.truth(), engine().probe_device().value_or(Device::cpu()),
+                     larger, test_case.config(), budget);
+  PropertyResult result = scaled.check(gradients, GradientSource{kernels, larger});
+  if (result.verdict != Verdict::Pass) return std::nullopt;
+  for (int input = 0; input < std::ssize(gradients); ++input) {
+    const double typical =
+        std::ldexp(detail::typical_magnitude(gradients[input].values()), -exponent);
+    if (typical > 0) {
+      result.resolution = std::max<double>(result.resolution.value_or(0),
+                                           engine().budget(input, 0, 0).conclusive / typical);
+    }
+    for (Index i = 0; i < gradients[input].size(); ++i) {
+      const double expected = std::ldexp(gradients[input].at(i), -exponent);
+      if (!(std::abs(run.gradients[input].at(i) - expected) <=
+            engine().budget(input, i, expected).conclusive / 2))
+        return std::nullopt;
+    }
+  }
+  if (result.resolution > 1) return std::nullopt;
+  result.message =
+      "most of the gradient underflows, so it was judged with the upstream gradient times " +
+      std::to_string(1 << exponent) + ", and compared with that";
+  return result;
+}
+
 const PropertyResult& CheckContext::check_gradients() {
   if (state_->consistency_result) return *state_->consistency_result;
   PropertyResult result =
       state_->engine().check(gradients(), GradientSource{state_->kernels, upstream()});
+  if (result.verdict == Verdict::Inconclusive && state_->instance.upstream_is_given)
+    result = state_->pass_by_loss_scaling().value_or(result);
   constexpr Index kLargestToRedraw = Index{1} << 12;
   if (result.verdict == Verdict::Pass && state_->instance.is_drawn &&
       !test_case().config().max_evaluations &&

@@ -11,6 +11,9 @@ struct CheckContext::State {
   State(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
 
   detail::Consistency& engine();
+  /// For f16 gradients that underflow at a given upstream gradient: judges those at a larger one,
+  /// and compares the two. Nothing unless both agree.
+  std::optional<PropertyResult> pass_by_loss_scaling();
   const std::vector<Tensor>& upstream() const {
     return scaled_upstream ? *scaled_upstream : instance.upstream;
   }

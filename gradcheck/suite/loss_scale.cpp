@@ -22,4 +22,13 @@ int loss_scale_exponent(const std::vector<Tensor>& gradients) {
   return largest == 0 ? kMost : std::clamp(std::ilogb(kLargestResult / largest), 0, kMost);
 }
 
+std::vector<Tensor> times_power_of_two(std::vector<Tensor> tensors, int exponent) {
+  for (Tensor& tensor : tensors) {
+    std::vector<double> values = tensor.values();
+    for (double& value : values) value = std::ldexp(value, exponent);
+    tensor = Tensor(tensor.dtype(), tensor.shape(), values);
+  }
+  return tensors;
+}
+
 }  // namespace gradcheck::detail

@@ -11,4 +11,6 @@ namespace gradcheck::detail {
 /// inside the kernel may be larger than its results.
 int loss_scale_exponent(const std::vector<Tensor>& gradients);
 
+std::vector<Tensor> times_power_of_two(std::vector<Tensor> tensors, int exponent);
+
 }  // namespace gradcheck::detail

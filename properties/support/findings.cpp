@@ -32,6 +32,12 @@ PropertyResult Findings::result() const {
   return result;
 }
 
+bool has_nonzero(const std::vector<Tensor>& tensors) {
+  return std::ranges::any_of(tensors, [](const Tensor& tensor) {
+    return std::ranges::any_of(tensor.values(), [](double value) { return value != 0; });
+  });
+}
+
 void name_worst_input(const CheckContext& context, const std::vector<Tensor>& inputs,
                       Fault& fault) {
   for (const int input : context.differentiable_inputs()) {

@@ -21,6 +21,8 @@ class Findings {
   PropertyResult whole_ = PropertyResult::skipped("");
 };
 
+bool has_nonzero(const std::vector<Tensor>& tensors);
+
 /// Adds to a fault's description the value that `inputs` have at its worst element.
 void name_worst_input(const CheckContext& context, const std::vector<Tensor>& inputs, Fault& fault);
 

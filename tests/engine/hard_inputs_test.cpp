@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "tests/faults/variants.hpp"
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
@@ -106,6 +107,20 @@ TEST_CASE("sharp and masked softmaxes") {
 TEST_CASE("an f16 softmax whose outputs are subnormal") {
   CHECK_THAT(GradientTestCase("softmax", DType::F16, {{100'000}}).run(),
              Passes("upstream gradient times 1024"));
+}
+
+TEST_CASE("a large f16 gradient that underflows at a given upstream gradient") {
+  const auto run = [](const Op& op) {
+    return GradientTestCase(op, DType::F16, {{Index{1} << 16}})
+        .with_upstream(Tensor(DType::F16, {}, {6.4 / 256}))
+        .run();
+  };
+  const auto flush_one = [](Values& gradient) {
+    if (gradient[777] < float_format(DType::F16).smallest_normal) gradient[777] = 0;
+  };
+  const Op mean = faults::only_in(catalogue("mean"), DType::F16);
+  CHECK_THAT(run(mean), Passes("judged with the upstream gradient times 1024"));
+  CHECK_FALSE(run(spoiled(mean, 0, flush_one)).passed());
 }
 
 TEST_CASE("ill-conditioned and cancelling gradients") {

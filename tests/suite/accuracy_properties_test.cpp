@@ -59,6 +59,19 @@ TEST_CASE("ForwardConsistency") {
              Fails("ForwardConsistency: fail") && Fails("NumericalConsistency: pass"));
 }
 
+TEST_CASE("ForwardConsistency lets a value past the dtype's range overflow, and nothing else") {
+  const auto run_with = [](double output) {
+    const Op op = unary([](auto x) { return x + 1e6; }, [](double) { return 1; })
+                      .with_forward(DType::F16, Device::cpu(), [=](const ForwardCall& call) {
+                        fill(call.output(0), [&](Index) { return output; });
+                      });
+    return run(Property::ForwardConsistency, op, DType::F16);
+  };
+  for (const double right : {HUGE_VAL, 65504.0}) CHECK_THAT(run_with(right), Passes());
+  for (const double wrong : {-HUGE_VAL, 0.0, std::nan("")})
+    CHECK_THAT(run_with(wrong), Fails("value of output0"));
+}
+
 TEST_CASE("ForwardConsistency sees an error beside a huge mask") {
   const Domain masked =
       matrix_of([](double z, Index, Index column) { return column < 12 ? z : -1e9; });
@@ -200,11 +213,14 @@ TEST_CASE("ForwardMode takes either slope on a kink") {
   for (const double at_zero : {0, 1}) {
     const Function slope = [=](double x) { return x == 0 ? at_zero : x > 0; };
     const Op relu = with_jvp(unary([](auto x) { return math::max(x, 0); }, slope), slope);
-    CHECK_THAT(GradientTestCase(relu, DType::F32, {{4}})
-                   .with_input(0, Tensor(DType::F32, {4}, {0, 1, -1, 0}))
-                   .with_properties({Property::ForwardMode})
-                   .run(),
-               Passes());
+    const auto run_at = [&](const Values& x) {
+      return GradientTestCase(relu, DType::F32, {{4}})
+          .with_input(0, Tensor(DType::F32, {4}, x))
+          .with_properties({Property::ForwardMode})
+          .run();
+    };
+    CHECK_THAT(run_at({0, 1, -1, 0}), Passes());
+    CHECK_THAT(run_at({0, 0, 0, 0}), IsSkipped("no tangent is judged"));
   }
 }
 

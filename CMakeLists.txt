@@ -4,6 +4,7 @@ project(gradcheck VERSION 0.1.0 LANGUAGES CXX
 
 option(GRADCHECK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(GRADCHECK_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(GRADCHECK_PYTHON "Build the Python package's extension module" OFF)
 set(GRADCHECK_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO if there is an nvcc")
 set(GRADCHECK_BUNDLE "" CACHE FILEPATH "An archive from `./dev bundle`, to take dependencies from")
 
@@ -62,6 +63,9 @@ set_target_properties(gradcheck_cli PROPERTIES OUTPUT_NAME gradcheck EXPORT_NAME
 target_link_libraries(gradcheck_cli PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
 
 include(cmake/Cuda.cmake)
+if(GRADCHECK_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 include(cmake/Install.cmake)
 
 if(GRADCHECK_BUILD_TESTS)

@@ -6,7 +6,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(gradcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gradcheck)
-install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck FILE_SET HEADERS
+install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck ${gradcheck_library_options} FILE_SET HEADERS
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(GRADCHECK_HAS_CUDA)
   install(TARGETS gradcheck_cuda gradcheck_cuda_ops DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -58,7 +58,8 @@ PropertyResult check_forward_mode(CheckContext& context) {
   if (moves) {
     const std::vector<Tensor> output_tangents = context.jvp(tangents);
     findings.add(context.check_tangents(tangents, output_tangents));
-    findings.add(check_against_backward(context, tangents, output_tangents));
+    if (test_case.operation().backward(test_case.dtype(), context.device()))
+      findings.add(check_against_backward(context, tangents, output_tangents));
   }
   // Other kinks at the same value may blur this one, so only a failure counts.
   if (const auto tied =

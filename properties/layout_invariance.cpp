@@ -31,14 +31,19 @@ class LayoutCheck {
   // All tensors, and then each alone, since a kernel may read one with another's strides.
   void try_layout(Layout layout) {
     try_on(layout, std::nullopt);
-    const int count = input_count_ + static_cast<int>(context_.upstream().size());
-    for (int tensor = 0; tensor < count && result().verdict != Verdict::Fail; ++tensor)
-      try_on(layout, tensor);
+    try_each(layout, 0);
   }
+  void try_upstream_layout(Layout layout) { try_each(layout, input_count_); }
 
   PropertyResult result() const { return findings_.result(); }
 
  private:
+  void try_each(Layout layout, int first) {
+    const int count = input_count_ + static_cast<int>(context_.upstream().size());
+    for (int tensor = first; tensor < count && result().verdict != Verdict::Fail; ++tensor)
+      try_on(layout, tensor);
+  }
+
   void try_on(Layout layout, std::optional<int> only) {
     if (layout != Layout::Broadcast)
       return compare(layout, only, context_.inputs(), context_.upstream());
@@ -86,10 +91,11 @@ class LayoutCheck {
 PropertyResult check_layouts(CheckContext& context) {
   const GradientTestCase& test_case = context.test_case();
   const Promises promises = test_case.operation().promises(test_case.dtype(), context.device());
-  if (promises.layouts.empty())
+  if (promises.layouts.empty() && promises.upstream_layouts.empty())
     return PropertyResult::skipped("the kernel promises no other layout; see with_layouts()");
   LayoutCheck check(context);
   for (const Layout layout : promises.layouts) check.try_layout(layout);
+  for (const Layout layout : promises.upstream_layouts) check.try_upstream_layout(layout);
   return check.result();
 }
 

@@ -8,6 +8,9 @@
 
 namespace gradcheck::detail {
 
+/// Per tensor and element: an error that passes whatever the model says. Empty for none at all.
+using Allowances = std::vector<std::vector<double>>;
+
 struct Candidate {
   const Tensor& gradient;
   /// Per element, or empty: an error that its budget must cover.

@@ -21,6 +21,7 @@ class DeviceKernel {
       if (!is_float(slot.dtype)) frame_.inputs.back().assign(inputs[frame_.inputs.size() - 1]);
     }
     frame_.add_results();
+    frame_.is_probe = true;
   }
 
   void operator()(std::span<const double* const> inputs, double* results) {

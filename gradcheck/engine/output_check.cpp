@@ -39,7 +39,8 @@ class OutputCheck {
       : oracle_(oracle), coarsest_unit_(coarsest_unit) {}
 
   /// `first` is the output's position among them all.
-  Judgement judge(const Slot& slot, Index first, const Tensor& output) {
+  Judgement judge(const Slot& slot, Index first, const Tensor& output,
+                  std::span<const double> allowance) {
     const Executor& executor = oracle_.problem().executor;
     const DeviceArray<double> truth = executor.make(output.size());
     executor.backend().copy(truth.data(), oracle_.outputs().data() + first,
@@ -63,13 +64,13 @@ class OutputCheck {
     const std::vector<double> terms = terms_of(first, output.size());
     const std::vector<double> expected = truth.download();
     model.set_typical(std::min(typical, 4 * typical_magnitude(without_masks(terms, expected))));
-    return judge_values(slot, output, expected, terms, model);
+    return judge_values(slot, output, expected, terms, allowance, model);
   }
 
  private:
   Judgement judge_values(const Slot& slot, const Tensor& output,
                          const std::vector<double>& expected, const std::vector<double>& terms,
-                         const ErrorModel& model) const {
+                         std::span<const double> allowance, const ErrorModel& model) const {
     FaultCollector wrong(slot.name, slot.shape, "value");
     FaultCollector doubtful = wrong;
     const Index term_count = terms_per_output(oracle_.problem(), slot);
@@ -81,7 +82,9 @@ class OutputCheck {
           wrong.compare(j, output.at(j), std::clamp(expected[j], -largest, largest), 0);
         continue;
       }
-      const double full = model.rule().budget({expected[j], 0, terms[j], term_count}, 0).full;
+      const double full =
+          std::max(model.rule().budget({expected[j], 0, terms[j], term_count}, 0).full,
+                   allowance.empty() ? 0 : allowance[j]);
       wrong.compare(j, output.at(j), expected[j], full);
       // A few outputs may all cancel by chance, so they show no typical size.
       if (output.size() >= 16)
@@ -152,13 +155,14 @@ class OutputCheck {
 }  // namespace
 
 std::vector<Judgement> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
-                                     double coarsest_unit) {
+                                     const Allowances& allowances, double coarsest_unit) {
   OutputCheck check(oracle, coarsest_unit);
   std::vector<Judgement> judgements(outputs.size(), {Verdict::Skipped});
   Index first = 0;
   for (std::size_t k = 0; k < outputs.size(); first += outputs[k].size(), ++k) {
     if (outputs[k].size() > 0)
-      judgements[k] = check.judge(oracle.problem().outputs[k], first, outputs[k]);
+      judgements[k] = check.judge(oracle.problem().outputs[k], first, outputs[k],
+                                  allowances.empty() ? std::span<const double>() : allowances[k]);
   }
   return judgements;
 }

@@ -3,13 +3,14 @@
 
 #include <vector>
 
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/judgement.hpp>
 
 namespace gradcheck::detail {
 
-/// One per output. No output is judged as more precise than `coarsest_unit`. Those whose true value
-/// is not finite in their dtype are left out.
+/// One per output. No output is judged as more precise than `coarsest_unit`. Elements whose true
+/// value is NaN are left out.
 std::vector<Judgement> check_outputs(Oracle& oracle, const std::vector<Tensor>& outputs,
-                                     double coarsest_unit);
+                                     const Allowances& allowances, double coarsest_unit);
 
 }  // namespace gradcheck::detail

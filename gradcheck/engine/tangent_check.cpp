@@ -46,11 +46,15 @@ class TangentCheck {
   }
 
   Judgement judge(const Slot& slot, Index first, const Tensor& tangent,
-                  double coarsest_unit) const {
+                  std::span<const double> allowance, double coarsest_unit) const {
     ErrorModel model(slot.dtype, coarsest_unit, oracle_.config());
+    // A kernel may compute from its rounded output.
+    const auto output_rounding = [&](Index j) {
+      return std::max(2 * sharpness_ * std::abs(outputs_[j]),
+                      allowance.empty() ? 0 : allowance[j - first] / model.rule().element_unit);
+    };
     std::vector<Index> judged;
     std::vector<double> terms;
-    // A kernel may compute from its rounded output.
     std::vector<double> roundings;
     for (Index j = first; j < first + tangent.size(); ++j) {
       if (problem_.upstream.data()[j] == 0) continue;
@@ -104,8 +108,6 @@ class TangentCheck {
   }
 
  private:
-  double output_rounding(Index output) const { return 2 * sharpness_ * std::abs(outputs_[output]); }
-
   std::vector<double> change(const HostPoint& direction, double step) const {
     HostPoint point = inputs_;
     for (std::size_t input = 0; input < direction.size(); ++input) {
@@ -209,14 +211,17 @@ class TangentCheck {
 
 std::vector<Judgement> check_tangents(Oracle& oracle, const std::vector<Tensor>& input_tangents,
                                       const std::vector<Tensor>& output_tangents,
-                                      double coarsest_unit) {
+                                      const Allowances& allowances, double coarsest_unit) {
   const TangentCheck check(oracle, input_tangents);
   std::vector<Judgement> judgements;
   Index first = 0;
   for (const Slot& slot : oracle.problem().outputs) {
+    const std::size_t k = judgements.size();
     judgements.push_back(
         is_float(slot.dtype)
-            ? check.judge(slot, first, output_tangents[judgements.size()], coarsest_unit)
+            ? check.judge(slot, first, output_tangents[k],
+                          allowances.empty() ? std::span<const double>() : allowances[k],
+                          coarsest_unit)
             : Judgement{Verdict::Skipped});
     first += slot.shape.size();
   }

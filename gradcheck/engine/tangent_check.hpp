@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/judgement.hpp>
 
 namespace gradcheck::detail {
@@ -11,6 +12,6 @@ namespace gradcheck::detail {
 /// judge and 0 at the rest. No tangent is judged as more precise than `coarsest_unit`.
 std::vector<Judgement> check_tangents(Oracle& oracle, const std::vector<Tensor>& input_tangents,
                                       const std::vector<Tensor>& output_tangents,
-                                      double coarsest_unit);
+                                      const Allowances& allowances, double coarsest_unit);
 
 }  // namespace gradcheck::detail

@@ -32,6 +32,9 @@ struct OpDefinition {
   using KernelKey = std::pair<DType, const Platform*>;
 
   static const OpDefinition& of(const Op& op) { return *op.definition_; }
+  static Op changed(const Op& op, const std::function<void(OpDefinition&)>& change) {
+    return op.changed(change);
+  }
   /// Marks `op` as one that the command can find by its name: in `plugin`, or if that is empty,
   /// in the catalogue.
   static Op published(const Op& op, const std::string& plugin);
@@ -54,6 +57,8 @@ struct OpDefinition {
   Reference<Real> reference_in_real;
   Reference<std::complex<double>> complex_reference_in_double;
   Reference<std::complex<Real>> complex_reference_in_real;
+  /// A reference that runs as an f64 kernel on the case's device does, and so has no Real.
+  ForwardKernel reference_kernel;
   std::set<std::string> real_tensors;
   std::map<KernelKey, ForwardKernel> forward;
   std::map<KernelKey, BackwardKernel> backward;
@@ -66,6 +71,10 @@ struct OpDefinition {
   bool serial_reference = false;
   bool thread_safe_kernels = false;
   bool accumulates_all = false;
+  /// Its kernels are chains of others, and move what they round in between as Frame::shake says.
+  bool is_composite = false;
+  /// See PreciseForward::may_be_flat.
+  bool is_derivative = false;
   /// Set by published(), and cleared by any change.
   std::optional<std::string> source;
 };

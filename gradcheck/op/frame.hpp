@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <gradcheck/op/operand.hpp>
+#include <gradcheck/op/shake.hpp>
 
 namespace gradcheck::detail {
 
@@ -51,6 +52,9 @@ struct Frame {
   std::vector<int> unwanted;
   std::map<int, Tensor> handed_gradients;
   std::any workspace;
+  std::optional<Shake> shake;
+  /// The forward kernel runs for a finite difference, and no other will follow.
+  bool is_probe = false;
 };
 
 std::vector<Tensor> contents_of(const std::vector<Operand>& operands);

@@ -39,6 +39,7 @@ void stand_in_for_forward(const Frame& frame, std::span<const double> results) {
 void run_forward(Frame& frame, const KernelPoint& point,
                  std::optional<Index> layout_only_of = std::nullopt) {
   const Signature& signature = point.signature;
+  frame.shake = point.shake;
   frame.inputs = frame.lay_out(signature.inputs, point.inputs, layout_only_of);
   frame.add_results();
   if (const ForwardKernel forward = signature.op.forward(signature.dtype, point.device)) {
@@ -138,8 +139,8 @@ KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& u
       changes.excuse(shared);
     }
   }
-  frame.launch("the backward kernel",
-               [&] { signature.op.backward(signature.dtype, point.device)(BackwardCall(frame)); });
+  if (const BackwardKernel backward = signature.op.backward(signature.dtype, point.device))
+    frame.launch("the backward kernel", [&] { backward(BackwardCall(frame)); });
 
   changes.compare("backward", "the input", frame.inputs, signature.inputs, point.inputs);
   changes.compare("backward", "the output", frame.outputs, signature.outputs, results.outputs);

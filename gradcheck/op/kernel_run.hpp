@@ -4,6 +4,7 @@
 #include <span>
 
 #include <gradcheck/op/kernel_results.hpp>
+#include <gradcheck/op/shake.hpp>
 #include <gradcheck/op/signature.hpp>
 
 namespace gradcheck::detail {
@@ -15,9 +16,10 @@ struct KernelPoint {
   const std::vector<Tensor>& inputs;
   /// With no forward kernel, these are rounded to stand in for its outputs and saved values.
   std::span<const double> precise_results;
+  std::optional<Shake> shake{};
 };
 
-/// Runs the forward kernel, then the backward.
+/// Runs the forward kernel, then the backward if there is one.
 KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& upstream,
                           const KernelOptions& options = {});
 

@@ -228,6 +228,12 @@ Op Op::with_layouts(const std::vector<Layout>& layouts) const {
       [&](OpDefinition& op) { promise(op, [&](Promises& made) { made.layouts = layouts; }); });
 }
 
+Op Op::with_upstream_layouts(const std::vector<Layout>& layouts) const {
+  return changed([&](OpDefinition& op) {
+    promise(op, [&](Promises& made) { made.upstream_layouts = layouts; });
+  });
+}
+
 Op Op::with_in_place(InPlace in_place) const {
   return changed([&](OpDefinition& op) {
     promise(op, [&](Promises& made) { made.in_place.push_back(in_place); });

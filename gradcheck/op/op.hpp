@@ -109,7 +109,7 @@ class Op {
   [[nodiscard]] Op with_backward(
       const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
       detail::LaunchErrorSource errors = detail::take_launch_error) const;
-  /// For the property ForwardMode.
+  /// For the property ForwardMode, which needs no backward kernel.
   [[nodiscard]] Op with_jvp(const std::vector<DType>& dtypes, Device device,
                             const JvpKernel& kernel,
                             detail::LaunchErrorSource errors = detail::take_launch_error) const;
@@ -118,9 +118,10 @@ class Op {
       const std::vector<DType>& dtypes, Device device, const DoubleBackwardKernel& kernel,
       detail::LaunchErrorSource errors = detail::take_launch_error) const;
 
-  /// These three are promises about the backward kernels that the op has so far. One that is added
+  /// These four are promises about the backward kernels that the op has so far. One that is added
   /// or replaced later starts with none.
   [[nodiscard]] Op with_layouts(const std::vector<Layout>& layouts) const;
+  [[nodiscard]] Op with_upstream_layouts(const std::vector<Layout>& layouts) const;
   [[nodiscard]] Op with_in_place(InPlace in_place) const;
   [[nodiscard]] Op with_determinism() const;
   /// Skips a property that is not a default one, for a reason that reports give.

@@ -69,11 +69,11 @@ Evaluation<T> from_complex_reference(const Signature& signature,
 }
 
 // Rounds the inputs to the signature's dtypes.
-Evaluation<double> from_kernel(const Signature& signature, Device device) {
-  return [signature, device, kernel = signature.op.forward(signature.dtype, device),
-          who = "the " + to_string(signature.dtype) + " forward kernel"](
-             std::span<const double* const> inputs, double* results) {
+Evaluation<double> from_kernel(const Signature& signature, Device device,
+                               const ForwardKernel& kernel, const std::string& who) {
+  return [signature, device, kernel, who](std::span<const double* const> inputs, double* results) {
     Frame frame(signature, device);
+    frame.is_probe = true;
     for (const Slot& slot : signature.inputs) {
       const double* const values = inputs[frame.inputs.size()];
       frame.inputs.emplace_back(
@@ -116,12 +116,26 @@ std::optional<PreciseForward> PreciseForward::of(const Signature& signature, Dev
                           !op.serial_reference};
   }
   const Signature wide = signature.widened();
+  if (op.reference_kernel) {
+    return PreciseForward{
+        .in_double = from_kernel(wide, device, op.reference_kernel, "the reference"),
+        .in_real = {},
+        .result_size = size,
+        .device = device,
+        .may_be_flat = op.is_derivative};
+  }
   for (const auto& [kernels, source] :
        {std::pair(&wide, Device::cpu()), std::pair(&wide, device), std::pair(&signature, device)}) {
-    if (!signature.op.forward(kernels->dtype, source)) continue;
-    return PreciseForward{
-        from_kernel(*kernels, source), {}, size, op.thread_safe_kernels && source.is_cpu(), source,
-        coarsest_unit(*kernels)};
+    const ForwardKernel kernel = signature.op.forward(kernels->dtype, source);
+    if (!kernel) continue;
+    const std::string who = "the " + to_string(kernels->dtype) + " forward kernel";
+    return PreciseForward{from_kernel(*kernels, source, kernel, who),
+                          {},
+                          size,
+                          op.thread_safe_kernels && source.is_cpu(),
+                          source,
+                          coarsest_unit(*kernels),
+                          op.is_derivative};
   }
   return std::nullopt;
 }

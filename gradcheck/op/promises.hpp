@@ -33,6 +33,8 @@ struct InPlace {
 
 struct Promises {
   std::vector<Layout> layouts;
+  /// Those that only upstream gradients may have.
+  std::vector<Layout> upstream_layouts;
   std::vector<InPlace> in_place;
   /// The same bits on every run.
   bool is_deterministic = false;

@@ -52,8 +52,9 @@ const std::vector<double>& CaseKernels::true_results() const {
   return **true_results_;
 }
 
-KernelPoint CaseKernels::point() const {
-  if (signature_.op.forward(signature_.dtype, device_)) return {signature_, device_, inputs(), {}};
+KernelPoint CaseKernels::point(const std::optional<Shake>& shake) const {
+  if (signature_.op.forward(signature_.dtype, device_))
+    return {signature_, device_, inputs(), {}, shake};
   return {signature_, device_, inputs(), true_results()};
 }
 

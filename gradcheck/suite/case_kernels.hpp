@@ -28,7 +28,10 @@ class CaseKernels {
   /// The true outputs and saved values, end to end. They take one evaluation, once.
   const std::vector<double>& true_results() const;
 
-  KernelPoint point() const;
+  KernelPoint point(const std::optional<Shake>& shake = std::nullopt) const;
+  bool has_backward() const {
+    return static_cast<bool>(signature_.op.backward(signature_.dtype, device_));
+  }
   KernelResults run(const std::vector<Tensor>& upstream, const KernelOptions& options = {}) const {
     return run_kernels(point(), upstream, options);
   }

@@ -17,7 +17,10 @@ std::optional<std::string> why_skipped(const GradientTestCase& test_case,
                                        const detail::Signature& signature, Device device) {
   if (!test_case.operation().is_differentiable()) return "the op is not differentiable";
   if (auto why = device.why_unavailable()) return why;
-  if (!test_case.operation().backward(test_case.dtype(), device)) {
+  const bool has_forward_mode =
+      test_case.operation().jvp(test_case.dtype(), device) &&
+      std::ranges::count(test_case.properties(), GradientProperty::ForwardMode) > 0;
+  if (!test_case.operation().backward(test_case.dtype(), device) && !has_forward_mode) {
     return fmt::format("no {} backward kernel on {}", to_string(test_case.dtype()),
                        to_string(device));
   }
@@ -49,6 +52,8 @@ PropertyResult outcome_of(const Check& check) {
     return PropertyResult::inconclusive(reason.what());
   } catch (const detail::MisshapenGradient& reason) {
     return PropertyResult::fail(reason.what());
+  } catch (const detail::NoBackward& reason) {
+    return PropertyResult::skipped(reason.what());
   } catch (const detail::OpFailure& failure) {
     return error(failure.what());
   } catch (const detail::DeviceError& failure) {
@@ -98,6 +103,12 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
     result.verdict = std::max(result.verdict, outcome.verdict);
     if (property == GradientProperty::NumericalConsistency) result.resolution = outcome.resolution;
     result.properties.push_back(std::move(outcome));
+  }
+  // With no backward kernel, a right forward pass alone is no pass.
+  if (ran && !operation_.backward(dtype_, device)) {
+    const PropertyResult& tangents = result.property("ForwardMode");
+    result.resolution = tangents.resolution;
+    if (result.passed()) result.verdict = tangents.verdict;
   }
   result.probe_device = context.probe_device();
   result.evaluations = context.evaluations();

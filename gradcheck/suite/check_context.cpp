@@ -7,6 +7,7 @@
 #include <gradcheck/suite/context_state.hpp>
 #include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
+#include <gradcheck/suite/misshapen_gradient.hpp>
 
 namespace gradcheck {
 
@@ -48,6 +49,7 @@ CheckContext::~CheckContext() = default;
 
 std::string CheckContext::run_kernels() {
   state_->run = state_->kernels.run(upstream());
+  if (!state_->kernels.has_backward()) return "";
   const int exponent =
       state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
   if (exponent > 0) {
@@ -112,6 +114,7 @@ bool CheckContext::has_gradient_elements() const {
 }
 
 const std::vector<Tensor>& CheckContext::gradients() const {
+  if (!state_->kernels.has_backward()) throw detail::NoBackward();
   state_->kernels.require_well_shaped(state_->run.gradients);
   if (state_->output_overflows) {
     throw detail::Undecidable(

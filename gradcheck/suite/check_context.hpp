@@ -44,7 +44,8 @@ class CheckContext {
   /// From the forward kernel, or else the reference's, rounded.
   const std::vector<Tensor>& outputs() const;
   /// Ends the property: as a failure if the kernel handed over a gradient of the wrong shape or
-  /// dtype, and as inconclusive if an output overflows its dtype and a gradient is not finite.
+  /// dtype, as inconclusive if an output overflows its dtype and a gradient is not finite, and as
+  /// skipped if there is no backward kernel.
   const std::vector<Tensor>& gradients() const;
   /// All that the first run gave.
   const KernelResults& results() const;

@@ -53,14 +53,15 @@ Consistency::Consistency(const Instance& instance, const std::optional<PreciseFo
 }
 
 PropertyResult Consistency::check(const std::vector<Tensor>& gradients,
-                                  const std::optional<GradientSource>& source) {
+                                  const std::optional<GradientSource>& source,
+                                  const Allowances& allowances) {
   if (std::ranges::none_of(instance_.signature.inputs, has_elements_to_check))
     return PropertyResult::skipped("no gradient has any elements");
   if (!site_) {
     return PropertyResult::inconclusive(
         "there is nothing to difference; give the op a reference, or a forward kernel");
   }
-  GradientJudge judge(instance_, source);
+  GradientJudge judge(instance_, source, allowances);
   PropertyResult result =
       site_->run([&](Oracle& oracle) { return check_each_input(oracle, gradients, judge); });
   if (!site_->remark().empty())
@@ -89,14 +90,15 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
   return result;
 }
 
-PropertyResult Consistency::check_outputs(const std::vector<Tensor>& outputs) {
+PropertyResult Consistency::check_outputs(const std::vector<Tensor>& outputs,
+                                          const Allowances& allowances) {
   // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
   double unit = arithmetic_unit(instance_.signature.op);
   for (const InputSlot& input : instance_.signature.inputs) {
     if (is_float(input.dtype)) unit = std::max(unit, float_format(input.dtype).unit_roundoff);
   }
-  const std::vector<Judgement> judgements =
-      site_->run([&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, unit); });
+  const std::vector<Judgement> judgements = site_->run(
+      [&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, allowances, unit); });
   PropertyResult result = PropertyResult::skipped("");
   for (std::size_t k = 0; k < judgements.size(); ++k)
     merge(result, "value of " + instance_.signature.outputs[k].name, judgements[k]);

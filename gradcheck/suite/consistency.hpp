@@ -20,8 +20,9 @@ class Consistency {
               double coarsest_unit = 0);
 
   PropertyResult check(const std::vector<Tensor>& gradients,
-                       const std::optional<GradientSource>& source);
-  PropertyResult check_outputs(const std::vector<Tensor>& outputs);
+                       const std::optional<GradientSource>& source,
+                       const Allowances& allowances = {});
+  PropertyResult check_outputs(const std::vector<Tensor>& outputs, const Allowances& allowances);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
   /// After check(), these three know what it measured, if there was a truth to measure.

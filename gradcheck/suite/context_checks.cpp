@@ -4,14 +4,17 @@
 
 #include <gradcheck/engine/relative_check.hpp>
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/composition.hpp>
 #include <gradcheck/suite/context_state.hpp>
+#include <gradcheck/suite/intermediate_rounding.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
 #include <gradcheck/suite/second_order.hpp>
 #include <gradcheck/suite/tangents.hpp>
 
 namespace gradcheck {
 
+using detail::Allowances;
 using detail::Consistency;
 using detail::GradientSource;
 
@@ -19,6 +22,18 @@ std::vector<std::optional<double>> CheckContext::true_gradient(
     int input, const std::vector<Index>& positions) {
   for (const Index position : positions) state_->require_position(input, position);
   return state_->engine().true_gradient(input, positions);
+}
+
+PropertyResult CheckContext::State::judge_gradients(Consistency& engine,
+                                                    const std::vector<Tensor>& gradients,
+                                                    const GradientSource& source) const {
+  return detail::judge_allowing_for_intermediates(
+      signature.op, signature.gradient_slots(),
+      [&](const auto& shake) {
+        return detail::run_kernels(kernels.point(shake), source.upstream).gradients;
+      },
+      [&](const Allowances& allowances) { return engine.check(gradients, source, allowances); },
+      instance.random);
 }
 
 std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
@@ -30,7 +45,7 @@ std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
   const std::vector<Tensor> gradients = kernels.gradients(larger);
   Consistency scaled(instance, kernels.truth(), engine().probe_device().value_or(Device::cpu()),
                      larger, test_case.config(), budget);
-  PropertyResult result = scaled.check(gradients, GradientSource{kernels, larger});
+  PropertyResult result = judge_gradients(scaled, gradients, {kernels, larger});
   if (result.verdict != Verdict::Pass) return std::nullopt;
   for (int input = 0; input < std::ssize(gradients); ++input) {
     const double typical =
@@ -56,7 +71,7 @@ std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
 const PropertyResult& CheckContext::check_gradients() {
   if (state_->consistency_result) return *state_->consistency_result;
   PropertyResult result =
-      state_->engine().check(gradients(), GradientSource{state_->kernels, upstream()});
+      state_->judge_gradients(state_->engine(), gradients(), {state_->kernels, upstream()});
   if (result.verdict == Verdict::Inconclusive && state_->instance.upstream_is_given)
     result = state_->pass_by_loss_scaling().value_or(result);
   constexpr Index kLargestToRedraw = Index{1} << 12;
@@ -122,13 +137,22 @@ PropertyResult CheckContext::check_outputs() {
   const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
   if (!signature.op.forward(signature.dtype, device()))
     return PropertyResult::skipped("there is no forward kernel");
-  const bool is_its_own_truth = !truth->in_real && truth->device == device() &&
-                                signature.dtype == detail::widest(signature.dtype);
+  const bool is_its_own_truth =
+      !truth->in_real && !detail::OpDefinition::of(signature.op).reference_kernel &&
+      truth->device == device() && signature.dtype == detail::widest(signature.dtype);
   if (truth->is_coarse() || is_its_own_truth)
     return PropertyResult::skipped("there is no reference");
   if (detail::total_size(signature.outputs) == 0 || !has_gradient_elements())
     return PropertyResult::skipped("the tensors are empty");
-  return state_->engine().check_outputs(outputs());
+  return detail::judge_allowing_for_intermediates(
+      signature.op, signature.outputs,
+      [&](const auto& shake) {
+        return detail::run_kernels(state_->kernels.point(shake), upstream()).outputs;
+      },
+      [&](const Allowances& allowances) {
+        return state_->engine().check_outputs(outputs(), allowances);
+      },
+      state_->instance.random);
 }
 
 PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& middle,
@@ -145,13 +169,13 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
     if (is_float(output.dtype()))
       middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
   }
-  return Consistency(state_->instance, forward, Device::cpu(), upstream(), config, state_->budget,
-                     middle_unit)
-      .check(gradients, GradientSource{state_->kernels, middle, true});
+  Consistency composed(state_->instance, forward, Device::cpu(), upstream(), config, state_->budget,
+                       middle_unit);
+  return state_->judge_gradients(composed, gradients, {state_->kernels, middle, true});
 }
 
 std::vector<Tensor> CheckContext::draw_tangents(Random random) {
-  check_gradients();
+  if (state_->kernels.has_backward()) check_gradients();
   return detail::draw_tangents(state_->instance, state_->engine().kinks(), random);
 }
 
@@ -169,8 +193,19 @@ PropertyResult CheckContext::check_tangents(const std::vector<Tensor>& tangents,
                           &detail::Slot::shape))
     throw Error("check_tangents() expects tangents of the inputs' shapes");
   State::require_fit("check_tangents", output_tangents, state_->signature.outputs);
-  return detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
-                                output_tangents, test_case().config(), state_->budget);
+  const auto run = [&](const std::optional<detail::Shake>& shake) {
+    const detail::KernelPoint point = state_->kernels.point(shake);
+    return test_case().operation().jvp(test_case().dtype(), device())
+               ? detail::run_jvp(point, tangents)
+               : detail::run_double_backward(point, upstream(), tangents).of_upstream;
+  };
+  const auto judge = [&](const Allowances& allowances) {
+    return detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
+                                  output_tangents, allowances, test_case().config(),
+                                  state_->budget);
+  };
+  return detail::judge_allowing_for_intermediates(state_->signature.op, state_->signature.outputs,
+                                                  run, judge, state_->instance.random);
 }
 
 PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& cotangents,

@@ -11,6 +11,8 @@ struct CheckContext::State {
   State(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
 
   detail::Consistency& engine();
+  PropertyResult judge_gradients(detail::Consistency& engine, const std::vector<Tensor>& gradients,
+                                 const detail::GradientSource& source) const;
   /// For f16 gradients that underflow at a given upstream gradient: judges those at a larger one,
   /// and compares the two. Nothing unless both agree.
   std::optional<PropertyResult> pass_by_loss_scaling();

@@ -1,6 +1,7 @@
 #include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/host_memory.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/footprint.hpp>
 
 namespace gradcheck::detail {
@@ -17,6 +18,7 @@ constexpr double kBytesWithDeviceProbes = 48;
 Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
                           Device device) {
   return !config.probe_on_host && !signature.has_constraint() &&
+                 !OpDefinition::of(signature.op).reference_kernel &&
                  signature.op.forward(widest(signature.dtype), device)
              ? device
              : Device::cpu();

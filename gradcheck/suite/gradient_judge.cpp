@@ -4,6 +4,7 @@
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/constraints.hpp>
 #include <gradcheck/suite/gradient_judge.hpp>
@@ -11,15 +12,19 @@
 
 namespace gradcheck::detail {
 
-GradientJudge::GradientJudge(const Instance& instance, const std::optional<GradientSource>& source)
-    : instance_(instance), source_(source) {
-  if (source)
+GradientJudge::GradientJudge(const Instance& instance, const std::optional<GradientSource>& source,
+                             const Allowances& allowances)
+    : instance_(instance), source_(source), allowances_(allowances) {
+  // A composite op reads its own copies of what it stored.
+  if (source && !OpDefinition::of(instance.signature.op).is_composite)
     rounding_.emplace(source->kernels, source->upstream, instance.random.stream("stored"));
 }
 
 Judgement GradientJudge::judge(Oracle& oracle, int input, const Tensor& gradient,
                                ErrorModel& model) {
-  Judgement judgement = judge_once(oracle, input, gradient, {}, model);
+  Judgement judgement =
+      judge_once(oracle, input, gradient,
+                 allowances_.empty() ? std::vector<double>() : allowances_[input], model);
   if (judgement.verdict == Verdict::Pass || !source_ || !gradient.non_finite_positions().empty())
     return judgement;
   if (std::optional<Judgement> second = judge_corrected(oracle, input, judgement, model))
@@ -67,7 +72,7 @@ Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gra
 // Nothing if the first judgement stands.
 std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int input,
                                                         const Judgement& first, ErrorModel& model) {
-  if (model.rule().is_fixed || model.format().unit_roundoff == 0x1p-53 ||
+  if (!rounding_ || model.rule().is_fixed || model.format().unit_roundoff == 0x1p-53 ||
       oracle.problem().forward.is_coarse() || oracle.budget().remaining() == 0 ||
       !rounding_->may_explain(input, first)) {
     return std::nullopt;

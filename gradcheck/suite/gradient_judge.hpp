@@ -22,7 +22,8 @@ struct GradientSource {
 class GradientJudge {
  public:
   /// The arguments must outlive this.
-  GradientJudge(const Instance& instance, const std::optional<GradientSource>& source);
+  GradientJudge(const Instance& instance, const std::optional<GradientSource>& source,
+                const Allowances& allowances);
 
   Judgement judge(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model);
 
@@ -37,6 +38,7 @@ class GradientJudge {
 
   const Instance& instance_;
   const std::optional<GradientSource>& source_;
+  const Allowances& allowances_;
   std::optional<CaseKernels> wide_;
   std::optional<StoredRounding> rounding_;
 };

@@ -11,4 +11,10 @@ class MisshapenGradient : public Error {
   using Error::Error;
 };
 
+/// The case has only a JVP kernel. Becomes the verdict `skipped`.
+class NoBackward : public Error {
+ public:
+  NoBackward() : Error("there is no backward kernel") {}
+};
+
 }  // namespace gradcheck::detail

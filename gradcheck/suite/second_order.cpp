@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/intermediate_rounding.hpp>
 #include <gradcheck/suite/second_order.hpp>
 
 namespace gradcheck::detail {
@@ -111,12 +112,19 @@ PropertyResult judge_second_gradients(const Instance& instance, const CaseKernel
   Instance derived{signature, instance.random.stream("second order"), instance.inputs};
   EvaluationBudget unmetered;
   if (has_backward) derived.signature.outputs = signature.gradient_slots();
-  PropertyResult result =
-      Consistency(derived,
-                  has_backward ? from_backward(*wide, wide_upstream, unmetered)
-                               : from_reference(*truth, signature, cotangents),
-                  Device::cpu(), has_backward ? cotangents : upstream, config, budget)
-          .check(gradients, std::nullopt);
+  Consistency consistency(derived,
+                          has_backward ? from_backward(*wide, wide_upstream, unmetered)
+                                       : from_reference(*truth, signature, cotangents),
+                          Device::cpu(), has_backward ? cotangents : upstream, config, budget);
+  PropertyResult result = judge_allowing_for_intermediates(
+      signature.op, signature.gradient_slots(),
+      [&](const auto& shake) {
+        return run_double_backward(kernels.point(shake), upstream, cotangents).of_inputs;
+      },
+      [&](const Allowances& allowances) {
+        return consistency.check(gradients, std::nullopt, allowances);
+      },
+      instance.random);
   for (Fault& fault : result.faults) fault.quantity = "second gradient";
   return result;
 }

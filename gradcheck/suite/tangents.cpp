@@ -75,7 +75,8 @@ PropertyResult judge_tangents(const Instance& instance,
                               const std::optional<PreciseForward>& forward,
                               const std::vector<Tensor>& input_tangents,
                               const std::vector<Tensor>& output_tangents,
-                              const GradientCheckConfig& config, EvaluationBudget& budget) {
+                              const Allowances& allowances, const GradientCheckConfig& config,
+                              EvaluationBudget& budget) {
   if (!forward || forward->is_coarse())
     return PropertyResult::inconclusive("give the op a reference, or an f64 forward kernel");
   const Signature& signature = instance.signature;
@@ -90,8 +91,8 @@ PropertyResult judge_tangents(const Instance& instance,
                 config, budget);
   PropertyResult result = PropertyResult::skipped("");
   auto output = signature.outputs.begin();
-  for (Judgement& judgement :
-       check_tangents(oracle, input_tangents, output_tangents, arithmetic_unit(signature.op))) {
+  for (Judgement& judgement : check_tangents(oracle, input_tangents, output_tangents, allowances,
+                                             arithmetic_unit(signature.op))) {
     merge(result, "tangent of " + output->name, std::move(judgement));
     ++output;
   }

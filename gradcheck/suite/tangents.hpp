@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/judgement.hpp>
 #include <gradcheck/suite/case_kernels.hpp>
 #include <gradcheck/suite/instance.hpp>
@@ -24,6 +25,7 @@ PropertyResult judge_tangents(const Instance& instance,
                               const std::optional<PreciseForward>& forward,
                               const std::vector<Tensor>& input_tangents,
                               const std::vector<Tensor>& output_tangents,
-                              const GradientCheckConfig& config, EvaluationBudget& budget);
+                              const Allowances& allowances, const GradientCheckConfig& config,
+                              EvaluationBudget& budget);
 
 }  // namespace gradcheck::detail

@@ -30,16 +30,22 @@ void Agreement::compare(int input, const std::vector<double>& actual,
   const std::string& name = context_.input_name(input);
   FaultCollector wrong(name, context_.inputs()[input].shape());
   FaultCollector doubtful = wrong;
+  // An f64 kernel may be f32 inside. Its noise then shows in the resolution, and in no budget.
+  const double noise = context_.gradient_dtype(input) == DType::F64
+                           ? std::min(context_.check_gradients().resolution.value_or(0), 0x1p-12)
+                           : 0;
   for (Index i = 0; i < std::ssize(actual); ++i) {
     const double size = std::max(std::abs(term_sizes_[input][i]), std::abs(expected[i]) / 2);
     if (std::isinf(size)) {
       doubt_ = "a gradient is infinite; use smaller inputs";
       continue;
     }
-    const double passing = budgets * context_.passing_budget(input, i, size);
+    const double passing =
+        std::max(budgets * context_.passing_budget(input, i, size), noise * size);
     if (std::abs(actual[i] - expected[i]) <= passing) continue;
     doubtful.compare(i, actual[i], expected[i], passing);
-    wrong.compare(i, actual[i], expected[i], budgets * context_.error_budget(input, i, size));
+    wrong.compare(i, actual[i], expected[i],
+                  std::max(passing, budgets * context_.error_budget(input, i, size)));
   }
   if (wrong.found_any()) {
     faults_.push_back(wrong.fault(what));

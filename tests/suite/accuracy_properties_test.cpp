@@ -197,6 +197,16 @@ TEST_CASE("ForwardMode") {
   }
 }
 
+TEST_CASE("ForwardMode needs no backward kernel") {
+  const auto check = [](const Function& slope) {
+    return GradientTestCase(with_jvp(sine().without_kernels(), slope), DType::F32, {{9}})
+        .with_property(Property::ForwardMode)
+        .run();
+  };
+  CHECK_THAT(check(cosine), Passes("there is no backward kernel"));
+  CHECK_THAT(check(minus_sine), Fails("tangent of output0"));
+}
+
 TEST_CASE("ForwardMode allows for the rounding of a moved input, where the output has none") {
   const Function slope = [](double x) { return 1 / x; };
   const Op op =

@@ -123,6 +123,25 @@ TEST_CASE("LayoutInvariance tries each layout that is promised, and no other") {
              Fails("with unaligned tensors"));
 }
 
+TEST_CASE("LayoutInvariance keeps the inputs contiguous if only upstream layouts are promised") {
+  const Op strided_upstream = product([](const BackwardCall& call) {
+    const auto strides = call.upstream(0).strides();
+    for (Index i = 0; i < kSize; ++i) {
+      const float upstream =
+          call.upstream<float>(0)[i / kColumns * strides[0] + i % kColumns * strides[1]];
+      call.gradient<float>(0)[i] = upstream * call.input<float>(1)[i];
+      call.gradient<float>(1)[i] = upstream * call.input<float>(0)[i];
+    }
+  });
+  CHECK_THAT(run(Property::LayoutInvariance, strided_upstream.with_upstream_layouts(all_layouts())),
+             Passes());
+  CHECK_THAT(run(Property::LayoutInvariance, strided_upstream.with_layouts(all_layouts())),
+             Fails());
+  CHECK_THAT(run(Property::LayoutInvariance,
+                 product(plain_backward).with_upstream_layouts({Layout::Broadcast})),
+             Fails("with stride-0 upstream gradient"));
+}
+
 TEST_CASE("LayoutInvariance finds a kernel that reads each tensor with another's strides") {
   const Op op = product([](const BackwardCall& call) {
     const auto strides = call.input(0).strides();

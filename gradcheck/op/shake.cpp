@@ -1,0 +1,27 @@
+#include <bit>
+#include <cmath>
+
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/op/shake.hpp>
+
+namespace gradcheck::detail {
+
+Tensor Shake::moved(const Tensor& rounded, const Tensor* unrounded, Index count) const {
+  const DType dtype = rounded.dtype();
+  const Random own = random.stream(count);
+  const double steps = size_of(dtype) == 2 ? narrow_steps : wide_steps;
+  const std::vector<double> values = rounded.values();
+  const std::vector<double> exact =
+      unrounded != nullptr ? unrounded->values() : std::vector<double>();
+  return tabulate(dtype, rounded.shape(), [&](Index i) {
+    if (values[i] == 0 || !std::isfinite(values[i]) || (!exact.empty() && exact[i] == values[i]))
+      return values[i];
+    const double sign = own.sign(exact.empty() ? i : std::bit_cast<Index>(exact[i]));
+    const double moved = values[i] + sign * steps * spacing_at(dtype, values[i]);
+    // Rounding changes no sign, and a subnormal value may be a single step from zero.
+    return moved / values[i] > 0 && std::abs(moved) <= float_format(dtype).largest ? moved
+                                                                                   : values[i];
+  });
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,20 @@
+// Moves of the values that a composite op rounds between its kernels. Private.
+#pragma once
+
+#include <gradcheck/core/random.hpp>
+#include <gradcheck/core/tensor.hpp>
+
+namespace gradcheck::detail {
+
+struct Shake {
+  /// The op's `count`th rounded tensor, with each element moved up or down. If the unrounded values
+  /// are given, in f64, an exact element stays, and equal ones move alike so that ties last.
+  Tensor moved(const Tensor& rounded, const Tensor* unrounded, Index count) const;
+
+  Random random;
+  /// How far a 16-bit value moves, in steps of its dtype.
+  double narrow_steps;
+  double wide_steps;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,31 @@
+"""Tells whether a backward kernel is right. See gradcheck.torch and gradcheck.jax."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from gradcheck._core import Domain
+from gradcheck._options import Catalogue, Config
+from gradcheck._result import CheckFailed, Fault, PropertyResult, Result, WrongElement
+
+if TYPE_CHECKING:
+    from gradcheck import jax as jax
+    from gradcheck import torch as torch
+
+__all__ = [
+    "Catalogue",
+    "CheckFailed",
+    "Config",
+    "Domain",
+    "Fault",
+    "PropertyResult",
+    "Result",
+    "WrongElement",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports a framework only when its front is first used."""
+    if name in ("torch", "jax"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,34 @@
+"""Names for a function and its arguments, for reports."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def function_name(function: Callable[..., Any]) -> str:
+    if isinstance(function, functools.partial):
+        return function_name(function.func)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, type):
+        return owner.__name__
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return [names[i] if i < len(names) else f"input{i}" for i in range(count)]
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """With a prime after each name that is taken."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "'"
+        taken[name] = None
+    return list(taken)

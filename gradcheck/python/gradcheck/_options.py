@@ -1,0 +1,132 @@
+"""The keywords that every front's check() takes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from gradcheck import _core
+from gradcheck._core import Domain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The settings of a check. They are those of the C++ GradientCheckConfig, and `arithmetic`."""
+
+    step: float | None = None
+    rtol: float | None = None
+    """Either tolerance replaces the error model with |error| <= atol + rtol * |truth|."""
+    atol: float | None = None
+    stencil: str = "automatic"
+    max_evaluations: int | None = None
+    groups: int | None = None
+    precision: str = "automatic"
+    budget_scale: float = 1.0
+    strict_f64: bool = False
+    probe_on_host: bool = False
+    threads: int = 0
+    arithmetic: str | None = None
+    """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this."""
+
+
+_PRESETS = {
+    "default": Config(),
+    "strict": Config(strict_f64=True),
+    "relaxed": Config(budget_scale=4),
+    "fast": Config(groups=4, precision="double"),
+}
+
+
+class Catalogue:
+    """The reference of a catalogue op, with attributes: `Catalogue("softmax", axis=0)`."""
+
+    def __init__(self, name: str, /, **attrs: bool | int | float | str | Sequence[int]) -> None:
+        self.name = name
+        self.attrs = attrs
+
+
+Reference: TypeAlias = Callable[..., Any] | str | Catalogue | None
+DomainLike: TypeAlias = Domain | str | None
+Domains: TypeAlias = DomainLike | Sequence[DomainLike] | Mapping[Any, DomainLike]
+ConfigLike: TypeAlias = Config | str | Mapping[str, Any] | None
+
+DEFAULT_PROPERTIES = (
+    "NumericalConsistency",
+    "Finiteness",
+    "ShapeConsistency",
+    "ForwardConsistency",
+    "BufferSafety",
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    reference: Callable[..., Any] | Catalogue | None = None
+    order: int = 1
+    modes: tuple[str, ...] = ("rev",)
+    seed: int = 0
+    properties: tuple[str, ...] = DEFAULT_PROPERTIES
+    domains: Domains = None
+    upstream: Any = None
+    config: Config = field(default_factory=Config)
+
+    @staticmethod
+    def parse(
+        reference: Reference,
+        order: int,
+        modes: Iterable[str],
+        seed: int,
+        properties: Iterable[str] | None,
+        domains: Domains,
+        upstream: Any,
+        config: ConfigLike,
+    ) -> "Options":
+        """Raises ValueError or TypeError for a value that check() does not take."""
+        if isinstance(reference, str):
+            reference = Catalogue(reference)
+        if not (reference is None or callable(reference) or isinstance(reference, Catalogue)):
+            raise TypeError(f"reference must be a function or a catalogue op's name, got {reference!r}")
+        modes = _names(modes)
+        if not modes or not set(modes) <= {"rev", "fwd"}:
+            raise ValueError(f"modes must be 'rev', 'fwd' or both, got {modes}")
+        if order not in (1, 2):
+            raise ValueError(f"order must be 1 or 2, got {order!r}")
+        names = [*DEFAULT_PROPERTIES]
+        for given in _names(properties or ()):
+            names += _core.property_names() if given == "all" else [given]
+        return Options(reference, order, modes, seed, tuple(dict.fromkeys(names)), domains, upstream, _config(config))
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _config(given: ConfigLike) -> Config:
+    if isinstance(given, Config):
+        return given
+    if not isinstance(given, str):
+        return Config(**(given or {}))
+    if given not in _PRESETS:
+        raise ValueError(f"unknown config {given!r}; expected one of: {', '.join(_PRESETS)}")
+    return _PRESETS[given]
+
+
+def domains_of(domains: Domains, inputs: Sequence[tuple[str, int | None]]) -> list[Domain | None]:
+    """One for each input, which is a name and the position of the argument that holds it."""
+    if domains is None or isinstance(domains, Domain | str):
+        return [_domain(domains)] * len(inputs)
+    by_key = domains if isinstance(domains, Mapping) else dict(enumerate(domains))
+    for key, domain in by_key.items():
+        if domain is not None and not any(key in keys for keys in inputs):
+            names = ", ".join(name for name, _ in inputs)
+            raise ValueError(f"domains: {key!r} is no input that gets a gradient; those are: {names}")
+    return [_domain(by_key.get(name, by_key.get(position))) for name, position in inputs]
+
+
+def _domain(given: DomainLike) -> Domain | None:
+    if given is None or isinstance(given, Domain):
+        return given
+    names = ("normal", "positive", "nonzero", "distinct", "simplex", "symmetric", "positive_definite")
+    if given not in names:
+        raise ValueError(f"expected a Domain or one of: {', '.join(names)}; got {given!r}")
+    domain: Domain = getattr(Domain, given)()
+    return domain

@@ -1,0 +1,145 @@
+"""What a check found."""
+
+import json
+import textwrap
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+# The verdict on a whole is the last of those on its parts.
+_PRECEDENCE = ("skipped", "pass", "inconclusive", "fail", "error")
+
+
+class Verdict(str):
+    """A verdict that knows its report, for pytest to print."""
+
+    report = ""
+
+
+class CheckFailed(AssertionError):
+    """A verdict other than `pass`. Its message is the report."""
+
+
+@dataclass(frozen=True)
+class WrongElement:
+    coordinates: tuple[int, ...]
+    actual: float
+    expected: float
+    budget_used: float
+
+
+@dataclass(frozen=True)
+class Fault:
+    input: str
+    """The name of the input whose gradient is wrong, or of the output."""
+    quantity: str
+    description: str
+    pattern: str | None
+    diagnosis: str | None
+    count: int
+    worst: tuple[WrongElement, ...]
+
+
+@dataclass(frozen=True)
+class PropertyResult:
+    name: str
+    verdict: str
+    message: str
+    resolution: float | None
+    faults: tuple[Fault, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """True only if it passed. `str()` gives the report."""
+
+    _verdict: str
+    _report: str
+    resolution: float | None = None
+    """The smallest error in one element, relative to a typical one, that would have been caught."""
+    evaluations: int = 0
+    seconds: float = 0.0
+    properties: tuple[PropertyResult, ...] = ()
+    exception: Exception | None = None
+    """What the function raised, with its traceback, if that made the verdict `error`."""
+
+    @property
+    def verdict(self) -> str:
+        """One of "pass", "fail", "inconclusive", "skipped" and "error"."""
+        verdict = Verdict(self._verdict)
+        verdict.report = str(self)
+        return verdict
+
+    @property
+    def passed(self) -> bool:
+        return self._verdict == "pass"
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(fault for each in self.properties for fault in each.faults)
+
+    def require_pass(self) -> None:
+        """Raises CheckFailed, with the report, unless the verdict is `pass`."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise CheckFailed(self._report) from self.exception
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        if self.exception is None:
+            return self._report
+        trace = "".join(traceback.format_exception(self.exception)).rstrip()
+        return f"{self._report}\n{textwrap.indent(trace, '  ')}"
+
+    def __repr__(self) -> str:
+        """The summary and the first finding, since pytest cuts a longer one."""
+        findings = [f"{f.quantity} of {f.input}: {f.diagnosis or f.description}" for f in self.faults]
+        findings += [each.message for each in self.properties if each.verdict == self._verdict != "pass"]
+        return f"<{' '.join('; '.join([self._report.splitlines()[0], *findings[:1]]).split())}>"
+
+
+def from_report(report: str, text: str, exception: Exception | None) -> Result:
+    """From the JSON and the text of one case."""
+
+    def fault(fields: dict[str, Any]) -> Fault:
+        worst = tuple(
+            WrongElement(tuple(e["coordinates"]), float(e["actual"]), float(e["expected"]), float(e["budget_used"]))
+            for e in fields["worst"]
+        )
+        return Fault(**{**fields, "worst": worst})
+
+    (case,) = json.loads(report)["cases"]
+    properties = tuple(
+        PropertyResult(**{**each, "faults": tuple(map(fault, each["faults"]))}) for each in case["properties"]
+    )
+    resolution = None if case["resolution"] is None else float(case["resolution"])
+    return Result(case["verdict"], text, resolution, case["evaluations"], case["seconds"], properties, exception)
+
+
+def from_exception(name: str, exception: Exception) -> Result:
+    return Result("error", f"error   {name} threw: {type(exception).__name__}: {exception}", exception=exception)
+
+
+def with_remark(result: Result, remark: str) -> Result:
+    return replace(result, _report=f"{result._report}\n  note: {remark}")
+
+
+def as_inconclusive(result: Result, why: str) -> Result:
+    return replace(result, _verdict="inconclusive", _report=f"inconclusive: {why}\n{result._report}", resolution=None)
+
+
+def combined(results: Sequence[Result]) -> Result:
+    """One result for several checks of a function. The report starts with the worst."""
+    ranked = sorted(results, key=lambda result: -_PRECEDENCE.index(result._verdict))
+    resolutions = [result.resolution for result in results if result.resolution is not None]
+    return replace(
+        ranked[0],
+        _report="\n".join(result._report for result in ranked),
+        resolution=max(resolutions, default=None) if ranked[0].passed else ranked[0].resolution,
+        evaluations=sum(result.evaluations for result in results),
+        seconds=sum(result.seconds for result in results),
+        properties=tuple(each for result in results for each in result.properties),
+    )

@@ -1,0 +1,145 @@
+"""The course of a check, whatever the framework: finding a truth, and running the engine."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from gradcheck import _core, _result
+from gradcheck._kernels import Arrays, Kernels
+from gradcheck._options import Catalogue, Options, domains_of
+from gradcheck._request import Input, Output, Request
+from gradcheck._result import Result
+
+
+class FunctionRaised(Exception):
+    """Carries what the function or its reference raised at the caller's own inputs."""
+
+    def __init__(self, name: str, exception: Exception) -> None:
+        super().__init__(name)
+        self.result = _result.from_exception(name, exception)
+
+
+class NoOutput(ValueError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} returns no floating-point or complex tensor")
+
+
+class Subject(ABC):
+    """A function at its inputs, after one trial call."""
+
+    name: str
+    device: str
+    """Where the engine keeps the tensors."""
+    inputs: Sequence[Input]
+    outputs: Sequence[Output]
+    is_derivative: bool
+    has_strides: bool
+
+    @abstractmethod
+    def kernels(self, has_backward: bool) -> Kernels: ...
+
+    @abstractmethod
+    def widened(self) -> Kernels:
+        """The function in f64. Raises if it has no such form."""
+
+    @abstractmethod
+    def reference(self, function: Callable[..., Any]) -> Kernels: ...
+
+    @abstractmethod
+    def upstream(self, given: Any) -> Arrays:
+        """One for each output, contiguous and on the host."""
+
+    @abstractmethod
+    def is_random(self) -> bool: ...
+
+    def remarks_on(self, failure: Result) -> list[str]:
+        """What the framework can add to the report."""
+        return []
+
+
+def require_same_shapes(outputs: Sequence[Output], shapes: Sequence[Sequence[int]]) -> None:
+    expected, given = [output.shape for output in outputs], [tuple(shape) for shape in shapes]
+    if given != expected:
+        raise ValueError(f"expected floating-point outputs of the shapes {expected}, got {given}")
+
+
+def check(subject: Subject, options: Options) -> Result:
+    """The first derivative in each mode, and the second in reverse mode."""
+    request = _request_of(subject, options)
+    if callable(options.reference):
+        return _run(subject, replace(request, precise=subject.reference(options.reference)))
+    dtypes = {str(each.array.dtype).split(".")[-1] for each in subject.inputs if each.differentiable}
+    if options.reference is not None or dtypes <= {"float64", "complex128"}:
+        return _run(subject, request)
+    try:
+        precise = subject.widened()
+    except Exception as refusal:
+        why = f"{type(refusal).__name__}: {refusal}".splitlines()[0]
+        return _result.with_remark(_run(subject, request), f"the function does not run in f64 ({why})")
+
+    result = _run(subject, replace(request, precise=precise))
+    if not _is_another_function(result, subject):
+        return result
+    alone = _run(subject, request)
+    if subject.is_random():
+        return _result.with_remark(alone, "the function draws other random numbers in f64")
+    why = "the function gives other values in f64"
+    if alone.verdict in ("fail", "error"):
+        return _result.with_remark(alone, why)
+    return _result.as_inconclusive(result, f"{why}, so one of its two forms is wrong; give a reference")
+
+
+def _request_of(subject: Subject, options: Options) -> Request:
+    differentiable = [(each.name, each.position) for each in subject.inputs if each.differentiable]
+    domains = iter(domains_of(options.domains, differentiable))
+    has_backward = "rev" in options.modes
+    strided: Literal["none", "upstream", "all"] = "none"
+    properties = list(options.properties)
+    if subject.has_strides and has_backward:
+        strided = "all" if "LayoutInvariance" in properties else "upstream"
+        properties.append("LayoutInvariance")
+    if "fwd" in options.modes:
+        properties.append("ForwardMode")
+    if options.order == 2 and has_backward:
+        properties.append("SecondOrder")
+    return Request(
+        name=subject.name,
+        device=subject.device,
+        inputs=[replace(each, domain=next(domains)) if each.differentiable else each for each in subject.inputs],
+        outputs=subject.outputs,
+        kernels=subject.kernels(has_backward),
+        precise=None,
+        catalogue=options.reference if isinstance(options.reference, Catalogue) else None,
+        has_jvp="ForwardMode" in properties,
+        is_derivative=subject.is_derivative,
+        strided=strided,
+        properties=list(dict.fromkeys(properties)),
+        upstream=None if options.upstream is None else subject.upstream(options.upstream),
+        config=options.config,
+        seed=options.seed,
+    )
+
+
+def _run(subject: Subject, request: Request) -> Result:
+    result = _result.from_report(*_core.run(request))
+    remarks = subject.remarks_on(result) if result.verdict == "fail" else []
+    if (refusal := (request.precise or request.kernels).refusal) and not result.passed:
+        remarks.append(f"at nearby inputs the function raised {refusal!r}; give domains")
+    for remark in remarks:
+        result = _result.with_remark(result, remark)
+    return result
+
+
+def _is_another_function(result: Result, subject: Subject) -> bool:
+    """Whether neither the values nor the derivatives fit those in f64, and not for inaccuracy."""
+    values = [fault for fault in result.faults if fault.quantity == "value"]
+    if not values or len(values) == len(result.faults):
+        return False
+    sizes = {output.name: math.prod(output.shape) for output in subject.outputs}
+    return subject.is_random() or any(
+        2 * fault.count > sizes[fault.input]
+        and all(abs(e.actual - e.expected) > abs(e.expected) / 4 for e in fault.worst)
+        for fault in values
+    )

@@ -1,0 +1,84 @@
+"""gradcheck.jax.check, and the replacement for jax.test_util.check_grads."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gradcheck import _result, _seeding, _subject
+from gradcheck._options import Config, ConfigLike, Domains, Options, Reference
+from gradcheck._result import Result
+from gradcheck.jax import _flat
+from gradcheck.jax._flat import Flat
+from gradcheck.jax._subject import JaxSubject
+
+_OF_DERIVATIVES = ("NumericalConsistency", "Finiteness", "ShapeConsistency")
+
+
+def check(
+    fn: Callable[..., Any],
+    args: Any,
+    reference: Reference = None,
+    order: int = 1,
+    modes: Iterable[str] = ("rev",),
+    seed: int = 0,
+    properties: Iterable[str] | None = None,
+    domains: Domains = None,
+    upstream: Any = None,
+    config: ConfigLike = None,
+) -> Result:
+    """Checks the derivatives of `fn(*args)`, in the arrays' own dtype and on their device.
+
+    `args` is a tuple or list of pytrees, or one array. Each floating-point or complex array in it
+    is checked, and any other leaf is passed on. The keywords are those of gradcheck.torch.check.
+    At order 2, each mode is applied to each mode's derivative.
+    """
+    options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
+    flat = _flat.of_call(fn, args)
+    with _seeding.preserved():
+        try:
+            subject = JaxSubject(flat, seed)
+            results = [_subject.check(subject, options)]
+            if order == 2 and results[0].passed:
+                second = replace(options, order=1, reference=None, upstream=None, properties=_OF_DERIVATIVES)
+                if "fwd" in options.modes:
+                    results.append(_subject.check(JaxSubject(subject.derivative("fwd"), seed), second))
+                # SecondOrder was reverse over reverse.
+                if len(set(options.modes)) == 2:
+                    gradient = JaxSubject(subject.derivative("rev"), seed)
+                    results.append(_subject.check(gradient, replace(second, modes=("fwd",))))
+        except _subject.FunctionRaised as raised:
+            return raised.result
+    return _result.combined(results)
+
+
+def check_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int,
+    modes: Sequence[str] = ("fwd", "rev"),
+    atol: float | None = None,
+    rtol: float | None = None,
+    eps: float | None = None,
+) -> None:
+    """As jax.test_util.check_grads, in any dtype. A tolerance or step applies only if it is given.
+
+    Raises AssertionError unless every check passes. The mode "lin" is refused.
+    """
+    __tracebackhide__ = True
+    if "lin" in modes:
+        raise NotImplementedError("modes: 'lin' is not supported; use jax.test_util's own for it")
+    config = Config(atol=atol, rtol=rtol, step=eps)
+    options = replace(Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES)
+    pending: list[tuple[Flat, int]] = [(_flat.of_call(f, tuple(args), with_scalars=True), order)]
+    with _seeding.preserved():
+        for flat, orders_left in pending:
+            try:
+                subject = JaxSubject(flat, options.seed)
+                result = _subject.check(subject, options)
+            except _subject.FunctionRaised as raised:
+                result = raised.result
+            if result.exception is not None:
+                raise result.exception
+            result.require_pass()
+            if orders_left > 1:
+                pending += [(subject.derivative(mode), orders_left - 1) for mode in options.modes]

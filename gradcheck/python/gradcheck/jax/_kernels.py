@@ -1,0 +1,103 @@
+"""A JAX function as the engine's kernels. JAX's complex gradients are the conjugates of its."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gradcheck import _seeding
+from gradcheck._core import Shaker
+from gradcheck._kernels import Arrays, Kernels
+from gradcheck._request import Output
+from gradcheck._subject import require_same_shapes
+from gradcheck.jax import _flat, _shaking
+from gradcheck.jax._flat import Call, Leaf
+
+
+class JaxKernels(Kernels):
+    def __init__(
+        self, call: Call, leaves: Sequence[Leaf], outputs: Sequence[Output], seed: int, device: Any, is_wide: bool
+    ) -> None:
+        """`device` is the engine's."""
+        super().__init__()
+        self._call, self._leaves, self._outputs = call, leaves, outputs
+        self._seed, self._device, self._is_wide = _seeding.own_seed(seed), device, is_wide
+
+    def outputs_at(self, inputs: Arrays | None) -> Arrays:
+        with self._one_call():
+            function, primals = self._function(inputs)
+            return self._exported(function(*primals))
+
+    def forward(self, inputs: Arrays | None, shaker: Shaker | None) -> tuple[Arrays, Any]:
+        if not self.has_backward and shaker is None:
+            return self.outputs_at(inputs), None
+        with self._one_call():
+            outputs, pull_back = _shaking.vjp(shaker, *self._function(inputs))
+            return self._exported(outputs), (outputs, pull_back)
+
+    def backward(self, state: Any, upstream: Arrays, wanted: Sequence[bool]) -> Arrays:
+        outputs, pull_back = state
+        with self._x64():
+            gradients = pull_back([_imported(v, y).conj() for v, y in zip(upstream, outputs, strict=True)])
+            return self._per_input([gradient.conj() for gradient in gradients])
+
+    def jvp(self, inputs: Arrays, tangents: Arrays, shaker: Shaker | None) -> Arrays:
+        with self._one_call():
+            function, primals = self._function(inputs)
+            return self._exported(_shaking.jvp(shaker, function, primals, _directions(tangents, primals)))
+
+    def double_backward(
+        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, shaker: Shaker | None
+    ) -> tuple[Arrays, Arrays]:
+        with self._one_call():
+            function, primals = self._function(inputs)
+            count = len(primals)
+
+            def gradients(*arrays: Array) -> list[Array]:
+                pull_back = jax.vjp(function, *arrays[:count])[1]
+                return [g.conj() for g in pull_back([v.conj() for v in arrays[count:]])]
+
+            seeds = _directions(upstream, function(*primals))
+            pull_back = _shaking.vjp(shaker, gradients, primals + seeds)[1]
+            second = [g.conj() for g in pull_back([c.conj() for c in _directions(cotangents, primals)])]
+            return self._per_input(second[:count]), self._exported(second[count:])
+
+    def _x64(self) -> Any:
+        return jax.enable_x64(True) if self._is_wide else nullcontext()
+
+    @contextmanager
+    def _one_call(self) -> Iterator[None]:
+        _seeding.reseed(self._seed)
+        with self._x64():
+            yield
+
+    def _function(self, inputs: Arrays | None) -> tuple[_shaking.Function, list[Array]]:
+        own = [_flat.widened(leaf.array) if self._is_wide else leaf.array for leaf in self._leaves]
+        own = own if inputs is not None else [jnp.copy(array) for array in own]
+        function, primals = _flat.of_inexact(self._call, own if inputs is None else _directions(inputs, own))
+
+        def checked(*arrays: Array) -> list[Array]:
+            outputs = function(*arrays)
+            require_same_shapes(self._outputs, [y.shape for y in outputs])
+            return outputs
+
+        return checked, primals
+
+    def _per_input(self, gradients: Sequence[Array]) -> Arrays:
+        given = iter(self._exported(gradients))
+        return [next(given) if leaf.differentiable else None for leaf in self._leaves]
+
+    def _exported(self, arrays: Sequence[Array]) -> Arrays:
+        return [jax.device_put(jnp.asarray(array), self._device).block_until_ready() for array in arrays]
+
+
+def _imported(array: Any, like: Array) -> Array:
+    return jax.device_put(jax.dlpack.from_dlpack(array).astype(like.dtype), jnp.asarray(like).sharding)
+
+
+def _directions(arrays: Arrays, likes: Sequence[Array]) -> list[Array]:
+    given = [array for array in arrays if array is not None]
+    return [_imported(array, like) for array, like in zip(given, likes, strict=True)]

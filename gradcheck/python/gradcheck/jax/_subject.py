@@ -1,0 +1,106 @@
+"""A JAX function at its arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gradcheck import _core, _seeding
+from gradcheck._kernels import Arrays, Kernels
+from gradcheck._request import Input, Output
+from gradcheck._subject import FunctionRaised, NoOutput, Subject
+from gradcheck.jax import _flat
+from gradcheck.jax._flat import Call, Flat
+from gradcheck.jax._kernels import JaxKernels
+
+
+class JaxSubject(Subject):
+    has_strides = False
+
+    def __init__(self, flat: Flat, seed: int) -> None:
+        self._flat, self._seed = flat, seed
+        self.name, self.is_derivative = flat.name, flat.is_derivative
+        self._host = jax.devices("cpu")[0]
+        self.inputs = [
+            Input(leaf.name, leaf.position, jax.device_put(leaf.array, self._host), leaf.differentiable)
+            for leaf in flat.leaves
+        ]
+        place, *others = next(leaf.array.devices() for leaf in flat.leaves if leaf.differentiable)
+        is_cuda = not others and str(place).startswith("cuda") and _core.has_device(f"cuda:{place.local_hardware_id}")
+        self._device = place if is_cuda else self._host
+        self.device = f"cuda:{place.local_hardware_id}" if is_cuda else "cpu"
+
+        _seeding.reseed(_seeding.own_seed(seed))
+        before = _seeding.snapshot()
+        try:
+            # Copies, since a function may donate its arguments.
+            self._trial = flat.call([jnp.copy(leaf.array) for leaf in flat.leaves])
+        except Exception as exception:
+            raise FunctionRaised(self.name, exception) from None
+        self._draws_globally = _seeding.snapshot() != before
+        if not self._trial:
+            raise NoOutput(self.name)
+        for name, output in self._trial.items():
+            if str(output.dtype) not in _flat.FLOATS:
+                raise NotImplementedError(f"{name}: gradients of {output.dtype} arrays cannot be checked")
+        self.outputs = [Output(name, y.shape, str(y.dtype)) for name, y in self._trial.items()]
+
+    def kernels(self, has_backward: bool) -> Kernels:
+        kernels = JaxKernels(self._flat.call, self._flat.leaves, self.outputs, self._seed, self._device, False)
+        kernels.has_backward = has_backward
+        return kernels
+
+    def widened(self) -> Kernels:
+        def in_f64(arrays: Sequence[Array]) -> dict[str, Array]:
+            outputs = self._flat.call(arrays)
+            for name, output in outputs.items():
+                if output.dtype.itemsize == 2:
+                    raise TypeError(f"{name} stays {output.dtype}")
+            return outputs
+
+        return self._tried(in_f64)
+
+    def reference(self, function: Callable[..., Any]) -> Kernels:
+        try:
+            return self._tried(self._flat.bind(function))
+        except Exception as exception:
+            raise FunctionRaised(f"the reference of {self.name}", exception) from None
+
+    def upstream(self, given: Any) -> Arrays:
+        values = jax.tree.leaves(given)
+        if len(values) != len(self._trial):
+            raise ValueError(f"expected an upstream gradient for each of {', '.join(self._trial)}; got {len(values)}")
+        arrays = [
+            jnp.full_like(y, v) if isinstance(v, int | float | complex) else jnp.asarray(v)
+            for v, y in zip(values, self._trial.values(), strict=True)
+        ]
+        return [jax.device_put(array.conj(), self._host) for array in arrays]
+
+    def is_random(self) -> bool:
+        function, primals = _flat.of_inexact(self._flat.call, [leaf.array for leaf in self._flat.leaves])
+        try:
+            return self._draws_globally or "random_bits" in str(jax.make_jaxpr(function)(*primals))
+        except jax.errors.JAXTypeError:
+            return False
+
+    def derivative(self, mode: str) -> Flat:
+        """The JVP or the VJP, along directions that are drawn."""
+        if mode == "fwd":
+            likes = {f"tangent of {leaf.name}": leaf.array for leaf in self._flat.leaves if leaf.differentiable}
+        else:
+            likes = {f"upstream of {name}": y for name, y in self._trial.items()}
+        keys = jax.random.split(jax.random.key(_seeding.own_seed(self._seed) >> 1), len(likes))
+        directions = {name: jax.random.normal(key, x.shape, x.dtype) for (name, x), key in zip(likes.items(), keys, strict=True)}
+        return _flat.derivative_of(self._flat, mode, directions)
+
+    def _tried(self, call: Call) -> JaxKernels:
+        """In f64. Raises if the forward pass does. A backward pass is only a short cut."""
+        kernels = JaxKernels(call, self._flat.leaves, self.outputs, self._seed, self._device, True)
+        outputs = kernels.outputs_at(None)
+        try:
+            kernels.backward(kernels.forward(None, None)[1], outputs, [])
+        except Exception:
+            kernels.has_backward = False
+        return kernels

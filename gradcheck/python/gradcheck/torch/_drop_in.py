@@ -1,0 +1,183 @@
+"""Replacements for torch.autograd.gradcheck and gradgradcheck."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.gradcheck import GradcheckError
+
+from gradcheck import _subject
+from gradcheck._options import Config, Options
+from gradcheck.torch import _flat
+from gradcheck.torch._state import held_state
+from gradcheck.torch._subject import TorchSubject
+
+
+class _Default(float):
+    """PyTorch's value for an argument that the caller left out."""
+
+
+_EPS, _ATOL, _RTOL, _NONDET_TOL = _Default(1e-6), _Default(1e-5), _Default(1e-3), _Default(0)
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = _EPS,
+    atol: float = _ATOL,
+    rtol: float = _RTOL,
+    raise_exception: bool = True,
+    nondet_tol: float = _NONDET_TOL,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    fast_mode: bool = False,
+    masked: bool | None = None,
+) -> bool:
+    """As torch.autograd.gradcheck, in any dtype. A tolerance or step applies only if it is given.
+
+    Gradients' dtypes are always checked. The batched checks and `masked` are refused.
+    """
+    __tracebackhide__ = True
+    _refuse(check_batched_grad=check_batched_grad, check_batched_forward_grad=check_batched_forward_grad, masked=masked)
+    if not (check_forward_ad or check_backward_ad):
+        raise AssertionError("at least one of check_forward_ad and check_backward_ad must be True")
+    options = _options(eps, atol, rtol, nondet_tol, fast_mode, check_forward_ad, check_backward_ad)
+    return _run(func, inputs, lambda subject: subject, options, nondet_tol, check_undefined_grad, raise_exception)
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = _EPS,
+    atol: float = _ATOL,
+    rtol: float = _RTOL,
+    gen_non_contig_grad_outputs: bool = False,
+    raise_exception: bool = True,
+    nondet_tol: float = _NONDET_TOL,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    fast_mode: bool = False,
+    masked: bool = False,
+) -> bool:
+    """As torch.autograd.gradgradcheck: gradcheck() of the backward pass."""
+    __tracebackhide__ = True
+    _refuse(check_batched_grad=check_batched_grad, masked=masked)
+    if not (check_fwd_over_rev or check_rev_over_rev):
+        raise AssertionError("at least one of check_fwd_over_rev and check_rev_over_rev must be True")
+    upstream = [grad_outputs] if isinstance(grad_outputs, Tensor) else grad_outputs
+
+    def of_gradient(subject: TorchSubject) -> TorchSubject:
+        return TorchSubject(subject.gradient_function(0, upstream, gen_non_contig_grad_outputs), subject.state)
+
+    options = _options(eps, atol, rtol, nondet_tol, fast_mode, check_fwd_over_rev, check_rev_over_rev)
+    return _run(func, inputs, of_gradient, options, nondet_tol, check_undefined_grad, raise_exception)
+
+
+def _refuse(**arguments: bool | None) -> None:
+    for name, value in arguments.items():
+        if value:
+            raise NotImplementedError(f"{name}=True is not supported; use torch.autograd's own for it")
+
+
+def _options(eps: float, atol: float, rtol: float, nondet_tol: float, fast: bool, forward: bool, backward: bool) -> Options:
+    has_tolerance = atol is not _ATOL or rtol is not _RTOL
+    config = Config(
+        step=None if eps is _EPS else eps,
+        atol=atol if has_tolerance else None,
+        rtol=rtol if has_tolerance else None,
+        groups=4 if fast else None,
+    )
+    properties = ("NumericalConsistency", "Finiteness", "ShapeConsistency", "BufferSafety")
+    return Options(
+        modes=("fwd",) * forward + ("rev",) * backward,
+        properties=properties + ("Determinism",) * (nondet_tol is _NONDET_TOL),
+        config=config,
+    )
+
+
+def _run(
+    func: Callable[..., Any],
+    inputs: Any,
+    derive: Callable[[TorchSubject], TorchSubject],
+    options: Options,
+    nondet_tol: float,
+    check_undefined_grad: bool,
+    raise_exception: bool,
+) -> bool:
+    __tracebackhide__ = True
+    flat = _flat.of_call(func, inputs, only_marked=True)
+    with held_state(flat, options.seed) as state:
+        try:
+            subject = derive(TorchSubject(flat, state, skips_detached=True))
+            result = _subject.check(subject, options)
+        except _subject.FunctionRaised as raised:
+            result = raised.result
+        except _subject.NoOutput:
+            return True
+        if result.exception is not None:
+            raise result.exception
+        # Empty gradients leave nothing to be wrong.
+        is_empty = all(leaf.tensor.numel() == 0 for leaf in flat.leaves if leaf.differentiable)
+        problem = None if result.passed or (is_empty and result.verdict == "skipped") else str(result)
+        if "rev" in options.modes and nondet_tol is not _NONDET_TOL:
+            problem = problem or _find_variation(subject, nondet_tol)
+        if "rev" in options.modes and check_undefined_grad:
+            problem = problem or _find_undefined_gradient_fault(subject)
+    if problem and raise_exception:
+        raise GradcheckError(problem)
+    return problem is None
+
+
+def _gradients(subject: TorchSubject, after: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
+    """With after(k, output) in place of each output, and upstream gradients that never change."""
+    inputs = subject.own_inputs()
+    outputs = [after(k, y) for k, y in enumerate(subject.flat.call(inputs).values())]
+    generator = torch.Generator().manual_seed(0)
+    upstream = [torch.randn(y.shape, dtype=y.dtype, generator=generator).to(y.device) for y in outputs]
+    found = _flat.gradients(outputs, upstream, [x for x in inputs if x.requires_grad])
+    return [gradient.to_dense() for gradient in found if gradient is not None]
+
+
+def _find_variation(subject: TorchSubject, tolerance: float) -> str | None:
+    first, second = (_gradients(subject, lambda _, y: y) for _ in range(2))
+    if all(torch.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(first, second, strict=True)):
+        return None
+    return f"two runs of the backward pass differ by more than nondet_tol={tolerance}"
+
+
+class _PassesNothingBack(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, output: Tensor) -> Tensor:
+        return output.clone()
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> None:
+        return None
+
+
+def _find_undefined_gradient_fault(subject: TorchSubject) -> str | None:
+    """An undefined upstream gradient stands for zeros, whether one output has it or all do."""
+    count = len(subject.outputs)
+    for chosen in [range(count), *([k] for k in range(count) if count > 1)]:
+
+        def undefined(k: int, y: Tensor, chosen: Sequence[int] = chosen) -> Tensor:
+            return _PassesNothingBack.apply(y) if k in chosen else y
+
+        try:
+            gradients = _gradients(subject, undefined)
+        except Exception as exception:
+            return f"check_undefined_grad: the backward pass raised {exception!r} for an undefined upstream gradient"
+        if len(chosen) == count and any(gradient.any() for gradient in gradients):
+            return "check_undefined_grad: the gradient is not zero when every upstream gradient is undefined"
+    return None

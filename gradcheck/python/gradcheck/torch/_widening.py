@@ -1,0 +1,51 @@
+"""Keeps a function in f64, although it casts, or reads narrower tensors that are not its inputs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+
+WIDER = {
+    torch.float32: torch.float64,
+    torch.float16: torch.float64,
+    torch.bfloat16: torch.float64,
+    torch.complex64: torch.complex128,
+}
+_CASTS = {Tensor.float, Tensor.half, Tensor.bfloat16}
+
+
+class Widening(TorchFunctionMode):
+    """For one call."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.was_needed = False
+        self._copies: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if func in _CASTS:
+            func, self.was_needed = Tensor.double, True
+        args, kwargs = pytree.tree_map(self._widened, (args, kwargs or {}))
+        result = func(*args, **kwargs or {})
+        return self._widened(result) if isinstance(result, Tensor) else result
+
+    def _widened(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value in WIDER:
+            self.was_needed = True
+            return WIDER[value]
+        if not isinstance(value, Tensor) or value.dtype not in WIDER:
+            return value
+        self.was_needed = True
+        # One copy per tensor, so that what is written to it can be read back.
+        if id(value) not in self._copies:
+            self._copies[id(value)] = value, value.to(WIDER[value.dtype])
+        return self._copies[id(value)][1]

@@ -1,0 +1,131 @@
+#include <gradcheck/op/frame.hpp>
+#include <gradcheck/python/arrays.hpp>
+#include <gradcheck/python/kernels.hpp>
+
+namespace gradcheck::python {
+namespace {
+
+using detail::Frame;
+using detail::Operand;
+
+// A view cannot keep its memory alive, and a traceback may hold a tensor long after the call.
+Frame& frame_of(const KernelCall& call) {
+  struct Opened : KernelCall {
+    explicit Opened(const KernelCall& call) : KernelCall(call) {}
+    Frame& frame() const { return *frame_; }
+  };
+  return Opened(call).frame();
+}
+
+/// What the forward pass left. The engine drops it without the GIL.
+using State = std::shared_ptr<nb::object>;
+
+State keep(nb::object state) {
+  return {new nb::object(std::move(state)), [](nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+template <class IsGiven>
+nb::list arrays_of(const std::vector<Operand>& operands, const IsGiven& is_given) {
+  nb::list arrays;
+  for (int i = 0; i < std::ssize(operands); ++i)
+    arrays.append(is_given(i) ? shared_array(operands[i]) : nb::none());
+  return arrays;
+}
+
+nb::list arrays_of(const std::vector<Operand>& operands) {
+  return arrays_of(operands, [](int) { return true; });
+}
+
+nb::list directions_of(const Frame& frame) {
+  return arrays_of(frame.input_directions,
+                   [&](int i) { return frame.signature.inputs[i].differentiable; });
+}
+
+nb::object shaker_of(const Frame& frame) {
+  return frame.shake ? nb::cast(Shaker{*frame.shake}) : nb::none();
+}
+
+// None stands for zeros.
+void take_results(nb::handle arrays, const std::vector<Operand>& operands) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (const nb::object array = arrays[i]; array.is_none()) {
+      operands[i].buffer().fill_with_zeros();
+    } else {
+      copy_into(operands[i].view(), array);
+    }
+  }
+}
+
+}  // namespace
+
+nb::object Shaker::moved(nb::handle rounded, nb::handle unrounded) {
+  const auto real_form = [](const Tensor& tensor) {
+    return is_complex(tensor.dtype()) ? tensor.parts() : tensor;
+  };
+  const Tensor values = copy_of(rounded);
+  const std::optional<Tensor> exact =
+      unrounded.is_none() ? std::nullopt : std::optional(real_form(copy_of(unrounded)));
+  const Tensor parts = real_form(values);
+  const Tensor result =
+      shake.moved(parts, exact && exact->shape() == parts.shape() ? &*exact : nullptr, count++);
+  return owning_array(is_complex(values.dtype()) ? Tensor::from_parts(result) : result);
+}
+
+ForwardKernel PythonKernels::forward() const {
+  return [*this](const ForwardCall& call) {
+    const Frame& frame = frame_of(call);
+    callbacks->call([&] {
+      if (frame.is_probe) {
+        // With no result, the outputs stay NaN.
+        const nb::object outputs = kernels.attr("evaluate")(arrays_of(frame.inputs));
+        if (!outputs.is_none()) take_results(outputs, frame.outputs);
+        return;
+      }
+      const nb::object results = kernels.attr("forward")(arrays_of(frame.inputs), shaker_of(frame));
+      take_results(nb::object(results[0]), frame.outputs);
+      call.set_workspace(keep(results[1]));
+    });
+  };
+}
+
+BackwardKernel PythonKernels::backward() const {
+  return [*this](const BackwardCall& call) {
+    const Frame& frame = frame_of(call);
+    callbacks->call([&] {
+      nb::list wanted;
+      for (int i = 0; i < call.input_count(); ++i) wanted.append(call.wants_gradient(i));
+      take_results(
+          kernels.attr("backward")(*call.workspace<State>(), arrays_of(frame.upstream), wanted),
+          frame.gradients);
+    });
+  };
+}
+
+JvpKernel PythonKernels::jvp() const {
+  return [*this](const JvpCall& call) {
+    const Frame& frame = frame_of(call);
+    callbacks->call([&] {
+      take_results(
+          kernels.attr("jvp")(arrays_of(frame.inputs), directions_of(frame), shaker_of(frame)),
+          frame.output_directions);
+    });
+  };
+}
+
+DoubleBackwardKernel PythonKernels::double_backward() const {
+  return [*this](const DoubleBackwardCall& call) {
+    const Frame& frame = frame_of(call);
+    callbacks->call([&] {
+      const nb::object results =
+          kernels.attr("double_backward")(arrays_of(frame.inputs), arrays_of(frame.upstream),
+                                          directions_of(frame), shaker_of(frame));
+      take_results(nb::object(results[0]), frame.gradients);
+      take_results(nb::object(results[1]), frame.output_directions);
+    });
+  };
+}
+
+}  // namespace gradcheck::python

@@ -1,0 +1,30 @@
+// An op's kernels, as calls of a Python object. _kernels.py has the protocol.
+#pragma once
+
+#include <gradcheck/op/call.hpp>
+#include <gradcheck/op/shake.hpp>
+#include <gradcheck/python/callbacks.hpp>
+
+namespace gradcheck::python {
+
+/// What Python gets of a Shake. It counts the tensors that it has moved.
+struct Shaker {
+  /// Takes and gives contiguous arrays on the host. `unrounded` may be None.
+  nb::object moved(nb::handle rounded, nb::handle unrounded);
+
+  detail::Shake shake;
+  Index count = 0;
+};
+
+/// Both members must outlive the kernels.
+struct PythonKernels {
+  ForwardKernel forward() const;
+  BackwardKernel backward() const;
+  JvpKernel jvp() const;
+  DoubleBackwardKernel double_backward() const;
+
+  nb::handle kernels;
+  Callbacks* callbacks;
+};
+
+}  // namespace gradcheck::python

@@ -1,0 +1,12 @@
+// Turns a request from Python into a case. _request.py has its fields.
+#pragma once
+
+#include <gradcheck/python/callbacks.hpp>
+#include <gradcheck/suite/test_case.hpp>
+
+namespace gradcheck::python {
+
+/// Both arguments must outlive the case.
+GradientTestCase case_of(nb::handle request, Callbacks& callbacks);
+
+}  // namespace gradcheck::python

@@ -23,6 +23,10 @@ Tensor repeated(const Tensor& tensor, int rank, Along along) {
   return {tensor.dtype(), shape, values};
 }
 
+bool is_near_miss(const Fault& fault) {
+  return fault.quantity == "gradient" && fault.worst.front().budget_used < 16;
+}
+
 class LayoutCheck {
  public:
   explicit LayoutCheck(CheckContext& context)
@@ -80,7 +84,12 @@ class LayoutCheck {
     agreement.compare(actual.gradients, expected.gradients, context_.differentiable_inputs(),
                       "not as with contiguous tensors");
     agreement.compare_outputs(actual.outputs, expected.outputs, "not as with contiguous tensors");
-    findings_.add(agreement.result(), circumstance);
+    // Another order of summation can part two right gradients, where their terms cancel.
+    const PropertyResult result = agreement.result();
+    if (result.verdict != Verdict::Pass && std::ranges::all_of(result.faults, is_near_miss) &&
+        context_.check_gradients_at(inputs, upstream, actual.gradients).verdict == Verdict::Pass)
+      return;
+    findings_.add(result, circumstance);
   }
 
   CheckContext& context_;
@@ -93,6 +102,9 @@ PropertyResult check_layouts(CheckContext& context) {
   const Promises promises = test_case.operation().promises(test_case.dtype(), context.device());
   if (promises.layouts.empty() && promises.upstream_layouts.empty())
     return PropertyResult::skipped("the kernel promises no other layout; see with_layouts()");
+  const auto is_finite = [](const Tensor& tensor) { return tensor.non_finite_positions().empty(); };
+  if (!std::ranges::all_of(context.gradients(), is_finite))
+    return PropertyResult::inconclusive("the gradient is not finite with contiguous tensors");
   LayoutCheck check(context);
   for (const Layout layout : promises.layouts) check.try_layout(layout);
   for (const Layout layout : promises.upstream_layouts) check.try_upstream_layout(layout);

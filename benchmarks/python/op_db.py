@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import sys
 import time
 import warnings
 from collections import Counter, defaultdict
@@ -18,6 +19,7 @@ import gradcheck.torch
 from gradcheck import Result
 
 DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+MOST_SCALED = 8
 VERDICTS = ("skipped", "pass", "inconclusive", "fail", "error")
 
 
@@ -49,20 +51,29 @@ class Sample:
 
     def __call__(self, input: Any, args: Any, kwargs: Any) -> list[Tensor]:
         outputs = self.op.gradcheck_wrapper(self.op.op, input, *args, **kwargs)
-        return list(filter(_has_graph, pytree.tree_leaves(self.given.output_process_fn_grad(outputs))))
+        return list(
+            filter(_has_graph, pytree.tree_leaves(self.given.output_process_fn_grad(outputs)))
+        )
 
     def scaled(self, input: Any, args: Any, kwargs: Any) -> list[Tensor]:
         return self(*pytree.tree_map_only(_has_graph, ScaledGradient.apply, (input, args, kwargs)))
 
     def is_usable(self) -> bool:
         """Whether it has dense inputs, and an output with elements and a graph."""
-        if any(x.layout != torch.strided for x in self.inputs) or not any(x.numel() for x in self.inputs):
+        if any(x.layout != torch.strided for x in self.inputs) or not any(
+            x.numel() for x in self.inputs
+        ):
             return False
-        return any(y.numel() for y in self._outputs())
+        try:
+            return any(y.numel() and y.dtype != torch.complex32 for y in self._outputs())
+        except RuntimeError:
+            return False  # It reads its input's storage beyond the input, which a copy lacks.
 
     def has_gradient(self) -> bool:
         outputs = self._outputs()
-        upstream = [torch.randn_like(y) if y.layout == torch.strided else y.detach() for y in outputs]
+        upstream = [
+            torch.randn_like(y) if y.layout == torch.strided else y.detach() for y in outputs
+        ]
         gradients = torch.autograd.grad(outputs, self.inputs, upstream, allow_unused=True)
         return any(g is not None and g.to_dense().any() for g in gradients)
 
@@ -101,10 +112,14 @@ def judge(op: Any, dtype: str, most: int, report: Callable[[str, Result], None])
     if not results[worst].passed:
         report(f"{op.full_name} {dtype} sample {samples[worst].number}", results[worst])
     # A sample that fails anyway says nothing about the scaling.
-    candidates = [s for s, r in zip(samples, results, strict=True) if r.verdict in ("pass", "inconclusive") and s.has_gradient()]
+    candidates = [
+        s
+        for s, r in zip(samples, results, strict=True)
+        if r.verdict in ("pass", "inconclusive") and s.has_gradient()
+    ]
     if not candidates:
         return [results[worst].verdict]
-    for sample in sorted(candidates, key=lambda s: -sum(x.numel() for x in s.inputs)):
+    for sample in sorted(candidates, key=lambda s: -sum(x.numel() for x in s.inputs))[:MOST_SCALED]:
         if (scaled := check(sample.scaled, sample)).verdict == "fail":
             return [results[worst].verdict, "scaled, caught"]
     report(f"{op.full_name} {dtype} scaled by 1.01", scaled)
@@ -115,7 +130,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ops", nargs="*", metavar="OP", help="default: every op")
     parser.add_argument("--dtype", nargs="+", choices=DTYPES, default=list(DTYPES))
-    parser.add_argument("--samples", type=int, default=6, help="the most per op (default: 6)")
+    parser.add_argument(
+        "--samples", type=int, default=sys.maxsize, help="the most per op (default: all)"
+    )
     parser.add_argument("--shard", nargs=2, type=int, default=(1, 1), metavar=("I", "N"))
     parser.add_argument("-v", "--verbose", action="store_true", help="print whole reports")
     options = parser.parse_args()

@@ -194,10 +194,12 @@ std::optional<Lean> lean_of(const Subject& subject, const Screening& screening) 
   double total = 0;
   double error = 0;
   double uncertainty = 0;
-  for (const Sample& sample : element_samples(subject, screening.elements, 0)) {
+  // Near given inputs, an output may keep its rounding error from draw to draw.
+  for (const Sample& sample : element_samples(subject, screening.elements, 0.125)) {
     total += sample.lever * sample.truth;
     error += sample.lever * sample.error;
-    uncertainty += std::abs(sample.lever) * sample.uncertainty;
+    uncertainty += std::abs(sample.lever) *
+                   (sample.uncertainty + *allowed * (sample.scale - std::abs(sample.truth)));
   }
   if (!(uncertainty < total * *allowed)) return std::nullopt;
   return Lean{error / total, *allowed + uncertainty / total};

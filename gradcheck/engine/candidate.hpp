@@ -8,13 +8,20 @@
 
 namespace gradcheck::detail {
 
-/// Per tensor and element: an error that passes whatever the model says. Empty for none at all.
-using Allowances = std::vector<std::vector<double>>;
+/// Errors that one tensor's budgets must cover.
+struct Allowance {
+  /// Per element, or empty.
+  std::vector<double> errors{};
+  /// A relative error that all elements share.
+  double slope = 0;
+};
+
+/// Per tensor, or empty.
+using Allowances = std::vector<Allowance>;
 
 struct Candidate {
   const Tensor& gradient;
-  /// Per element, or empty: an error that its budget must cover.
-  std::vector<double> allowance{};
+  Allowance allowance{};
   /// The op's f64 backward, if it has one, which is not to be trusted. Each draw but 0 gives the
   /// upstream gradient other signs. Gives nothing if the kernel is unusable.
   std::function<std::vector<double>(Index draw)> in_f64{};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <gradcheck/engine/error_model.hpp>
 #include <gradcheck/engine/statistics.hpp>
@@ -41,12 +42,13 @@ void ErrorModel::set_scale(TensorScale scale) {
   set_typical(scale_.typical);
 }
 
-void ErrorModel::allow(const Executor& executor, const std::vector<double>& allowance) {
-  if (allowance.empty()) return;
+void ErrorModel::allow(const Executor& executor, const Allowance& allowance) {
+  allowed_slope_ = allowance.slope;
+  if (allowance.errors.empty()) return;
   std::vector<double> roundings = scale_.output_rounding.download();
-  roundings.resize(allowance.size());
+  roundings.resize(allowance.errors.size());
   for (std::size_t i = 0; i < roundings.size(); ++i)
-    roundings[i] = std::max(roundings[i], allowance[i] / rule_.element_unit);
+    roundings[i] = std::max(roundings[i], allowance.errors[i] / rule_.element_unit);
   TensorScale scale = scale_;
   scale.output_rounding = executor.upload(std::move(roundings));
   set_scale(std::move(scale));
@@ -71,7 +73,9 @@ double ErrorModel::relative_budget() const {
 std::optional<double> ErrorModel::bias_budget(Index term_count) const {
   if (rule_.is_fixed) return std::nullopt;
   const double from_inputs = kWideBias * rule_.accumulator_unit() * scale_.condition;
-  return rule_.factor * std::max({bias_unit_, rule_.accumulation(term_count) / 2, from_inputs});
+  return rule_.factor *
+         std::hypot(std::max({bias_unit_, rule_.accumulation(term_count) / 2, from_inputs}),
+                    allowed_slope_);
 }
 
 bool ErrorModel::needs_real() const { return relative_budget() < kPlainF64 / 100; }

@@ -6,6 +6,7 @@
 
 #include <gradcheck/core/dtype.hpp>
 #include <gradcheck/engine/budget_rule.hpp>
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/config.hpp>
 #include <gradcheck/engine/passes/executor.hpp>
 
@@ -32,8 +33,7 @@ class ErrorModel {
   ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config);
 
   void set_scale(TensorScale scale);
-  /// Makes each element's budget at least this.
-  void allow(const Executor& executor, const std::vector<double>& allowance);
+  void allow(const Executor& executor, const Allowance& allowance);
   void set_typical(double typical);
   const TensorScale& scale() const { return scale_; }
   const FloatFormat& format() const { return format_; }
@@ -51,6 +51,7 @@ class ErrorModel {
   FloatFormat format_;
   BudgetRule rule_;
   double bias_unit_;
+  double allowed_slope_ = 0;
   TensorScale scale_;
   double usual_output_rounding_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <gradcheck/engine/certified.hpp>
 #include <gradcheck/engine/diagnosis.hpp>
 #include <gradcheck/engine/gradient_check.hpp>
+#include <gradcheck/engine/jumps.hpp>
 #include <gradcheck/engine/long_steps.hpp>
 #include <gradcheck/engine/resolution.hpp>
 #include <gradcheck/engine/scale.hpp>
@@ -92,11 +93,14 @@ class GradientCheck {
 
   bool is_coarse() const { return subject_.oracle.problem().forward.is_coarse(); }
 
+  bool is_automatic() const {
+    const GradientCheckConfig& config = subject_.oracle.config();
+    return !config.step && config.stencil == Stencil::Automatic;
+  }
+
   // On a device, more groups cost less than taking a gradient through the host.
   bool may_use_f64_backward() const {
-    const GradientCheckConfig& config = subject_.oracle.config();
-    return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() && !config.step &&
-           config.stencil == Stencil::Automatic;
+    return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() && is_automatic();
   }
 
   Index first_group_count() const {
@@ -131,6 +135,8 @@ class GradientCheck {
 
   Round judge_by_groups(Index groups) const {
     Screening screening = screen_groups(subject_, groups);
+    if (screening.is_by_element() && !is_coarse() && is_automatic())
+      accept_jumps(subject_, screening);
     const bool is_smooth = screening.kink_count() == 0 || is_coarse();
     if (is_smooth && !screening.is_by_element()) descend(subject_, screening);
     double typical = screening.typical_terms(subject_);
@@ -144,8 +150,9 @@ class GradientCheck {
     if (is_smooth) {
       Round round = judge(screening, typical == 0);
       // Ties whose one-sided slopes happen to agree show only once a suspect is examined.
-      if (round.judgement.verdict == Verdict::Fail || !round.judgement.kinks.any() || is_coarse())
-        return round;
+      // The bias test has then parted them.
+      const std::optional<Fault>& fault = round.judgement.fault;
+      if ((fault && fault->count > 0) || !kinks_of(screening).any() || is_coarse()) return round;
     }
     TieScreening tied = screen_with_ties(subject_, groups);
     Round round = judge(tied.screening, typical == 0);

@@ -63,7 +63,10 @@ class OutputCheck {
 
     const std::vector<double> terms = terms_of(first, output.size());
     const std::vector<double> expected = truth.download();
-    model.set_typical(std::min(typical, 4 * typical_magnitude(without_masks(terms, expected))));
+    // Outputs that all cancel to zero keep some roundings of their terms, whose size is unknown.
+    model.set_typical(
+        typical == 0 ? 1
+                     : std::min(typical, 4 * typical_magnitude(without_masks(terms, expected))));
     return judge_values(slot, output, expected, terms, allowance, model);
   }
 
@@ -161,8 +164,9 @@ std::vector<Judgement> check_outputs(Oracle& oracle, const std::vector<Tensor>& 
   Index first = 0;
   for (std::size_t k = 0; k < outputs.size(); first += outputs[k].size(), ++k) {
     if (outputs[k].size() > 0)
-      judgements[k] = check.judge(oracle.problem().outputs[k], first, outputs[k],
-                                  allowances.empty() ? std::span<const double>() : allowances[k]);
+      judgements[k] =
+          check.judge(oracle.problem().outputs[k], first, outputs[k],
+                      allowances.empty() ? std::span<const double>() : allowances[k].errors);
   }
   return judgements;
 }

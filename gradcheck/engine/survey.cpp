@@ -122,12 +122,19 @@ bool shows_same_function_better(const Look& fine, const Look& coarse) {
          16 * (coarse.roughness + ratio * fine.roughness) + coarse.change / 256;
 }
 
-// A kernel that rounds its result to f32 may not move at all over the transects.
-bool gives_f32_values(Oracle& oracle) {
-  const DeviceArray<double>& outputs = oracle.outputs();
-  return !oracle.problem().forward.in_real &&
-         outputs.executor().reduce(outputs.size(), pass::FindFinerThanF32{outputs.data()}).count ==
-             0;
+bool are_f32_values(const DeviceArray<double>& outputs) {
+  return outputs.executor().reduce(outputs.size(), pass::FindFinerThanF32{outputs.data()}).count ==
+         0;
+}
+
+// A kernel that rounds its result to f32 may not move at all over the transects, and a few outputs
+// may move evenly by chance.
+bool hides_f32_rounding(Oracle& oracle, const Look& look) {
+  const PreciseForward& forward = oracle.problem().forward;
+  if (forward.in_real || forward.may_be_flat || !are_f32_values(oracle.outputs())) return false;
+  if (look.spacing > kFirstSpacing) return true;
+  return !forward.is_coarse() && look.change > 0 && look.relative_noise < 0x1p-30 &&
+         are_f32_values(oracle.shifted(kFirstSpacing, 0)->outputs());
 }
 
 }  // namespace
@@ -144,19 +151,26 @@ Survey::Survey(Oracle& oracle, int input) {
   if (!best.responds && !oracle.problem().forward.may_be_flat)
     best = look(oracle, oracle.in_double(), input, std::max(0x1p-8, 4 * first_spacing) * unit);
 
-  bool may_be_kinks = false;
+  const bool may_be_flat = oracle.problem().forward.may_be_flat;
+  bool may_be_kinks = best.is_garbled();
   for (const double finer : {0x1p-32, 0x1p-46}) {
     if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
     Look fine = look(oracle, oracle.in_double(), input, finer);
     may_be_kinks = may_be_kinks || fine.roughness <= best.roughness / 16;
+    if (may_be_flat && fine.roughness == 0 && fine.change == 0) {
+      best = std::move(fine);
+      break;
+    }
     if (shows_same_function_better(fine, best)) {
       if (best.is_garbled()) longest_step = finer < 0x1p-40 ? 16 * finer : 0x1p10 * finer;
       best = std::move(fine);
       break;
     }
-    if (!best.is_garbled()) break;
+    // At a kink, the roughness is in proportion to the spacing, however fine that is.
+    const double proportion = (fine.roughness / best.roughness) / (fine.spacing / best.spacing);
+    if (!best.is_garbled() || (proportion > 0.5 && proportion < 2)) break;
   }
-  // Kinks at the inputs pass for noise at any spacing. They are gone a little way off.
+  // Kinks and jumps at the inputs pass for noise at any spacing. They are gone a little way off.
   if (may_be_kinks && best.relative_noise > kPlainNoise && rounding < 0x1p-24 &&
       best.spacing <= kFirstSpacing) {
     const auto aside =
@@ -168,12 +182,12 @@ Survey::Survey(Oracle& oracle, int input) {
   is_straight =
       best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise &&
       root_mean_square(best.transects.bend) <= 8 * root_mean_square(best.transects.roughness);
+  const bool is_f32 = hides_f32_rounding(oracle, best);
   best.transects.bend = {};
   transects = std::move(best.transects);
   spacing = best.spacing;
   responds = best.responds;
 
-  const bool is_f32 = spacing > kFirstSpacing && gives_f32_values(oracle);
   noise.relative = std::max({best.relative_noise, rounding, is_f32 ? 0x1p-24 : 0});
   const Executor& executor = oracle.problem().executor;
   noise.per_output = executor.make(oracle.problem().output_count());

@@ -53,7 +53,8 @@ class Examiner {
       }
       examine(std::move(batch));
       if (!settlement_.confirmed.empty()) break;
-      if (count == Fault::kListed && next < suspects.size() && is_decided && is_decided()) break;
+      if (count == Fault::kListed && suspects.size() > 64 * count && is_decided && is_decided())
+        break;
     }
     return settlement_;
   }
@@ -177,17 +178,21 @@ class Examiner {
   }
 
   // If not, the element is either cleared or recorded as a doubt.
-  bool is_wrong(const Measured& measured, double sensitivity) {
+  bool is_wrong(Measured& measured, double sensitivity) {
     const Estimate& truth = measured.truth;
     const Budget allowed = subject_.budget(measured, sensitivity);
     if (measured.budget_used(allowed.conclusive) <= 1) {
       --settlement_.over_budget;
+      // The bias test must not find again the error that was excused here.
+      measured.output_rounding = std::max(measured.output_rounding,
+                                          allowed.conclusive / subject_.model.rule().element_unit);
     } else if (truth.kink && is_coarse()) {
       doubt(measured, "lies on a kink, which long steps cannot judge; give the op a reference");
     } else if (!truth.is_settled(subject_.model.scale().typical)) {
       doubt(measured, kNoDerivative);
     } else if (!std::isfinite(measured.kernel) &&
-               std::abs(truth.value) + allowed.conclusive > subject_.model.format().largest) {
+               std::max(std::abs(truth.value), truth.terms) + allowed.conclusive >
+                   subject_.model.format().largest * 15 / 16) {
       doubt(measured, fmt::format("has the true gradient {:.6g}, which overflows the dtype; use "
                                   "smaller inputs or a smaller upstream gradient",
                                   truth.value));

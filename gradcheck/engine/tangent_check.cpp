@@ -45,13 +45,14 @@ class TangentCheck {
     measure_sensitivities();
   }
 
-  Judgement judge(const Slot& slot, Index first, const Tensor& tangent,
-                  std::span<const double> allowance, double coarsest_unit) const {
+  Judgement judge(const Slot& slot, Index first, const Tensor& tangent, const Allowance& allowance,
+                  double coarsest_unit) const {
     ErrorModel model(slot.dtype, coarsest_unit, oracle_.config());
     // A kernel may compute from its rounded output.
     const auto output_rounding = [&](Index j) {
-      return std::max(2 * sharpness_ * std::abs(outputs_[j]),
-                      allowance.empty() ? 0 : allowance[j - first] / model.rule().element_unit);
+      return std::max(
+          2 * sharpness_ * std::abs(outputs_[j]),
+          allowance.errors.empty() ? 0 : allowance.errors[j - first] / model.rule().element_unit);
     };
     std::vector<Index> judged;
     std::vector<double> terms;
@@ -68,6 +69,8 @@ class TangentCheck {
                      .condition = condition_,
                      .term_count = terms_per_output(problem_, slot),
                      .output_rounding = problem_.executor.upload(std::move(roundings))});
+
+    model.allow(problem_.executor, {.slope = allowance.slope});
 
     FaultCollector collector(slot.name, slot.shape, "tangent");
     FaultCollector doubtful = collector;
@@ -217,12 +220,11 @@ std::vector<Judgement> check_tangents(Oracle& oracle, const std::vector<Tensor>&
   Index first = 0;
   for (const Slot& slot : oracle.problem().outputs) {
     const std::size_t k = judgements.size();
-    judgements.push_back(
-        is_float(slot.dtype)
-            ? check.judge(slot, first, output_tangents[k],
-                          allowances.empty() ? std::span<const double>() : allowances[k],
-                          coarsest_unit)
-            : Judgement{Verdict::Skipped});
+    judgements.push_back(is_float(slot.dtype)
+                             ? check.judge(slot, first, output_tangents[k],
+                                           allowances.empty() ? Allowance() : allowances[k],
+                                           coarsest_unit)
+                             : Judgement{Verdict::Skipped});
     first += slot.shape.size();
   }
   return judgements;

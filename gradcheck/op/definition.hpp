@@ -74,7 +74,7 @@ struct OpDefinition {
   /// Its kernels are chains of others, and move what they round in between as Frame::shake says.
   bool is_composite = false;
   /// See PreciseForward::may_be_flat.
-  bool is_derivative = false;
+  bool may_be_flat = false;
   /// Set by published(), and cleared by any change.
   std::optional<std::string> source;
 };

@@ -122,20 +122,17 @@ std::optional<PreciseForward> PreciseForward::of(const Signature& signature, Dev
         .in_real = {},
         .result_size = size,
         .device = device,
-        .may_be_flat = op.is_derivative};
+        .may_be_flat = op.may_be_flat};
   }
   for (const auto& [kernels, source] :
        {std::pair(&wide, Device::cpu()), std::pair(&wide, device), std::pair(&signature, device)}) {
     const ForwardKernel kernel = signature.op.forward(kernels->dtype, source);
     if (!kernel) continue;
     const std::string who = "the " + to_string(kernels->dtype) + " forward kernel";
-    return PreciseForward{from_kernel(*kernels, source, kernel, who),
-                          {},
-                          size,
-                          op.thread_safe_kernels && source.is_cpu(),
-                          source,
-                          coarsest_unit(*kernels),
-                          op.is_derivative};
+    return PreciseForward{
+        from_kernel(*kernels, source, kernel, who), {},     size,
+        op.thread_safe_kernels && source.is_cpu(),  source, coarsest_unit(*kernels),
+        op.may_be_flat && kernels == &wide};
   }
   return std::nullopt;
 }

@@ -33,7 +33,8 @@ struct PreciseForward {
   Device device = Device::cpu();
   /// The unit roundoff of its inputs and outputs.
   double unit = 0x1p-53;
-  /// Where it does not move it is flat, and may jump nearby, as a gradient does beside a kink.
+  /// It is known not to round more than double does. So where it does not move it is flat, and may
+  /// jump nearby, as a gradient does beside a kink.
   bool may_be_flat = false;
 };
 

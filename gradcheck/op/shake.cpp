@@ -14,13 +14,13 @@ Tensor Shake::moved(const Tensor& rounded, const Tensor* unrounded, Index count)
   const std::vector<double> exact =
       unrounded != nullptr ? unrounded->values() : std::vector<double>();
   return tabulate(dtype, rounded.shape(), [&](Index i) {
-    if (values[i] == 0 || !std::isfinite(values[i]) || (!exact.empty() && exact[i] == values[i]))
+    const double truth = exact.empty() ? values[i] : exact[i];
+    if (truth == 0 || !std::isfinite(values[i]) || (!exact.empty() && truth == values[i]))
       return values[i];
     const double sign = own.sign(exact.empty() ? i : std::bit_cast<Index>(exact[i]));
     const double moved = values[i] + sign * steps * spacing_at(dtype, values[i]);
     // Rounding changes no sign, and a subnormal value may be a single step from zero.
-    return moved / values[i] > 0 && std::abs(moved) <= float_format(dtype).largest ? moved
-                                                                                   : values[i];
+    return moved / truth > 0 && std::abs(moved) <= float_format(dtype).largest ? moved : values[i];
   });
 }
 

@@ -199,7 +199,7 @@ class CaseBuilder {
       return shapes;
     };
     op.is_composite = true;
-    op.is_derivative = field<bool>(request_, "is_derivative");
+    op.may_be_flat = field<bool>(request_, "may_be_flat");
   }
 
   Op with_kernels(Op op) const {

@@ -50,14 +50,21 @@ CheckContext::~CheckContext() = default;
 std::string CheckContext::run_kernels() {
   state_->run = state_->kernels.run(upstream());
   if (!state_->kernels.has_backward()) return "";
-  const int exponent =
-      state_->instance.upstream_is_given ? 0 : detail::loss_scale_exponent(state_->run.gradients);
-  if (exponent > 0) {
+  int exponent = 0;
+  if (!state_->instance.upstream_is_given) {
+    exponent = detail::overflow_exponent(state_->run.gradients, [&](int trial) {
+      return state_->kernels.run(detail::times_power_of_two(upstream(), trial)).gradients;
+    });
+    if (exponent == 0) exponent = detail::loss_scale_exponent(state_->run.gradients);
+  }
+  if (exponent != 0) {
     state_->scaled_upstream = detail::times_power_of_two(upstream(), exponent);
     state_->run = state_->kernels.run(upstream());
   }
   state_->output_overflows = overflow_spoils_gradients();
-  return exponent > 0 ? fmt::format("upstream gradient times {}", 1 << exponent) : "";
+  if (exponent == 0) return "";
+  return fmt::format("upstream gradient {} {}", exponent > 0 ? "times" : "divided by",
+                     1 << std::abs(exponent));
 }
 
 // A kernel that computes from an infinite output, as exp's does, is not to blame for the result.

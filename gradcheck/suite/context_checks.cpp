@@ -5,9 +5,9 @@
 #include <gradcheck/engine/relative_check.hpp>
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/definition.hpp>
+#include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/composition.hpp>
 #include <gradcheck/suite/context_state.hpp>
-#include <gradcheck/suite/intermediate_rounding.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
 #include <gradcheck/suite/second_order.hpp>
 #include <gradcheck/suite/tangents.hpp>
@@ -24,16 +24,21 @@ std::vector<std::optional<double>> CheckContext::true_gradient(
   return state_->engine().true_gradient(input, positions);
 }
 
+PropertyResult CheckContext::State::allowing_for_intermediates(
+    const std::vector<Tensor>& upstream, const detail::AllowingJudge& judge) const {
+  const auto run = [&](const auto& shake) {
+    return detail::run_kernels(kernels.point(shake), upstream).gradients;
+  };
+  return detail::judge_allowing_for_intermediates(signature.op, signature.gradient_slots(), run,
+                                                  judge, instance.random);
+}
+
 PropertyResult CheckContext::State::judge_gradients(Consistency& engine,
                                                     const std::vector<Tensor>& gradients,
                                                     const GradientSource& source) const {
-  return detail::judge_allowing_for_intermediates(
-      signature.op, signature.gradient_slots(),
-      [&](const auto& shake) {
-        return detail::run_kernels(kernels.point(shake), source.upstream).gradients;
-      },
-      [&](const Allowances& allowances) { return engine.check(gradients, source, allowances); },
-      instance.random);
+  return allowing_for_intermediates(source.upstream, [&](const Allowances& allowances) {
+    return engine.check(gradients, source, allowances);
+  });
 }
 
 std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
@@ -75,22 +80,33 @@ const PropertyResult& CheckContext::check_gradients() {
   if (result.verdict == Verdict::Inconclusive && state_->instance.upstream_is_given)
     result = state_->pass_by_loss_scaling().value_or(result);
   constexpr Index kLargestToRedraw = Index{1} << 12;
-  if (result.verdict == Verdict::Pass && state_->instance.is_drawn &&
+  if (result.verdict == Verdict::Pass && state_->instance.may_be_redrawn &&
       !test_case().config().max_evaluations &&
       detail::total_size(state_->signature.inputs) <= kLargestToRedraw) {
     const auto redraw = [&](Index draw) {
-      detail::Instance other =
-          detail::Instance::of(test_case().with_seed(random().stream("redraws").bits(draw)));
-      other.is_drawn = false;
+      const auto other =
+          detail::Instance::redrawn(test_case(), random().stream("redraws").bits(draw));
       CheckContext context(test_case(), other, device());
-      context.run_kernels();
-      if (!context.state_->output_overflows) context.check_gradients();
+      try {
+        context.run_kernels();
+        if (!context.state_->output_overflows) context.check_gradients();
+      } catch (const detail::OpFailure&) {
+        return detail::Leans(inputs().size());  // The op may refuse a moved input.
+      }
       state_->budget.spend(context.evaluations());
       return context.state_->engine().leans();
     };
-    std::vector<Fault> faults =
-        detail::find_bias_over_draws(state_->signature, state_->engine().leans(), redraw);
-    if (!faults.empty()) result = PropertyResult::from_faults(std::move(faults));
+    std::vector<detail::Leans> drawn;
+    const auto remembered = [&](Index draw) {
+      if (draw == std::ssize(drawn)) drawn.push_back(redraw(draw));
+      return drawn[draw];
+    };
+    const PropertyResult over_draws =
+        state_->allowing_for_intermediates(upstream(), [&](const Allowances& allowances) {
+          return PropertyResult::from_faults(detail::find_bias_over_draws(
+              state_->signature, state_->engine().leans(), allowances, remembered));
+        });
+    if (over_draws.verdict == Verdict::Fail) result = over_draws;
   }
   return state_->consistency_result.emplace(std::move(result));
 }
@@ -99,12 +115,24 @@ PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& input
   State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
   detail::Instance moved = state_->instance;
   moved.inputs = inputs;
-  moved.is_drawn = false;
+  moved.may_be_redrawn = false;
   CheckContext context(test_case(), moved, device());
   context.state_->budget.limit = state_->budget.remaining();
   context.run_kernels();
   PropertyResult result = context.check_gradients();
   state_->budget.spend(context.evaluations());
+  return result;
+}
+
+PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream, const std::vector<Tensor>& gradients) {
+  State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
+  State::require_fit("check_gradients_at", upstream, state_->signature.outputs);
+  State::require_fit("check_gradients_at", gradients, state_->signature.gradient_slots());
+  const detail::Instance moved{state_->signature, state_->instance.random, inputs, upstream};
+  State state(test_case(), moved, device());
+  state.budget.limit = state_->budget.remaining();
+  PropertyResult result = state.judge_gradients(state.engine(), gradients, {state.kernels, upstream});
+  state_->budget.spend(state.budget.used);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include <gradcheck/suite/consistency.hpp>
+#include <gradcheck/suite/intermediate_rounding.hpp>
 
 namespace gradcheck {
 
@@ -11,6 +12,9 @@ struct CheckContext::State {
   State(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
 
   detail::Consistency& engine();
+  /// For a judge of the gradients at `upstream`.
+  PropertyResult allowing_for_intermediates(const std::vector<Tensor>& upstream,
+                                            const detail::AllowingJudge& judge) const;
   PropertyResult judge_gradients(detail::Consistency& engine, const std::vector<Tensor>& gradients,
                                  const detail::GradientSource& source) const;
   /// For f16 gradients that underflow at a given upstream gradient: judges those at a larger one,

@@ -22,9 +22,8 @@ GradientJudge::GradientJudge(const Instance& instance, const std::optional<Gradi
 
 Judgement GradientJudge::judge(Oracle& oracle, int input, const Tensor& gradient,
                                ErrorModel& model) {
-  Judgement judgement =
-      judge_once(oracle, input, gradient,
-                 allowances_.empty() ? std::vector<double>() : allowances_[input], model);
+  Judgement judgement = judge_once(oracle, input, gradient,
+                                   allowances_.empty() ? Allowance() : allowances_[input], model);
   if (judgement.verdict == Verdict::Pass || !source_ || !gradient.non_finite_positions().empty())
     return judgement;
   if (std::optional<Judgement> second = judge_corrected(oracle, input, judgement, model))
@@ -42,7 +41,7 @@ Judgement GradientJudge::judge(Oracle& oracle, int input, const Tensor& gradient
 }
 
 Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gradient,
-                                    std::vector<double> allowance, ErrorModel& model) {
+                                    Allowance allowance, ErrorModel& model) {
   const Tensor& x = instance_.inputs[input];
   const Constraint constraint = instance_.signature.inputs[input].domain.constraint();
   std::optional<Tensor> pulled;
@@ -50,9 +49,9 @@ Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gra
     // What points out of the constraint is dropped, but its rounding stays.
     const std::vector<double> values = gradient.values();
     pulled.emplace(DType::F64, x.shape(), pull_back(constraint, x, values));
-    allowance.resize(values.size());
+    allowance.errors.resize(values.size());
     for (Index i = 0; i < x.size(); ++i)
-      allowance[i] += model.rule().element_unit * std::abs(values[i] - pulled->at(i));
+      allowance.errors[i] += model.rule().element_unit * std::abs(values[i] - pulled->at(i));
   }
   Candidate candidate{pulled ? *pulled : gradient, std::move(allowance)};
   if (!source_) return check_gradient(oracle, input, candidate, model);
@@ -62,9 +61,13 @@ Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gra
   candidate.elsewhere = [&](const std::vector<double>& values) {
     std::vector<Tensor> inputs = instance_.inputs;
     inputs[input] = Tensor(x.dtype(), x.shape(), values);
-    return pull_back(
-        constraint, x,
-        source_->kernels.at(std::move(inputs)).gradients(source_->upstream)[input].values());
+    try {
+      return pull_back(
+          constraint, x,
+          source_->kernels.at(std::move(inputs)).gradients(source_->upstream)[input].values());
+    } catch (const OpFailure&) {
+      return std::vector<double>(values.size(), NAN);  // They may lie outside an undeclared domain.
+    }
   };
   return check_gradient(oracle, input, candidate, model);
 }
@@ -80,7 +83,7 @@ std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int inpu
   StoredRounding::Correction correction = rounding_->corrected(input);
   ErrorModel second_model = model;
   Judgement second =
-      judge_once(oracle, input, correction.gradient, std::move(correction.error), second_model);
+      judge_once(oracle, input, correction.gradient, {std::move(correction.error)}, second_model);
   // With a limit on evaluations, the second look may only have run out of them.
   const bool is_in_doubt = second.verdict == Verdict::Inconclusive &&
                            first.verdict == Verdict::Fail && !oracle.config().max_evaluations;

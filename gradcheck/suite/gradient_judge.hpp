@@ -28,8 +28,8 @@ class GradientJudge {
   Judgement judge(Oracle& oracle, int input, const Tensor& gradient, ErrorModel& model);
 
  private:
-  Judgement judge_once(Oracle& oracle, int input, const Tensor& gradient,
-                       std::vector<double> allowance, ErrorModel& model);
+  Judgement judge_once(Oracle& oracle, int input, const Tensor& gradient, Allowance allowance,
+                       ErrorModel& model);
   std::optional<Judgement> judge_corrected(Oracle& oracle, int input, const Judgement& first,
                                            ErrorModel& model);
   std::vector<double> in_f64(int input, Index draw);

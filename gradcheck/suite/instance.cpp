@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include <gradcheck/core/elements.hpp>
@@ -59,9 +60,27 @@ Instance Instance::of(const GradientTestCase& test_case) {
     Instance instance{signature, Random(test_case.seed())};
     instance.take_inputs(test_case);
     instance.take_upstream(test_case);
-    instance.is_drawn = test_case.inputs_.empty() && !instance.upstream_is_given;
+    instance.may_be_redrawn = !instance.upstream_is_given;
     return instance;
   });
+}
+
+Instance Instance::redrawn(const GradientTestCase& test_case, std::uint64_t seed) {
+  Instance instance = of(test_case.with_seed(seed));
+  instance.may_be_redrawn = false;
+  const Random random = instance.random.stream("moves");
+  for (const auto& given : test_case.inputs_) {
+    const InputSlot& slot = instance.signature.inputs[given.first];
+    if (!slot.differentiable || slot.domain.constraint() == Constraint::Simplex) continue;
+    const std::vector<double> values = instance.inputs[given.first].values();
+    const double most = 16 * float_format(slot.dtype).unit_roundoff;
+    instance.inputs[given.first] = tabulate(slot.dtype, slot.shape, [&](Index i) {
+      const double factor = 1 + most * (2 * random.uniform(std::bit_cast<Index>(values[i])) - 1);
+      const double moved = round_to(slot.dtype, factor * values[i]);
+      return slot.domain.has_inside(moved) && std::isfinite(moved) ? moved : values[i];
+    });
+  }
+  return instance;
 }
 
 Tensor Instance::draw_input(int input, Random source) const {

@@ -10,6 +10,9 @@ struct Instance {
   /// Throws an Error that names the op if the case does not fit it, or does not fit in memory.
   static Instance of(const GradientTestCase& test_case);
 
+  /// The case at another seed. Given inputs move by up to 16 roundings, which keeps their ties.
+  static Instance redrawn(const GradientTestCase& test_case, std::uint64_t seed);
+
   /// Fresh values for an input, from its domain.
   Tensor draw_input(int input, Random source) const;
 
@@ -19,8 +22,8 @@ struct Instance {
   /// One per output. Zeros for an integer output.
   std::vector<Tensor> upstream{};
   bool upstream_is_given = false;
-  /// Whether another seed would give other values in every tensor.
-  bool is_drawn = false;
+  /// Whether to draw it again, where one draw cannot show a small bias.
+  bool may_be_redrawn = false;
 
  private:
   void take_inputs(const GradientTestCase& test_case);

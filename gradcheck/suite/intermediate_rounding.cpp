@@ -15,75 +15,100 @@ constexpr Index kLongDraws = 12;
 constexpr double kLongNarrowSteps = 8;
 constexpr double kLongWideSteps = 256;
 constexpr double kAllowedShare = 3.0 / 8;
+// An error that all elements share comes from a few values, each at most half a step off.
+constexpr double kSharedShare = 0.75 / 8;
 // Short moves cross the kinks that rounding itself can, whose effect does not shrink with the move.
 constexpr Index kShortDraws = 12;
 constexpr double kShortNarrowSteps = 1;
 constexpr double kShortWideSteps = 4;
 constexpr double kDoubtedMultiple = 1.5;
 
+using Changes = std::vector<double>;
+
 class Effects {
  public:
-  Effects(const ShakenRun& run, Random random) : run_(run), random_(random) {
-    for (const Tensor& tensor : run(std::nullopt)) base_.push_back(tensor.values());
-  }
+  Effects(const ShakenRun& run, Random random)
+      : run_(run), random_(random), base_(run(std::nullopt)) {}
 
   Allowances allowed() const {
-    Allowances sizes = zeros();
+    Allowances allowances = zeros();
+    const double weight = 1 / std::sqrt(kLongDraws);
     for (Index draw = 0; draw < kLongDraws; ++draw) {
-      visit(Shake{random_.stream(draw), kLongNarrowSteps, kLongWideSteps}, sizes,
-            [](double& size, double change) {
-              size = std::hypot(size, kAllowedShare * change / std::sqrt(kLongDraws));
-            });
+      const std::vector<Changes> changes =
+          changes_by(Shake{random_.stream(draw), kLongNarrowSteps, kLongWideSteps});
+      for (std::size_t k = 0; k < changes.size(); ++k) {
+        auto& [errors, slope] = allowances[k];
+        for (std::size_t i = 0; i < errors.size(); ++i)
+          errors[i] = std::hypot(errors[i], weight * kAllowedShare * changes[k][i]);
+        slope = std::hypot(slope, weight * kSharedShare * slope_of(changes[k], base_[k].values()));
+      }
     }
-    return sizes;
+    return allowances;
   }
 
-  Allowances doubted(Allowances sizes) const {
-    for (Index draw = 0; draw < kShortDraws; ++draw) {
-      visit(Shake{random_.stream(~draw), kShortNarrowSteps, kShortWideSteps}, sizes,
-            [](double& size, double change) { size = std::max(size, kDoubtedMultiple * change); });
-    }
-    return sizes;
+  Allowances doubted(Allowances allowances) const {
+    for (Index draw = 0; draw < kShortDraws; ++draw)
+      raise(allowances,
+            changes_by(Shake{random_.stream(~draw), kShortNarrowSteps, kShortWideSteps}),
+            kDoubtedMultiple);
+    return allowances;
   }
 
   /// A race would pass for an effect of the moves.
   bool varies_by_itself(const Allowances& allowed) const {
-    Allowances sizes = zeros();
-    for (int draw = 0; draw < 2; ++draw)
-      visit(std::nullopt, sizes,
-            [](double& size, double change) { size = std::max(size, change); });
-    return !std::ranges::equal(sizes, allowed, [](const auto& own, const auto& moved) {
-      return root_mean_square(own) <= root_mean_square(moved) / 2;
-    });
+    Allowances own = zeros();
+    for (int draw = 0; draw < 2; ++draw) raise(own, changes_by(std::nullopt), 2);
+    const auto rms = [](const Allowance& allowance) { return root_mean_square(allowance.errors); };
+    return !std::ranges::equal(own, allowed, std::less_equal(), rms, rms);
   }
 
  private:
   Allowances zeros() const {
-    Allowances sizes;
-    for (const std::vector<double>& values : base_) sizes.emplace_back(values.size());
-    return sizes;
+    Allowances allowances;
+    for (const Tensor& tensor : base_) allowances.push_back({std::vector<double>(tensor.size())});
+    return allowances;
   }
 
-  template <class Add>
-  void visit(const std::optional<Shake>& shake, Allowances& sizes, const Add& add) const {
-    std::vector<Tensor> tensors;
+  static void raise(Allowances& allowances, const std::vector<Changes>& changes, double multiple) {
+    for (std::size_t k = 0; k < changes.size(); ++k) {
+      std::vector<double>& errors = allowances[k].errors;
+      for (std::size_t i = 0; i < errors.size(); ++i)
+        errors[i] = std::max(errors[i], multiple * std::abs(changes[k][i]));
+    }
+  }
+
+  static double slope_of(const Changes& changes, const std::vector<double>& values) {
+    const double unit = quantile(values, 1);
+    double product = 0;
+    double squares = 0;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!std::isfinite(values[i] / unit)) continue;
+      product += (values[i] / unit) * (changes[i] / unit);
+      squares += (values[i] / unit) * (values[i] / unit);
+    }
+    return squares > 0 ? product / squares : 0;
+  }
+
+  /// Per tensor, with zeros for what is not finite. Empty if a moved value made a kernel throw.
+  std::vector<Changes> changes_by(const std::optional<Shake>& shake) const {
+    std::vector<Changes> changes;
     try {
-      tensors = run_(shake);
+      for (const Tensor& tensor : run_(shake)) changes.push_back(tensor.values());
     } catch (const OpFailure&) {
-      return;  // A moved value may leave the next kernel's domain.
+      return {};
     }
-    for (std::size_t k = 0; k < tensors.size(); ++k) {
-      const std::vector<double> values = tensors[k].values();
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        const double change = std::abs(values[i] - base_[k][i]);
-        if (std::isfinite(change)) add(sizes[k][i], change);
-      }
+    for (std::size_t k = 0; k < changes.size(); ++k) {
+      std::ranges::transform(changes[k], base_[k].values(), changes[k].begin(),
+                             [](double after, double before) {
+                               return std::isfinite(after - before) ? after - before : 0;
+                             });
     }
+    return changes;
   }
 
   const ShakenRun& run_;
   Random random_;
-  std::vector<std::vector<double>> base_;
+  std::vector<Tensor> base_;
 };
 
 // Whether some fault's worst elements are within reach, which spares a hopeless second look.
@@ -92,7 +117,7 @@ bool may_explain(const Allowances& sizes, const std::vector<Slot>& slots,
   const auto is_within_reach = [&](const Fault& fault) {
     const auto slot = std::ranges::find(slots, fault.input, &Slot::name);
     if (slot == slots.end()) return false;
-    const std::vector<double>& own = sizes[slot - slots.begin()];
+    const std::vector<double>& own = sizes[slot - slots.begin()].errors;
     if (fault.count == 0) return quantile(own, 1) > 0;
     return std::ranges::any_of(fault.worst, [&](const WrongElement& wrong) {
       return 2 * own[slot->shape.position(wrong.coordinates)] >
@@ -100,7 +125,7 @@ bool may_explain(const Allowances& sizes, const std::vector<Slot>& slots,
     });
   };
   if (result.verdict == Verdict::Fail) return std::ranges::any_of(result.faults, is_within_reach);
-  return std::ranges::any_of(sizes, [](const auto& own) { return quantile(own, 1) > 0; });
+  return std::ranges::any_of(sizes, [](const auto& own) { return quantile(own.errors, 1) > 0; });
 }
 
 }  // namespace

@@ -22,6 +22,23 @@ int loss_scale_exponent(const std::vector<Tensor>& gradients) {
   return largest == 0 ? kMost : std::clamp(std::ilogb(kLargestResult / largest), 0, kMost);
 }
 
+int overflow_exponent(const std::vector<Tensor>& gradients,
+                      const std::function<std::vector<Tensor>(int exponent)>& scaled) {
+  constexpr int kLeast = -10;
+  const auto overflows = [](const Tensor& gradient) {
+    return gradient.dtype() == DType::F16 && !gradient.non_finite_positions().empty();
+  };
+  if (std::ranges::none_of(gradients, overflows)) return 0;
+  double largest = 0;
+  for (const Tensor& gradient : scaled(kLeast)) {
+    if (overflows(gradient)) return 0;
+    if (gradient.dtype() == DType::F16)
+      largest = std::max(largest, std::ldexp(quantile(gradient.values(), 1), -kLeast));
+  }
+  const double limit = float_format(DType::F16).largest;
+  return largest < limit * 15 / 16 ? 0 : std::max(kLeast, std::ilogb(limit / largest) - 2);
+}
+
 std::vector<Tensor> times_power_of_two(std::vector<Tensor> tensors, int exponent) {
   for (Tensor& tensor : tensors) {
     std::vector<double> values = tensor.values();

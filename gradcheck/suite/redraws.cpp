@@ -36,6 +36,7 @@ struct Tally {
 }  // namespace
 
 std::vector<Fault> find_bias_over_draws(const Signature& signature, const Leans& first,
+                                        const Allowances& allowances,
                                         const std::function<Leans(Index)>& redraw) {
   // The first draw chose them, so it is left out of their tallies.
   std::vector<std::pair<int, Tally>> open;
@@ -48,7 +49,8 @@ std::vector<Fault> find_bias_over_draws(const Signature& signature, const Leans&
     const Leans leans = redraw(draw);
     std::erase_if(open, [&](std::pair<int, Tally>& entry) {
       auto& [input, tally] = entry;
-      if (leans[input]) tally.add(*leans[input]);
+      const double shared = allowances.empty() ? 0 : allowances[input].slope;
+      if (leans[input]) tally.add({leans[input]->slope, std::hypot(leans[input]->allowed, shared)});
       if (tally.count < 4) return draw >= kLeastDraws;
       if (tally.count < kLeastDraws || tally.excess() <= kStandardErrors * tally.standard_error())
         return tally.excess() < -2 * tally.standard_error();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <gradcheck/compare/fault.hpp>
+#include <gradcheck/engine/candidate.hpp>
 #include <gradcheck/engine/judgement.hpp>
 
 namespace gradcheck::detail {
@@ -17,6 +18,7 @@ using Leans = std::vector<std::optional<Lean>>;
 /// `redraw(k)` checks the case's kth other draw. It is called only while some input leans far
 /// enough to be worth it. A fault is a bias that holds over the draws.
 std::vector<Fault> find_bias_over_draws(const Signature& signature, const Leans& first,
+                                        const Allowances& allowances,
                                         const std::function<Leans(Index)>& redraw);
 
 }  // namespace gradcheck::detail

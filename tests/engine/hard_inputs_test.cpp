@@ -204,9 +204,10 @@ TEST_CASE("what cannot be decided is inconclusive") {
   const Op log = unary([](auto x) { return math::log(x); }, [](double x) { return 1 / x; });
   CHECK_THAT(GradientTestCase(log, DType::F32, {{20}}).run(),
              IsInconclusive("give the inputs a domain"));
-  CHECK_THAT(
-      GradientTestCase(log, DType::F16, {{}}).with_input(0, Tensor(DType::F16, {}, {1e-6})).run(),
-      IsInconclusive("overflows"));
+  const auto steep =
+      GradientTestCase(log, DType::F16, {{}}).with_input(0, Tensor(DType::F16, {}, {1e-6}));
+  CHECK_THAT(steep.with_upstream(Tensor(DType::F16, {}, {1})).run(), IsInconclusive("overflows"));
+  CHECK_THAT(steep.run(), Passes("upstream gradient divided by 128"));
   const Op from_output =
       catalogue("tanh").with_backward(DType::BF16, Device::cpu(), [](const BackwardCall& call) {
         const float y = *call.output<BFloat16>(0);

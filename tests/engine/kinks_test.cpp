@@ -213,10 +213,21 @@ TEST_CASE("a computed kink takes either slope, in each output by itself") {
   CHECK_THAT(run(2), Fails());
 }
 
-TEST_CASE("a jump and a pole are no kinks") {
-  const Op step =
-      unary([](auto x) { return x > 0 ? x + 1 : x; }, [](double x) { return x == 0 ? 1000 : 1; });
-  CHECK_THAT(run_at(step, DType::F32, {-1, 0, 1}), IsInconclusive());
+TEST_CASE("a jump takes the slope of either side, and a pole none") {
+  const auto run_with = [](double on_jump) {
+    const Op step = unary([](auto x) { return x > 0 ? 2 * x + 1 : x; },
+                          [=](double x) { return x == 0  ? on_jump
+                                                 : x > 0 ? 2
+                                                         : 1; });
+    return run_at(step, DType::F32, {-1, 0, 1});
+  };
+  for (const double valid : {1.0, 1.5, 2.0}) CHECK_THAT(run_with(valid), Passes("on a kink"));
+  for (const double other : {0.0, 2.1, 1000.0}) CHECK_THAT(run_with(other), IsInconclusive());
+  const Op sign = unary([](auto x) { return decltype(x)(x > 0   ? 1
+                                                        : x < 0 ? -1
+                                                                : 0); },
+                        [](double) { return 0; });
+  CHECK_THAT(run_at(sign, DType::F32, {-1, 0, 1}), Passes());
   const Op root = unary([](auto x) { return math::sqrt(x); },
                         [](double x) { return 0.5 / std::sqrt(x); }, Domain::positive());
   CHECK_THAT(run_at(root, DType::F32, {0, 1}), IsInconclusive());

@@ -1,6 +1,7 @@
 """Tells whether a backward kernel is right. See gradcheck.torch and gradcheck.jax."""
 
 import importlib
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,11 @@ __all__ = [
     "PropertyResult",
     "Result",
     "WrongElement",
+    "cmake_prefix_path",
 ]
+
+cmake_prefix_path = str(Path(__file__).parent)
+"""For find_package(gradcheck), to build a C++ plug-in for this package's command."""
 
 
 def __getattr__(name: str) -> ModuleType:

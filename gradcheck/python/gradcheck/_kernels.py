@@ -14,6 +14,10 @@ Arrays: TypeAlias = Sequence[Any]
 
 class Kernels(ABC):
     has_backward = True
+    is_f64_inside = False
+    """It is known to round no more than f64 does."""
+    removed_cast: str | None = None
+    """The narrowest dtype that the function would have cast to."""
 
     def __init__(self) -> None:
         self.refusal: Exception | None = None

@@ -84,16 +84,29 @@ class Options:
         if isinstance(reference, str):
             reference = Catalogue(reference)
         if not (reference is None or callable(reference) or isinstance(reference, Catalogue)):
-            raise TypeError(f"reference must be a function or a catalogue op's name, got {reference!r}")
+            raise TypeError(
+                f"reference must be a function or a catalogue op's name, got {reference!r}"
+            )
         modes = _names(modes)
         if not modes or not set(modes) <= {"rev", "fwd"}:
             raise ValueError(f"modes must be 'rev', 'fwd' or both, got {modes}")
         if order not in (1, 2):
             raise ValueError(f"order must be 1 or 2, got {order!r}")
+        if not 0 <= seed < 2**64:
+            raise ValueError(f"seed must be at least 0 and below 2**64, got {seed!r}")
         names = [*DEFAULT_PROPERTIES]
         for given in _names(properties or ()):
             names += _core.property_names() if given == "all" else [given]
-        return Options(reference, order, modes, seed, tuple(dict.fromkeys(names)), domains, upstream, _config(config))
+        return Options(
+            reference,
+            order,
+            modes,
+            seed,
+            tuple(dict.fromkeys(names)),
+            domains,
+            upstream,
+            _config(config),
+        )
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:
@@ -118,14 +131,24 @@ def domains_of(domains: Domains, inputs: Sequence[tuple[str, int | None]]) -> li
     for key, domain in by_key.items():
         if domain is not None and not any(key in keys for keys in inputs):
             names = ", ".join(name for name, _ in inputs)
-            raise ValueError(f"domains: {key!r} is no input that gets a gradient; those are: {names}")
+            raise ValueError(
+                f"domains: {key!r} is no input that gets a gradient; those are: {names}"
+            )
     return [_domain(by_key.get(name, by_key.get(position))) for name, position in inputs]
 
 
 def _domain(given: DomainLike) -> Domain | None:
     if given is None or isinstance(given, Domain):
         return given
-    names = ("normal", "positive", "nonzero", "distinct", "simplex", "symmetric", "positive_definite")
+    names = (
+        "normal",
+        "positive",
+        "nonzero",
+        "distinct",
+        "simplex",
+        "symmetric",
+        "positive_definite",
+    )
     if given not in names:
         raise ValueError(f"expected a Domain or one of: {', '.join(names)}; got {given!r}")
     domain: Domain = getattr(Domain, given)()

@@ -38,7 +38,7 @@ class Request:
     """The reference in f64, or the function itself on widened inputs."""
     catalogue: Catalogue | None
     has_jvp: bool
-    is_derivative: bool
+    may_be_flat: bool
     strided: Literal["none", "upstream", "all"]
     properties: Sequence[str]
     upstream: Sequence[Any] | None

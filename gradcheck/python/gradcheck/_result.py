@@ -11,12 +11,6 @@ from typing import Any
 _PRECEDENCE = ("skipped", "pass", "inconclusive", "fail", "error")
 
 
-class Verdict(str):
-    """A verdict that knows its report, for pytest to print."""
-
-    report = ""
-
-
 class CheckFailed(AssertionError):
     """A verdict other than `pass`. Its message is the report."""
 
@@ -54,7 +48,8 @@ class PropertyResult:
 class Result:
     """True only if it passed. `str()` gives the report."""
 
-    _verdict: str
+    verdict: str
+    """One of "pass", "fail", "inconclusive", "skipped" and "error"."""
     _report: str
     resolution: float | None = None
     """The smallest error in one element, relative to a typical one, that would have been caught."""
@@ -65,15 +60,8 @@ class Result:
     """What the function raised, with its traceback, if that made the verdict `error`."""
 
     @property
-    def verdict(self) -> str:
-        """One of "pass", "fail", "inconclusive", "skipped" and "error"."""
-        verdict = Verdict(self._verdict)
-        verdict.report = str(self)
-        return verdict
-
-    @property
     def passed(self) -> bool:
-        return self._verdict == "pass"
+        return self.verdict == "pass"
 
     @property
     def faults(self) -> tuple[Fault, ...]:
@@ -96,8 +84,12 @@ class Result:
 
     def __repr__(self) -> str:
         """The summary and the first finding, since pytest cuts a longer one."""
-        findings = [f"{f.quantity} of {f.input}: {f.diagnosis or f.description}" for f in self.faults]
-        findings += [each.message for each in self.properties if each.verdict == self._verdict != "pass"]
+        findings = [
+            f"{f.quantity} of {f.input}: {f.diagnosis or f.description}" for f in self.faults
+        ]
+        findings += [
+            each.message for each in self.properties if each.verdict == self.verdict != "pass"
+        ]
         return f"<{' '.join('; '.join([self._report.splitlines()[0], *findings[:1]]).split())}>"
 
 
@@ -106,21 +98,39 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
 
     def fault(fields: dict[str, Any]) -> Fault:
         worst = tuple(
-            WrongElement(tuple(e["coordinates"]), float(e["actual"]), float(e["expected"]), float(e["budget_used"]))
+            WrongElement(
+                tuple(e["coordinates"]),
+                float(e["actual"]),
+                float(e["expected"]),
+                float(e["budget_used"]),
+            )
             for e in fields["worst"]
         )
         return Fault(**{**fields, "worst": worst})
 
     (case,) = json.loads(report)["cases"]
     properties = tuple(
-        PropertyResult(**{**each, "faults": tuple(map(fault, each["faults"]))}) for each in case["properties"]
+        PropertyResult(**{**each, "faults": tuple(map(fault, each["faults"]))})
+        for each in case["properties"]
     )
     resolution = None if case["resolution"] is None else float(case["resolution"])
-    return Result(case["verdict"], text, resolution, case["evaluations"], case["seconds"], properties, exception)
+    return Result(
+        case["verdict"],
+        text,
+        resolution,
+        case["evaluations"],
+        case["seconds"],
+        properties,
+        exception,
+    )
 
 
 def from_exception(name: str, exception: Exception) -> Result:
-    return Result("error", f"error   {name} threw: {type(exception).__name__}: {exception}", exception=exception)
+    return Result(
+        "error",
+        f"error   {name} threw: {type(exception).__name__}: {exception}",
+        exception=exception,
+    )
 
 
 def with_remark(result: Result, remark: str) -> Result:
@@ -128,12 +138,17 @@ def with_remark(result: Result, remark: str) -> Result:
 
 
 def as_inconclusive(result: Result, why: str) -> Result:
-    return replace(result, _verdict="inconclusive", _report=f"inconclusive: {why}\n{result._report}", resolution=None)
+    return replace(
+        result,
+        verdict="inconclusive",
+        _report=f"inconclusive: {why}\n{result._report}",
+        resolution=None,
+    )
 
 
 def combined(results: Sequence[Result]) -> Result:
     """One result for several checks of a function. The report starts with the worst."""
-    ranked = sorted(results, key=lambda result: -_PRECEDENCE.index(result._verdict))
+    ranked = sorted(results, key=lambda result: -_PRECEDENCE.index(result.verdict))
     resolutions = [result.resolution for result in results if result.resolution is not None]
     return replace(
         ranked[0],

@@ -70,14 +70,26 @@ def check(subject: Subject, options: Options) -> Result:
     request = _request_of(subject, options)
     if callable(options.reference):
         return _run(subject, replace(request, precise=subject.reference(options.reference)))
-    dtypes = {str(each.array.dtype).split(".")[-1] for each in subject.inputs if each.differentiable}
-    if options.reference is not None or dtypes <= {"float64", "complex128"}:
+    if options.reference is not None:
         return _run(subject, request)
+    dtypes = {
+        str(each.array.dtype).split(".")[-1] for each in subject.inputs if each.differentiable
+    }
+    is_wide = dtypes <= {"float64", "complex128"}
     try:
         precise = subject.widened()
     except Exception as refusal:
+        if is_wide:
+            return _run(subject, request)
         why = f"{type(refusal).__name__}: {refusal}".splitlines()[0]
-        return _result.with_remark(_run(subject, request), f"the function does not run in f64 ({why})")
+        return _result.with_remark(
+            _run(subject, request), f"the function does not run in f64 ({why})"
+        )
+    request = replace(request, may_be_flat=request.may_be_flat or precise.is_f64_inside)
+    if is_wide and precise.removed_cast is None:
+        return _run(subject, request)
+    if is_wide and options.config.arithmetic is None:
+        request = replace(request, config=replace(options.config, arithmetic=precise.removed_cast))
 
     result = _run(subject, replace(request, precise=precise))
     if not _is_another_function(result, subject):
@@ -88,7 +100,9 @@ def check(subject: Subject, options: Options) -> Result:
     why = "the function gives other values in f64"
     if alone.verdict in ("fail", "error"):
         return _result.with_remark(alone, why)
-    return _result.as_inconclusive(result, f"{why}, so one of its two forms is wrong; give a reference")
+    return _result.as_inconclusive(
+        result, f"{why}, so one of its two forms is wrong; give a reference"
+    )
 
 
 def _request_of(subject: Subject, options: Options) -> Request:
@@ -107,13 +121,16 @@ def _request_of(subject: Subject, options: Options) -> Request:
     return Request(
         name=subject.name,
         device=subject.device,
-        inputs=[replace(each, domain=next(domains)) if each.differentiable else each for each in subject.inputs],
+        inputs=[
+            replace(each, domain=next(domains)) if each.differentiable else each
+            for each in subject.inputs
+        ],
         outputs=subject.outputs,
         kernels=subject.kernels(has_backward),
         precise=None,
         catalogue=options.reference if isinstance(options.reference, Catalogue) else None,
         has_jvp="ForwardMode" in properties,
-        is_derivative=subject.is_derivative,
+        may_be_flat=subject.is_derivative,
         strided=strided,
         properties=list(dict.fromkeys(properties)),
         upstream=None if options.upstream is None else subject.upstream(options.upstream),
@@ -135,11 +152,15 @@ def _run(subject: Subject, request: Request) -> Result:
 def _is_another_function(result: Result, subject: Subject) -> bool:
     """Whether neither the values nor the derivatives fit those in f64, and not for inaccuracy."""
     values = [fault for fault in result.faults if fault.quantity == "value"]
-    if not values or len(values) == len(result.faults):
-        return False
+    if values and subject.is_random():
+        return True
+    derivatives = ("NumericalConsistency", "ForwardMode")
+    fits_f64 = any(
+        each.name in derivatives and each.verdict == "pass" for each in result.properties
+    )
     sizes = {output.name: math.prod(output.shape) for output in subject.outputs}
-    return subject.is_random() or any(
+    return not fits_f64 and any(
         2 * fault.count > sizes[fault.input]
-        and all(abs(e.actual - e.expected) > abs(e.expected) / 4 for e in fault.worst)
+        and all(abs(e.expected) / 4 < abs(e.actual - e.expected) < math.inf for e in fault.worst)
         for fault in values
     )

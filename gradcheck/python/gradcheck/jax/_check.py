@@ -39,9 +39,13 @@ def check(
             subject = JaxSubject(flat, seed)
             results = [_subject.check(subject, options)]
             if order == 2 and results[0].passed:
-                second = replace(options, order=1, reference=None, upstream=None, properties=_OF_DERIVATIVES)
+                second = replace(
+                    options, order=1, reference=None, upstream=None, properties=_OF_DERIVATIVES
+                )
                 if "fwd" in options.modes:
-                    results.append(_subject.check(JaxSubject(subject.derivative("fwd"), seed), second))
+                    results.append(
+                        _subject.check(JaxSubject(subject.derivative("fwd"), seed), second)
+                    )
                 # SecondOrder was reverse over reverse.
                 if len(set(options.modes)) == 2:
                     gradient = JaxSubject(subject.derivative("rev"), seed)
@@ -68,7 +72,9 @@ def check_grads(
     if "lin" in modes:
         raise NotImplementedError("modes: 'lin' is not supported; use jax.test_util's own for it")
     config = Config(atol=atol, rtol=rtol, step=eps)
-    options = replace(Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES)
+    options = replace(
+        Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES
+    )
     pending: list[tuple[Flat, int]] = [(_flat.of_call(f, tuple(args), with_scalars=True), order)]
     with _seeding.preserved():
         for flat, orders_left in pending:

@@ -39,7 +39,11 @@ class Flat:
 
 
 def is_inexact(array: Any) -> bool:
-    return hasattr(array, "dtype") and hasattr(array, "shape") and jnp.issubdtype(array.dtype, jnp.inexact)
+    return (
+        hasattr(array, "dtype")
+        and hasattr(array, "shape")
+        and jnp.issubdtype(array.dtype, jnp.inexact)
+    )
 
 
 def widened(array: Array) -> Array:
@@ -69,9 +73,13 @@ def of_call(fn: Callable[..., Any], args: Any, with_scalars: bool = False) -> Fl
             places.append(place)
             leaves.append(Leaf(name, position, jnp.asarray(value)))
         elif is_inexact(value):
-            raise NotImplementedError(f"{name}: gradients of {value.dtype} arrays cannot be checked")
+            raise NotImplementedError(
+                f"{name}: gradients of {value.dtype} arrays cannot be checked"
+            )
     if not any(leaf.differentiable for leaf in leaves):
-        raise ValueError("expected at least one floating-point or complex array among the arguments")
+        raise ValueError(
+            "expected at least one floating-point or complex array among the arguments"
+        )
 
     def bind(function: Callable[..., Any]) -> Call:
         def call(arrays: Sequence[Array]) -> dict[str, Array]:
@@ -79,14 +87,18 @@ def of_call(fn: Callable[..., Any], args: Any, with_scalars: bool = False) -> Fl
             for place, array in zip(places, arrays, strict=True):
                 given[place] = array
             results = jax.tree.leaves_with_path(function(*jax.tree.unflatten(structure, given)))
-            return {"output" + jax.tree_util.keystr(path): y for path, y in results if is_inexact(y)}
+            return {
+                "output" + jax.tree_util.keystr(path): y for path, y in results if is_inexact(y)
+            }
 
         return call
 
     return Flat(_names.function_name(fn), leaves, bind(fn), bind)
 
 
-def of_inexact(call: Call, arrays: Sequence[Array]) -> tuple[Callable[..., list[Array]], list[Array]]:
+def of_inexact(
+    call: Call, arrays: Sequence[Array]
+) -> tuple[Callable[..., list[Array]], list[Array]]:
     """The function of just the arrays that have derivatives, and those arrays."""
 
     def function(*inexact: Array) -> list[Array]:
@@ -107,15 +119,23 @@ def derivative_of(flat: Flat, mode: str, directions: dict[str, Array]) -> Flat:
             results = jax.jvp(function, primals, list(arrays[count:]))[1]
         else:
             outputs, pull_back = jax.vjp(function, *primals)
-            results = pull_back([v.astype(y.dtype) for v, y in zip(arrays[count:], outputs, strict=True)])
+            results = pull_back(
+                [v.astype(y.dtype) for v, y in zip(arrays[count:], outputs, strict=True)]
+            )
         return {f"{kind} {k}": result for k, result in enumerate(results)}
 
     leaves = [*flat.leaves, *(Leaf(name, None, array) for name, array in directions.items())]
     names = _names.distinct(leaf.name for leaf in leaves)
     leaves = [replace(leaf, name=name) for leaf, name in zip(leaves, names, strict=True)]
-    return replace(flat, name=f"{kind} of {flat.name}", leaves=leaves, call=call, is_derivative=True)
+    return replace(
+        flat, name=f"{kind} of {flat.name}", leaves=leaves, call=call, is_derivative=True
+    )
 
 
 def _is_plain_integer(value: Any) -> bool:
     """A NumPy one may be meant as static, and the engine holds integers as doubles."""
-    return isinstance(value, Array) and str(value.dtype) in _INTEGERS and bool((np.abs(np.asarray(value, float)) < 2**53).all())
+    return (
+        isinstance(value, Array)
+        and str(value.dtype) in _INTEGERS
+        and bool((np.abs(np.asarray(value, float)) < 2**53).all())
+    )

@@ -19,7 +19,13 @@ from gradcheck.jax._flat import Call, Leaf
 
 class JaxKernels(Kernels):
     def __init__(
-        self, call: Call, leaves: Sequence[Leaf], outputs: Sequence[Output], seed: int, device: Any, is_wide: bool
+        self,
+        call: Call,
+        leaves: Sequence[Leaf],
+        outputs: Sequence[Output],
+        seed: int,
+        device: Any,
+        is_wide: bool,
     ) -> None:
         """`device` is the engine's."""
         super().__init__()
@@ -41,13 +47,17 @@ class JaxKernels(Kernels):
     def backward(self, state: Any, upstream: Arrays, wanted: Sequence[bool]) -> Arrays:
         outputs, pull_back = state
         with self._x64():
-            gradients = pull_back([_imported(v, y).conj() for v, y in zip(upstream, outputs, strict=True)])
+            gradients = pull_back(
+                [_imported(v, y).conj() for v, y in zip(upstream, outputs, strict=True)]
+            )
             return self._per_input([gradient.conj() for gradient in gradients])
 
     def jvp(self, inputs: Arrays, tangents: Arrays, shaker: Shaker | None) -> Arrays:
         with self._one_call():
             function, primals = self._function(inputs)
-            return self._exported(_shaking.jvp(shaker, function, primals, _directions(tangents, primals)))
+            return self._exported(
+                _shaking.jvp(shaker, function, primals, _directions(tangents, primals))
+            )
 
     def double_backward(
         self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, shaker: Shaker | None
@@ -62,7 +72,9 @@ class JaxKernels(Kernels):
 
             seeds = _directions(upstream, function(*primals))
             pull_back = _shaking.vjp(shaker, gradients, primals + seeds)[1]
-            second = [g.conj() for g in pull_back([c.conj() for c in _directions(cotangents, primals)])]
+            second = [
+                g.conj() for g in pull_back([c.conj() for c in _directions(cotangents, primals)])
+            ]
             return self._per_input(second[:count]), self._exported(second[count:])
 
     def _x64(self) -> Any:
@@ -77,7 +89,9 @@ class JaxKernels(Kernels):
     def _function(self, inputs: Arrays | None) -> tuple[_shaking.Function, list[Array]]:
         own = [_flat.widened(leaf.array) if self._is_wide else leaf.array for leaf in self._leaves]
         own = own if inputs is not None else [jnp.copy(array) for array in own]
-        function, primals = _flat.of_inexact(self._call, own if inputs is None else _directions(inputs, own))
+        function, primals = _flat.of_inexact(
+            self._call, own if inputs is None else _directions(inputs, own)
+        )
 
         def checked(*arrays: Array) -> list[Array]:
             outputs = function(*arrays)
@@ -91,11 +105,15 @@ class JaxKernels(Kernels):
         return [next(given) if leaf.differentiable else None for leaf in self._leaves]
 
     def _exported(self, arrays: Sequence[Array]) -> Arrays:
-        return [jax.device_put(jnp.asarray(array), self._device).block_until_ready() for array in arrays]
+        return [
+            jax.device_put(jnp.asarray(array), self._device).block_until_ready() for array in arrays
+        ]
 
 
 def _imported(array: Any, like: Array) -> Array:
-    return jax.device_put(jax.dlpack.from_dlpack(array).astype(like.dtype), jnp.asarray(like).sharding)
+    return jax.device_put(
+        jax.dlpack.from_dlpack(array).astype(like.dtype), jnp.asarray(like).sharding
+    )
 
 
 def _directions(arrays: Arrays, likes: Sequence[Array]) -> list[Array]:

@@ -23,13 +23,17 @@ _NARROW = ("float32", "float16", "bfloat16", "complex64")
 Function = Callable[..., list[Array]]
 
 
-def vjp(shaker: Shaker | None, function: Function, primals: Sequence[Array]) -> tuple[list[Array], Callable[..., Any]]:
+def vjp(
+    shaker: Shaker | None, function: Function, primals: Sequence[Array]
+) -> tuple[list[Array], Callable[..., Any]]:
     program = _Program.of(shaker, function, primals)
     if program is None:
         return jax.vjp(function, *primals)
     tape = []
     for step in program.steps():
-        results, pull_back = jax.vjp(step.function, *step.operands) if step.operands else (step.function(), None)
+        results, pull_back = (
+            jax.vjp(step.function, *step.operands) if step.operands else (step.function(), None)
+        )
         if step.is_custom and pull_back is not None:
             pull_back = jax.tree.map(step.moved_if_saved, pull_back)
         program.write(step, results)
@@ -46,16 +50,26 @@ def vjp(shaker: Shaker | None, function: Function, primals: Sequence[Array]) -> 
         for cell, seed in zip(program.outputs, upstream, strict=True):
             add(cell, seed)
         for step, results, pull_back in reversed(tape):
-            received = [sums.get(cell, jnp.zeros_like(y)) for cell, y in zip(step.targets, results, strict=True)]
+            received = [
+                sums.get(cell, jnp.zeros_like(y))
+                for cell, y in zip(step.targets, results, strict=True)
+            ]
             for cell, gradient in zip(step.sources, pull_back(received), strict=True):
                 is_whole = cell in program.inputs and uses[cell] == 1
-                add(cell, gradient if is_whole or _only_moved(gradient, received) else program.moved(gradient))
+                add(
+                    cell,
+                    gradient
+                    if is_whole or _only_moved(gradient, received)
+                    else program.moved(gradient),
+                )
         return [sums.get(cell, jnp.zeros_like(cell.value)) for cell in program.inputs]
 
     return [cell.value for cell in program.outputs], pull_all_back
 
 
-def jvp(shaker: Shaker | None, function: Function, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+def jvp(
+    shaker: Shaker | None, function: Function, primals: Sequence[Array], tangents: Sequence[Array]
+) -> list[Array]:
     program = _Program.of(shaker, function, primals)
     if program is None:
         return list(jax.jvp(function, list(primals), list(tangents))[1])
@@ -83,12 +97,17 @@ class _Step:
         self._program, self._cells, self._primitive = program, cells, equation.primitive
         variables = [core.Var(atom.aval) for atom in equation.invars]
         alone = jaxpr.replace(
-            constvars=[], invars=variables, outvars=equation.outvars, eqns=[equation.replace(invars=variables)],
+            constvars=[],
+            invars=variables,
+            outvars=equation.outvars,
+            eqns=[equation.replace(invars=variables)],
             debug_info=jaxpr.debug_info._replace(arg_names=None, result_paths=None),
         )
         self._run = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))
         self.is_custom = "custom_vjp" in self._primitive.name
-        stops = self._primitive.name == "stop_gradient" or not any(is_inexact(v.aval) for v in equation.outvars)
+        stops = self._primitive.name == "stop_gradient" or not any(
+            is_inexact(v.aval) for v in equation.outvars
+        )
         self.sources = [cell for cell in cells if cell.is_live and not stops]
         self.operands = [cell.value for cell in self.sources]
         self.results = [_Cell(y) for y in self._run(*(cell.value for cell in cells))]
@@ -105,8 +124,16 @@ class _Step:
             with jax.enable_x64(True), suppress(Exception):
                 operands = [widened(jnp.asarray(cell.value)) for cell in self._cells]
                 is_cast = self._primitive.name == "convert_element_type"
-                results = [operands[0].astype(jnp.result_type(operands[0], float))] if is_cast else self._run(*operands)
-                return [y if y.dtype in (jnp.float64, jnp.complex128) else None for y in results if is_inexact(y)]
+                results = (
+                    [operands[0].astype(jnp.result_type(operands[0], float))]
+                    if is_cast
+                    else self._run(*operands)
+                )
+                return [
+                    y if y.dtype in (jnp.float64, jnp.complex128) else None
+                    for y in results
+                    if is_inexact(y)
+                ]
         return [None] * len(self.targets)
 
     def moved_if_saved(self, residual: Any) -> Any:
@@ -121,10 +148,16 @@ class _Program:
         self.outputs: list[_Cell] = []
 
     @staticmethod
-    def of(shaker: Shaker | None, function: Function, primals: Sequence[Array]) -> "_Program | None":
+    def of(
+        shaker: Shaker | None, function: Function, primals: Sequence[Array]
+    ) -> "_Program | None":
         """None if there is nothing to move, or the function needs concrete values."""
         try:
-            return None if shaker is None else _Program(shaker, jax.make_jaxpr(function)(*primals), primals)
+            return (
+                None
+                if shaker is None
+                else _Program(shaker, jax.make_jaxpr(function)(*primals), primals)
+            )
         except jax.errors.JAXTypeError:
             return None
 
@@ -147,10 +180,20 @@ class _Program:
 
     def _walk(self, closed: Any, inputs: Sequence[_Cell]) -> Generator[_Step, None, list[_Cell]]:
         jaxpr = closed.jaxpr
-        cells = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(_Cell, closed.consts), *inputs], strict=True))
+        cells = dict(
+            zip(
+                [*jaxpr.constvars, *jaxpr.invars],
+                [*map(_Cell, closed.consts), *inputs],
+                strict=True,
+            )
+        )
 
         def read(atom: Any) -> _Cell:
-            return _Cell(jnp.asarray(atom.val, atom.aval.dtype)) if isinstance(atom, core.Literal) else cells[atom]
+            return (
+                _Cell(jnp.asarray(atom.val, atom.aval.dtype))
+                if isinstance(atom, core.Literal)
+                else cells[atom]
+            )
 
         for equation in jaxpr.eqns:
             operands = [read(atom) for atom in equation.invars]

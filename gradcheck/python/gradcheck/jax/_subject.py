@@ -1,5 +1,6 @@
 """A JAX function at its arguments."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,11 +25,20 @@ class JaxSubject(Subject):
         self.name, self.is_derivative = flat.name, flat.is_derivative
         self._host = jax.devices("cpu")[0]
         self.inputs = [
-            Input(leaf.name, leaf.position, jax.device_put(leaf.array, self._host), leaf.differentiable)
+            Input(
+                leaf.name,
+                leaf.position,
+                jax.device_put(leaf.array, self._host),
+                leaf.differentiable,
+            )
             for leaf in flat.leaves
         ]
         place, *others = next(leaf.array.devices() for leaf in flat.leaves if leaf.differentiable)
-        is_cuda = not others and str(place).startswith("cuda") and _core.has_device(f"cuda:{place.local_hardware_id}")
+        is_cuda = (
+            not others
+            and str(place).startswith("cuda")
+            and _core.has_device(f"cuda:{place.local_hardware_id}")
+        )
         self._device = place if is_cuda else self._host
         self.device = f"cuda:{place.local_hardware_id}" if is_cuda else "cpu"
 
@@ -44,11 +54,15 @@ class JaxSubject(Subject):
             raise NoOutput(self.name)
         for name, output in self._trial.items():
             if str(output.dtype) not in _flat.FLOATS:
-                raise NotImplementedError(f"{name}: gradients of {output.dtype} arrays cannot be checked")
+                raise NotImplementedError(
+                    f"{name}: gradients of {output.dtype} arrays cannot be checked"
+                )
         self.outputs = [Output(name, y.shape, str(y.dtype)) for name, y in self._trial.items()]
 
     def kernels(self, has_backward: bool) -> Kernels:
-        kernels = JaxKernels(self._flat.call, self._flat.leaves, self.outputs, self._seed, self._device, False)
+        kernels = JaxKernels(
+            self._flat.call, self._flat.leaves, self.outputs, self._seed, self._device, False
+        )
         kernels.has_backward = has_backward
         return kernels
 
@@ -60,7 +74,13 @@ class JaxSubject(Subject):
                     raise TypeError(f"{name} stays {output.dtype}")
             return outputs
 
-        return self._tried(in_f64)
+        kernels = self._tried(in_f64)
+        with jax.enable_x64(True):
+            program = self._program([_flat.widened(leaf.array) for leaf in self._flat.leaves])
+        kernels.is_f64_inside = bool(program) and not re.search(
+            r"(f16|f32|c64)\[|callback|ffi|pallas", program
+        )
+        return kernels
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
         try:
@@ -71,7 +91,9 @@ class JaxSubject(Subject):
     def upstream(self, given: Any) -> Arrays:
         values = jax.tree.leaves(given)
         if len(values) != len(self._trial):
-            raise ValueError(f"expected an upstream gradient for each of {', '.join(self._trial)}; got {len(values)}")
+            raise ValueError(
+                f"expected upstream gradients for {', '.join(self._trial)}; got {len(values)}"
+            )
         arrays = [
             jnp.full_like(y, v) if isinstance(v, int | float | complex) else jnp.asarray(v)
             for v, y in zip(values, self._trial.values(), strict=True)
@@ -79,21 +101,34 @@ class JaxSubject(Subject):
         return [jax.device_put(array.conj(), self._host) for array in arrays]
 
     def is_random(self) -> bool:
-        function, primals = _flat.of_inexact(self._flat.call, [leaf.array for leaf in self._flat.leaves])
-        try:
-            return self._draws_globally or "random_bits" in str(jax.make_jaxpr(function)(*primals))
-        except jax.errors.JAXTypeError:
-            return False
+        return self._draws_globally or "random_bits" in self._program(
+            [leaf.array for leaf in self._flat.leaves]
+        )
 
     def derivative(self, mode: str) -> Flat:
         """The JVP or the VJP, along directions that are drawn."""
         if mode == "fwd":
-            likes = {f"tangent of {leaf.name}": leaf.array for leaf in self._flat.leaves if leaf.differentiable}
+            likes = {
+                f"tangent of {leaf.name}": leaf.array
+                for leaf in self._flat.leaves
+                if leaf.differentiable
+            }
         else:
             likes = {f"upstream of {name}": y for name, y in self._trial.items()}
         keys = jax.random.split(jax.random.key(_seeding.own_seed(self._seed) >> 1), len(likes))
-        directions = {name: jax.random.normal(key, x.shape, x.dtype) for (name, x), key in zip(likes.items(), keys, strict=True)}
+        directions = {
+            name: jax.random.normal(key, x.shape, x.dtype)
+            for (name, x), key in zip(likes.items(), keys, strict=True)
+        }
         return _flat.derivative_of(self._flat, mode, directions)
+
+    def _program(self, arrays: Sequence[Array]) -> str:
+        """The jaxpr's text, or none if the function needs concrete values."""
+        function, primals = _flat.of_inexact(self._flat.call, arrays)
+        try:
+            return str(jax.make_jaxpr(function)(*primals))
+        except Exception:
+            return ""
 
     def _tried(self, call: Call) -> JaxKernels:
         """In f64. Raises if the forward pass does. A backward pass is only a short cut."""

@@ -49,7 +49,14 @@ def check(
             if order == 1 or "fwd" not in options.modes or not result.passed:
                 return result
             # Forward mode does not nest, so it is applied to the gradient.
-            second = replace(options, order=1, modes=("fwd",), reference=None, upstream=None, properties=DEFAULT_PROPERTIES)
+            second = replace(
+                options,
+                order=1,
+                modes=("fwd",),
+                reference=None,
+                upstream=None,
+                properties=DEFAULT_PROPERTIES,
+            )
             gradient = TorchSubject(subject.gradient_function(seed), state)
             return _result.combined([result, _subject.check(gradient, second)])
         except _subject.FunctionRaised as raised:

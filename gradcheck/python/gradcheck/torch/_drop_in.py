@@ -44,11 +44,23 @@ def gradcheck(
     Gradients' dtypes are always checked. The batched checks and `masked` are refused.
     """
     __tracebackhide__ = True
-    _refuse(check_batched_grad=check_batched_grad, check_batched_forward_grad=check_batched_forward_grad, masked=masked)
+    _refuse(
+        check_batched_grad=check_batched_grad,
+        check_batched_forward_grad=check_batched_forward_grad,
+        masked=masked,
+    )
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("at least one of check_forward_ad and check_backward_ad must be True")
     options = _options(eps, atol, rtol, nondet_tol, fast_mode, check_forward_ad, check_backward_ad)
-    return _run(func, inputs, lambda subject: subject, options, nondet_tol, check_undefined_grad, raise_exception)
+    return _run(
+        func,
+        inputs,
+        lambda subject: subject,
+        options,
+        nondet_tol,
+        check_undefined_grad,
+        raise_exception,
+    )
 
 
 def gradgradcheck(
@@ -74,23 +86,41 @@ def gradgradcheck(
     __tracebackhide__ = True
     _refuse(check_batched_grad=check_batched_grad, masked=masked)
     if not (check_fwd_over_rev or check_rev_over_rev):
-        raise AssertionError("at least one of check_fwd_over_rev and check_rev_over_rev must be True")
+        raise AssertionError(
+            "at least one of check_fwd_over_rev and check_rev_over_rev must be True"
+        )
     upstream = [grad_outputs] if isinstance(grad_outputs, Tensor) else grad_outputs
 
     def of_gradient(subject: TorchSubject) -> TorchSubject:
-        return TorchSubject(subject.gradient_function(0, upstream, gen_non_contig_grad_outputs), subject.state)
+        return TorchSubject(
+            subject.gradient_function(0, upstream, gen_non_contig_grad_outputs), subject.state
+        )
 
-    options = _options(eps, atol, rtol, nondet_tol, fast_mode, check_fwd_over_rev, check_rev_over_rev)
-    return _run(func, inputs, of_gradient, options, nondet_tol, check_undefined_grad, raise_exception)
+    options = _options(
+        eps, atol, rtol, nondet_tol, fast_mode, check_fwd_over_rev, check_rev_over_rev
+    )
+    return _run(
+        func, inputs, of_gradient, options, nondet_tol, check_undefined_grad, raise_exception
+    )
 
 
 def _refuse(**arguments: bool | None) -> None:
     for name, value in arguments.items():
         if value:
-            raise NotImplementedError(f"{name}=True is not supported; use torch.autograd's own for it")
+            raise NotImplementedError(
+                f"{name}=True is not supported; use torch.autograd's own for it"
+            )
 
 
-def _options(eps: float, atol: float, rtol: float, nondet_tol: float, fast: bool, forward: bool, backward: bool) -> Options:
+def _options(
+    eps: float,
+    atol: float,
+    rtol: float,
+    nondet_tol: float,
+    fast: bool,
+    forward: bool,
+    backward: bool,
+) -> Options:
     has_tolerance = atol is not _ATOL or rtol is not _RTOL
     config = Config(
         step=None if eps is _EPS else eps,
@@ -129,7 +159,9 @@ def _run(
             raise result.exception
         # Empty gradients leave nothing to be wrong.
         is_empty = all(leaf.tensor.numel() == 0 for leaf in flat.leaves if leaf.differentiable)
-        problem = None if result.passed or (is_empty and result.verdict == "skipped") else str(result)
+        problem = (
+            None if result.passed or (is_empty and result.verdict == "skipped") else str(result)
+        )
         if "rev" in options.modes and nondet_tol is not _NONDET_TOL:
             problem = problem or _find_variation(subject, nondet_tol)
         if "rev" in options.modes and check_undefined_grad:
@@ -144,14 +176,18 @@ def _gradients(subject: TorchSubject, after: Callable[[int, Tensor], Tensor]) ->
     inputs = subject.own_inputs()
     outputs = [after(k, y) for k, y in enumerate(subject.flat.call(inputs).values())]
     generator = torch.Generator().manual_seed(0)
-    upstream = [torch.randn(y.shape, dtype=y.dtype, generator=generator).to(y.device) for y in outputs]
+    upstream = [
+        torch.randn(y.shape, dtype=y.dtype, generator=generator).to(y.device) for y in outputs
+    ]
     found = _flat.gradients(outputs, upstream, [x for x in inputs if x.requires_grad])
     return [gradient.to_dense() for gradient in found if gradient is not None]
 
 
 def _find_variation(subject: TorchSubject, tolerance: float) -> str | None:
     first, second = (_gradients(subject, lambda _, y: y) for _ in range(2))
-    if all(torch.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(first, second, strict=True)):
+    if all(
+        torch.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(first, second, strict=True)
+    ):
         return None
     return f"two runs of the backward pass differ by more than nondet_tol={tolerance}"
 
@@ -177,7 +213,7 @@ def _find_undefined_gradient_fault(subject: TorchSubject) -> str | None:
         try:
             gradients = _gradients(subject, undefined)
         except Exception as exception:
-            return f"check_undefined_grad: the backward pass raised {exception!r} for an undefined upstream gradient"
+            return f"check_undefined_grad: an undefined upstream gradient raised {exception!r}"
         if len(chosen) == count and any(gradient.any() for gradient in gradients):
-            return "check_undefined_grad: the gradient is not zero when every upstream gradient is undefined"
+            return "check_undefined_grad: undefined upstream gradients do not give zeros"
     return None

@@ -10,7 +10,14 @@ from torch.utils import _pytree as pytree
 
 from gradcheck import _names
 
-FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.complex128, torch.complex64)
+FLOATS = (
+    torch.float64,
+    torch.float32,
+    torch.float16,
+    torch.bfloat16,
+    torch.complex128,
+    torch.complex64,
+)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
 Call = Callable[[Sequence[Tensor]], dict[str, Tensor]]
@@ -54,7 +61,9 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
         raise TypeError(f"expected a function or a module, got {fn!r}")
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     module = fn if isinstance(fn, torch.nn.Module) and not only_marked else None
-    names = _names.argument_names(fn.forward if isinstance(fn, torch.nn.Module) else fn, len(arguments))
+    names = _names.argument_names(
+        fn.forward if isinstance(fn, torch.nn.Module) else fn, len(arguments)
+    )
     paths, structure = pytree.tree_flatten_with_path(arguments)
     values = [value for _, value in paths]
     only_marked = only_marked or any(isinstance(v, Tensor) and v.requires_grad for v in values)
@@ -68,7 +77,11 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
             if _goes_through_engine(leaf):
                 places.append(place)
                 leaves.append(leaf)
-    parameters = [Leaf(name, None, p, p.requires_grad) for name, p in module.named_parameters()] if module is not None else []
+    parameters = (
+        [Leaf(name, None, p, p.requires_grad) for name, p in module.named_parameters()]
+        if module is not None
+        else []
+    )
     parameters = list(filter(_goes_through_engine, parameters))
 
     def bind(function: Callable[..., Any]) -> Call:
@@ -86,28 +99,41 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
 
     leaves += parameters
     if not any(leaf.differentiable for leaf in leaves):
-        raise ValueError("expected at least one floating-point or complex input that gets a gradient")
-    leaves = [replace(leaf, name=name) for leaf, name in zip(leaves, _names.distinct(each.name for each in leaves), strict=True)]
+        raise ValueError(
+            "expected at least one floating-point or complex input that gets a gradient"
+        )
+    leaves = [
+        replace(leaf, name=name)
+        for leaf, name in zip(leaves, _names.distinct(each.name for each in leaves), strict=True)
+    ]
     generators = [value for value in values if isinstance(value, torch.Generator)]
     return Flat(_names.function_name(fn), leaves, bind(fn), bind, generators)
 
 
 def gradient_of(flat: Flat, upstream: dict[str, Tensor]) -> Flat:
-    """The backward pass, as a function of the inputs and of the named outputs' upstream gradients."""
+    """The backward pass, as a function of the inputs and of these upstream gradients."""
     count = len(flat.leaves)
     wanted = [i for i, leaf in enumerate(flat.leaves) if leaf.differentiable]
 
     def call(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         outputs = flat.call(tensors[:count])
         inputs = [tensors[i] for i in wanted]
-        found = gradients([outputs[name] for name in upstream], tensors[count:], inputs, create_graph=True)
+        found = gradients(
+            [outputs[name] for name in upstream], tensors[count:], inputs, create_graph=True
+        )
         return {
             f"gradient of {flat.leaves[i].name}": torch.zeros_like(tensors[i]) if g is None else g
             for i, g in zip(wanted, found, strict=True)
         }
 
     extra = [Leaf(f"upstream of {name}", None, t, t.requires_grad) for name, t in upstream.items()]
-    return replace(flat, name=f"gradient of {flat.name}", leaves=[*flat.leaves, *extra], call=call, is_derivative=True)
+    return replace(
+        flat,
+        name=f"gradient of {flat.name}",
+        leaves=[*flat.leaves, *extra],
+        call=call,
+        is_derivative=True,
+    )
 
 
 def gradients(
@@ -117,12 +143,16 @@ def gradients(
     create_graph: bool = False,
 ) -> Sequence[Tensor | None]:
     """Leaves out the outputs that have no graph."""
-    pairs = [(y, v) for y, v in zip(outputs, upstream, strict=True) if y is not None and y.requires_grad]
+    pairs = [
+        (y, v) for y, v in zip(outputs, upstream, strict=True) if y is not None and y.requires_grad
+    ]
     if not pairs:
         return [None] * len(inputs)
     roots, seeds = zip(*pairs, strict=True)
     # The graph is retained, since part of it may be the caller's.
-    return torch.autograd.grad(roots, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True)
+    return torch.autograd.grad(
+        roots, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True
+    )
 
 
 def _goes_through_engine(leaf: Leaf) -> bool:
@@ -130,7 +160,15 @@ def _goes_through_engine(leaf: Leaf) -> bool:
     tensor = leaf.tensor
     is_plain = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
     if leaf.differentiable and not (is_plain and tensor.dtype in FLOATS):
-        kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else tensor.dtype if is_plain else tensor.layout
+        kind = (
+            "nested"
+            if tensor.is_nested
+            else "meta"
+            if tensor.is_meta
+            else tensor.dtype
+            if is_plain
+            else tensor.layout
+        )
         raise NotImplementedError(f"{leaf.name}: gradients of {kind} tensors cannot be checked")
     if not is_plain or tensor.dtype not in FLOATS + _INTEGERS:
         return False
@@ -146,5 +184,7 @@ def _named_outputs(results: Any) -> dict[str, Tensor]:
         if hasattr(value, "__array_interface__"):
             value = torch.as_tensor(value)
         if isinstance(value, Tensor) and is_inexact(value):
-            outputs["output" + pytree.keystr(path)] = value if value.layout == torch.strided else value.to_dense()
+            outputs["output" + pytree.keystr(path)] = (
+                value if value.layout == torch.strided else value.to_dense()
+            )
     return outputs

@@ -69,7 +69,8 @@ class TorchKernels(Kernels):
         seeds = [self._imported(v, y, state) for v, y in zip(upstream, state.outputs, strict=True)]
         shake_backward(state.shaker, state.outputs, inputs)
         with empty_filled_with_nan():
-            found = iter(self._exported(_flat.gradients(state.outputs, seeds, inputs)))
+            gradients = _flat.gradients(state.outputs, seeds, inputs)
+        found = iter(self._exported([None if g is None else _with_plain_nan(g) for g in gradients]))
         state.show_changes()
         return [next(found) if is_wanted else None for is_wanted in wanted]
 
@@ -92,9 +93,16 @@ class TorchKernels(Kernels):
         with empty_filled_with_nan():
             with shaking_forward(shaker):
                 outputs = self._apply(run.inputs)
-                seeds = [self._imported(v, y, run).requires_grad_() for v, y in zip(upstream, outputs, strict=True)]
+                seeds = [
+                    self._imported(v, y, run).requires_grad_()
+                    for v, y in zip(upstream, outputs, strict=True)
+                ]
                 first = _flat.gradients(outputs, seeds, wanted, create_graph=True)
-            weights = [self._imported(c, x, run) for c, x in zip(cotangents, run.inputs, strict=True) if c is not None]
+            weights = [
+                self._imported(c, x, run)
+                for c, x in zip(cotangents, run.inputs, strict=True)
+                if c is not None
+            ]
             shake_backward(shaker, [g for g in first if g is not None], wanted + seeds)
             second = iter(self._exported(_flat.gradients(first, weights, wanted + seeds)))
         return [None if c is None else next(second) for c in cotangents], list(second)
@@ -128,7 +136,12 @@ class TorchKernels(Kernels):
         return tensor
 
     def _exported(self, tensors: Sequence[Tensor | None]) -> Arrays:
-        arrays = [None if t is None else contiguous(_flat.widened(t) if self._is_wide else t, self._device) for t in tensors]
+        arrays = [
+            None
+            if t is None
+            else contiguous(_flat.widened(t) if self._is_wide else t, self._device)
+            for t in tensors
+        ]
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
         return arrays
@@ -144,11 +157,20 @@ def contiguous(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.resolve_conj().resolve_neg().to(device).contiguous()
 
 
+def _with_plain_nan(gradient: Tensor) -> Tensor:
+    """PyTorch's bf16 NaN can have the bits that mark memory as never written."""
+    if gradient.dtype != torch.bfloat16 or gradient.layout != torch.strided:
+        return gradient
+    return gradient.masked_fill(gradient.isnan(), torch.nan)
+
+
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:
     """With the same strides."""
     if tensor.device == device or tensor.is_contiguous():
         return tensor.to(device)
-    span = 1 + sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    span = 1 + sum(
+        (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
     return tensor.as_strided((span,), (1,)).to(device).as_strided(tensor.shape, tensor.stride())
 
 

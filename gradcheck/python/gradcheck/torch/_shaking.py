@@ -41,7 +41,9 @@ def shaking_forward(shaker: Shaker | None) -> Iterator[None]:
         yield
 
 
-def shake_backward(shaker: Shaker | None, outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> None:
+def shake_backward(
+    shaker: Shaker | None, outputs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> None:
     """Moves each gradient that a node passes on, unless it is an input's whole gradient."""
     if shaker is None:
         return
@@ -49,7 +51,9 @@ def shake_backward(shaker: Shaker | None, outputs: Sequence[Tensor], inputs: Seq
     uses = Counter(child for node in nodes for child, _ in node.next_functions)
     ends = {torch.autograd.graph.get_gradient_edge(x).node for x in inputs}
 
-    def hook(finals: list[bool], passed: Sequence[Tensor | None], received: Sequence[Tensor | None]) -> Any:
+    def hook(
+        finals: list[bool], passed: Sequence[Tensor | None], received: Sequence[Tensor | None]
+    ) -> Any:
         return tuple(
             g if is_final or not _is_narrow(g) or _only_moved(g, received) else _moved(shaker, g)
             for g, is_final in zip(passed, finals, strict=True)
@@ -57,11 +61,15 @@ def shake_backward(shaker: Shaker | None, outputs: Sequence[Tensor], inputs: Seq
 
     # A node that leads to no input may be the caller's, and must not keep a hook.
     own = set(ends)
-    while fresh := [n for n in nodes if n not in own and any(c in own for c, _ in n.next_functions)]:
+    while fresh := [
+        n for n in nodes if n not in own and any(c in own for c, _ in n.next_functions)
+    ]:
         own.update(fresh)
     for node in nodes:
         if node in own and node not in ends:
-            node.register_hook(partial(hook, [c in ends and uses[c] == 1 for c, _ in node.next_functions]))
+            node.register_hook(
+                partial(hook, [c in ends and uses[c] == 1 for c, _ in node.next_functions])
+            )
 
 
 class _Shaking(TorchDispatchMode):
@@ -71,7 +79,11 @@ class _Shaking(TorchDispatchMode):
         self._opaque: dict[int, Tensor] = {}
 
     def __torch_dispatch__(
-        self, func: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+        self,
+        func: Any,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
     ) -> Any:
         call = partial(func, *args, **kwargs or {})
         if func.is_view or torch.Tag.inplace_view in func.tags:
@@ -108,19 +120,29 @@ def _in_f64(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any
     if func.namespace != "aten" or torch.Tag.nondeterministic_seeded in func.tags:  # type: ignore[attr-defined]
         return []
     try:
-        return pytree.tree_leaves(func(*pytree.tree_map(widen, args), **pytree.tree_map(widen, kwargs)))
+        return pytree.tree_leaves(
+            func(*pytree.tree_map(widen, args), **pytree.tree_map(widen, kwargs))
+        )
     except RuntimeError:
         return []
 
 
 def _is_narrow(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.dtype in WIDER and value.layout == torch.strided and value.numel() > 0 and not value._is_zerotensor()
+    return (
+        isinstance(value, Tensor)
+        and value.dtype in WIDER
+        and value.layout == torch.strided
+        and value.numel() > 0
+        and not value._is_zerotensor()
+    )
 
 
 def _only_moved(gradient: Any, received: Sequence[Tensor | None]) -> bool:
     sources = [g.abs().flatten() for g in received if _is_narrow(g) and g is not None]
     sizes = gradient.abs()
-    return bool(sources) and bool((torch.isin(sizes.double(), torch.cat(sources).double()) | (sizes == 0)).all())
+    return bool(sources) and bool(
+        (torch.isin(sizes.double(), torch.cat(sources).double()) | (sizes == 0)).all()
+    )
 
 
 def _moved(shaker: Shaker, tensor: Any, unrounded: Tensor | None = None) -> Tensor:

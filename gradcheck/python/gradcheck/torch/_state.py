@@ -2,12 +2,14 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradcheck import _seeding
 from gradcheck.torch._flat import Flat
@@ -19,7 +21,8 @@ class State:
         self.devices = {leaf.tensor.device for leaf in flat.leaves if not leaf.tensor.is_cpu}
         self._generators = [(generator, generator.get_state()) for generator in flat.generators]
         self._device_states = {
-            device: torch.Generator(device).manual_seed(self.seed).get_state() for device in self.devices
+            device: torch.Generator(device).manual_seed(self.seed).get_state()
+            for device in self.devices
         }
         self._thread = threading.get_ident()
         self._buffers: dict[tuple[Module, str], Tensor] = {}
@@ -34,7 +37,10 @@ class State:
 
     def random_state(self) -> object:
         """Differs once any generator has been drawn from."""
-        states = [torch.get_rng_state(), *(generator.get_state() for generator, _ in self._generators)]
+        states = [
+            torch.get_rng_state(),
+            *(generator.get_state() for generator, _ in self._generators),
+        ]
         states += [torch.get_device_module(device).get_rng_state(device) for device in self.devices]
         return _seeding.snapshot(), [state.tolist() for state in states]
 
@@ -69,6 +75,31 @@ class State:
             tensor.data = own.copy_(values)
 
 
+class DrawWatch(TorchDispatchMode):
+    """Sees a draw even if the function then puts the generator back."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self._state, self._first, self._has_drawn = state, state.random_state(), False
+
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if torch.Tag.nondeterministic_seeded not in func.tags:
+            return func(*args, **kwargs or {})
+        before = self._state.random_state()
+        result = func(*args, **kwargs or {})
+        self._has_drawn |= self._state.random_state() != before
+        return result
+
+    def saw_draw(self) -> bool:
+        return self._has_drawn or self._state.random_state() != self._first
+
+
 @contextmanager
 def held_state(flat: Flat, seed: int) -> Iterator[State]:
     with ExitStack() as stack:
@@ -81,7 +112,9 @@ def held_state(flat: Flat, seed: int) -> Iterator[State]:
             backend = torch.get_device_module(device)
             stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
         stack.callback(state.restore)
-        stack.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(state.lend_buffers))
+        stack.enter_context(
+            torch.nn.modules.module.register_module_forward_pre_hook(state.lend_buffers)
+        )
         yield state
 
 

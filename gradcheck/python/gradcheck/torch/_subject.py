@@ -18,7 +18,7 @@ from gradcheck.torch import _flat
 from gradcheck.torch._flat import Call, Flat
 from gradcheck.torch._kernels import TorchKernels, contiguous
 from gradcheck.torch._shaking import nodes_of
-from gradcheck.torch._state import State
+from gradcheck.torch._state import DrawWatch, State
 from gradcheck.torch._widening import Widening
 
 _HOST = torch.device("cpu")
@@ -32,7 +32,8 @@ class TorchSubject(Subject):
         self.flat, self.state = flat, state
         self.name, self.is_derivative = flat.name, flat.is_derivative
         self.inputs = [
-            Input(leaf.name, leaf.position, contiguous(leaf.tensor, _HOST), leaf.differentiable) for leaf in flat.leaves
+            Input(leaf.name, leaf.position, contiguous(leaf.tensor, _HOST), leaf.differentiable)
+            for leaf in flat.leaves
         ]
         place = next(leaf.tensor.device for leaf in flat.leaves if leaf.differentiable)
         self._device = place if place.type == "cuda" and _core.has_device(str(place)) else _HOST
@@ -42,13 +43,22 @@ class TorchSubject(Subject):
         self.trial = self._try()
         if self._find_captured():
             self.trial = self._try()
-        if skips_detached and (kept := {name: y for name, y in self.trial.items() if y.requires_grad}):
+        if skips_detached and (
+            kept := {name: y for name, y in self.trial.items() if y.requires_grad}
+        ):
             self.trial = kept
-            self.flat = replace(self.flat, call=lambda xs: {n: y for n, y in flat.call(xs).items() if n in kept})
+            self.flat = replace(
+                self.flat, call=lambda xs: {n: y for n, y in flat.call(xs).items() if n in kept}
+            )
         for name, output in self.trial.items():
             if output.dtype not in _flat.FLOATS:
-                raise NotImplementedError(f"{name}: gradients of {output.dtype} tensors cannot be checked")
-        self.outputs = [Output(name, tuple(y.shape), str(y.dtype).removeprefix("torch.")) for name, y in self.trial.items()]
+                raise NotImplementedError(
+                    f"{name}: gradients of {output.dtype} tensors cannot be checked"
+                )
+        self.outputs = [
+            Output(name, tuple(y.shape), str(y.dtype).removeprefix("torch."))
+            for name, y in self.trial.items()
+        ]
 
     def kernels(self, has_backward: bool) -> Kernels:
         kernels = self._kernels(self.flat.call)
@@ -64,12 +74,16 @@ class TorchSubject(Subject):
                 return self.flat.call(tensors)
 
         try:
-            kernels = self._tried(self._kernels(widening, is_wide=True))
-            if modes[0].was_needed:
-                return kernels
+            kernels = self._kernels(widening, is_wide=True)
+            kernels.outputs_at(None)
         except Exception:
-            pass  # A kernel inside may need the narrow tensor that it is given.
-        return self._tried(self._kernels(self._in_f64, is_wide=True))
+            # A kernel inside may need the narrow tensor that it is given.
+            return self._tried(self._kernels(self._in_f64, is_wide=True))
+        if not modes[0].was_needed:
+            kernels = self._kernels(self.flat.call, is_wide=True)
+        kernels.removed_cast = modes[0].removed_cast()
+        kernels.is_f64_inside = self._is_built_in()
+        return self._tried(kernels)
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
         call = self.flat.bind(function)
@@ -79,48 +93,60 @@ class TorchSubject(Subject):
                 return call(tensors)
 
         # A module's buffers have to be widened too.
-        has_buffers = isinstance(function, torch.nn.Module) and any(True for _ in function.buffers())
+        has_buffers = isinstance(function, torch.nn.Module) and any(
+            True for _ in function.buffers()
+        )
         try:
-            return self._tried(self._kernels(widening if has_buffers else call, is_wide=True, is_reference=True))
+            return self._tried(
+                self._kernels(widening if has_buffers else call, is_wide=True, is_reference=True)
+            )
         except Exception as exception:
             raise FunctionRaised(f"the reference of {self.name}", exception) from None
 
     def upstream(self, given: Any) -> Arrays:
         values = [value for value in pytree.tree_leaves(given) if value is not None]
         if len(values) != len(self.trial):
-            raise ValueError(f"expected an upstream gradient for each of {', '.join(self.trial)}; got {len(values)}")
+            raise ValueError(
+                f"expected upstream gradients for {', '.join(self.trial)}; got {len(values)}"
+            )
         return [
             contiguous(v if isinstance(v, Tensor) else torch.full(y.shape, v, dtype=y.dtype), _HOST)
             for v, y in zip(values, self.trial.values(), strict=True)
         ]
 
     def is_random(self) -> bool:
-        self.state.reset()
-        before = self.state.random_state()
-        self._try()
-        return self.state.random_state() != before
+        inputs = self.own_inputs()
+        with DrawWatch(self.state) as watch:
+            self.flat.call(inputs)
+        return watch.saw_draw()
 
     def remarks_on(self, failure: Result) -> list[str]:
         remarks = [
-            f"{name} is detached from the graph; if that is meant, leave it out or give it an upstream gradient of 0"
+            f"{name} is detached from the graph; if that is meant, leave it out or give it an "
+            "upstream gradient of 0"
             for name, output in self.trial.items()
             if not output.requires_grad
         ]
         if any(math.isnan(element.actual) for fault in failure.faults for element in fault.worst):
-            remarks.append("torch.empty gives NaN during a check, so a NaN may be memory that was never written")
+            remarks.append("torch.empty gives NaN in a check, so a NaN may be memory never written")
         return remarks
 
-    def gradient_function(self, seed: int, upstream: Sequence[Tensor] | None = None, strided: bool = False) -> Flat:
+    def gradient_function(
+        self, seed: int, upstream: Sequence[Tensor] | None = None, strided: bool = False
+    ) -> Flat:
         """Of the outputs that have a graph, with upstream gradients that are given or drawn."""
         outputs = {name: y for name, y in self.trial.items() if y.requires_grad}
         if upstream is None:
             generator = torch.Generator().manual_seed(seed)
             upstream = [
-                torch.randn((*y.shape, 2), dtype=y.dtype, generator=generator).to(y.device)[..., 0] for y in outputs.values()
+                torch.randn((*y.shape, 2), dtype=y.dtype, generator=generator).to(y.device)[..., 0]
+                for y in outputs.values()
             ]
             upstream = [(v if strided else v.contiguous()).requires_grad_() for v in upstream]
         elif len(upstream) != len(outputs):
-            raise ValueError(f"expected an upstream gradient for each of {', '.join(outputs)}; got {len(upstream)}")
+            raise ValueError(
+                f"expected upstream gradients for {', '.join(outputs)}; got {len(upstream)}"
+            )
         return _flat.gradient_of(self.flat, dict(zip(outputs, upstream, strict=True)))
 
     def own_inputs(self) -> list[Tensor]:
@@ -140,11 +166,23 @@ class TorchSubject(Subject):
         returned = {id(y) for y in self.trial.values()}
 
         def is_captured(x: Tensor) -> bool:
-            return x.requires_grad and (id(x) in returned or torch.autograd.graph.get_gradient_edge(x).node in nodes)
+            return x.requires_grad and (
+                id(x) in returned or torch.autograd.graph.get_gradient_edge(x).node in nodes
+            )
 
-        leaves = [replace(leaf, is_captured=leaf.is_captured or is_captured(leaf.tensor)) for leaf in self.flat.leaves]
+        leaves = [
+            replace(leaf, is_captured=leaf.is_captured or is_captured(leaf.tensor))
+            for leaf in self.flat.leaves
+        ]
         self.flat = replace(self.flat, leaves=leaves)
         return any(leaf.is_captured for leaf in leaves)
+
+    def _is_built_in(self) -> bool:
+        """Whether every output comes from PyTorch's own operators, whose casts Widening sees."""
+        outputs = self.trial.values()
+        return all(y.requires_grad for y in outputs) and all(
+            hasattr(torch._C._functions, type(node).__name__) for node in nodes_of(outputs)
+        )
 
     def _in_f64(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         outputs = self.flat.call(tensors)
@@ -160,7 +198,11 @@ class TorchSubject(Subject):
         """Raises if the forward pass does. A backward pass is only a short cut."""
         outputs = kernels.outputs_at(None)
         try:
-            kernels.backward(kernels.forward(None, None)[1], outputs, [leaf.differentiable for leaf in self.flat.leaves])
+            kernels.backward(
+                kernels.forward(None, None)[1],
+                outputs,
+                [leaf.differentiable for leaf in self.flat.leaves],
+            )
         except Exception:
             kernels.has_backward = False
         return kernels

@@ -14,7 +14,19 @@ WIDER = {
     torch.bfloat16: torch.float64,
     torch.complex64: torch.complex128,
 }
-_CASTS = {Tensor.float, Tensor.half, Tensor.bfloat16}
+_CASTS = {
+    Tensor.float: torch.float32,
+    Tensor.half: torch.float16,
+    Tensor.bfloat16: torch.bfloat16,
+    Tensor.cfloat: torch.complex64,
+}
+# From the narrowest.
+_ARITHMETIC = {
+    torch.bfloat16: "bf16",
+    torch.float16: "f16",
+    torch.float32: "f32",
+    torch.complex64: "f32",
+}
 
 
 class Widening(TorchFunctionMode):
@@ -23,6 +35,7 @@ class Widening(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.was_needed = False
+        self._casts: set[torch.dtype] = set()
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}
 
     def __torch_function__(
@@ -33,14 +46,18 @@ class Widening(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         if func in _CASTS:
-            func, self.was_needed = Tensor.double, True
+            func, args = Tensor.to, (args[0], _CASTS[func])
         args, kwargs = pytree.tree_map(self._widened, (args, kwargs or {}))
         result = func(*args, **kwargs or {})
         return self._widened(result) if isinstance(result, Tensor) else result
 
+    def removed_cast(self) -> str | None:
+        return next((name for dtype, name in _ARITHMETIC.items() if dtype in self._casts), None)
+
     def _widened(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value in WIDER:
             self.was_needed = True
+            self._casts.add(value)
             return WIDER[value]
         if not isinstance(value, Tensor) or value.dtype not in WIDER:
             return value

@@ -1,0 +1,34 @@
+"""The examples of docs/python.md."""
+
+import jax
+import jax.numpy as jnp
+import torch
+
+import gradcheck
+
+
+class Swish(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return torch.nn.functional.silu(x)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        x = ctx.saved_tensors[0].float()
+        return (upstream * x.sigmoid() * (1 + x * (1 - x.sigmoid()))).to(upstream.dtype)
+
+
+def test_swish():
+    x = torch.randn(64, 4096, dtype=torch.bfloat16, generator=torch.Generator().manual_seed(0))
+    assert gradcheck.torch.check(Swish.apply, x).verdict == "pass"
+
+
+def test_dense():
+    def dense(params, x):
+        return jnp.tanh(x @ params["w"] + params["b"])
+
+    w, x = jax.random.normal(jax.random.key(0), (2, 8, 8)) / 2
+    gradcheck.jax.check(
+        dense, ({"w": w, "b": jnp.zeros(8)}, x), modes=("rev", "fwd")
+    ).require_pass()

@@ -1,0 +1,142 @@
+"""gradcheck.jax.check, and check_grads beside the original."""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import jax.test_util
+import numpy as np
+import pytest
+
+import gradcheck.jax
+from gradcheck.jax import check
+from support import expect
+
+both = pytest.mark.parametrize("module", [jax.test_util, gradcheck.jax], ids=["original", "ours"])
+
+
+def normal(*shape, dtype=jnp.float32):
+    return jnp.asarray(np.random.default_rng(0).normal(size=shape), dtype)
+
+
+def sine(factor=1.0, slope=jnp.cos):
+    function = jax.custom_jvp(lambda x: jnp.sin(x))
+    function.defjvps(lambda t, _, x: factor * t * slope(x))
+    return function
+
+
+def wrong_at_second_order():
+    return sine(slope=lambda x: 2 * jnp.cos(x) - jax.lax.stop_gradient(jnp.cos(x)))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+def test_a_scale_error_fails_in_each_dtype_and_x64_stays(dtype):
+    with jax.enable_x64(dtype == "float64"):
+        x = normal(8, 32, dtype=dtype)
+        expect(check(sine(), x, modes=("rev", "fwd")), "pass", "ForwardMode: pass")
+        expect(check(sine(1.02), x), "fail", "scaled")
+        assert jnp.zeros(1).dtype == ("float64" if dtype == "float64" else "float32")
+
+
+def test_pytrees_static_arguments_and_several_outputs():
+    def function(params, x, indices, power, key):
+        noise = jax.random.normal(key, x.shape, jnp.float32)
+        return {
+            "y": (x @ params["w"])[indices] ** power,
+            "z": (sine(2)(params["b"]) + noise, x.argmax()),
+        }
+
+    arguments = (
+        {"w": normal(4, 3), "b": normal(4)},
+        normal(5, 4),
+        jnp.array([0, 0, 2]),
+        2,
+        jax.random.key(0),
+    )
+    assert [
+        fault.input for fault in check(jax.jit(function, static_argnums=3), arguments).faults
+    ] == ["params['b']"]
+
+
+def test_complex_gradients_follow_jax():
+    z = normal(6) + 1j * normal(6)[::-1]
+    expect(check(lambda z: (z * z, jnp.abs(z)), z, modes=("rev", "fwd")), "pass")
+    square = jax.custom_vjp(lambda z: z * z)
+    square.defvjp(lambda z: (z * z, z), lambda z, g: (2 * g * z.conj(),))
+    expect(check(square, z), "fail")
+
+
+def test_references_and_the_kernel_alone():
+    def f32_only(function):
+        return lambda x: function(jax.lax.add(x, np.float32(0)))
+
+    x = normal(8, 16)
+    for reference in (None, jnp.sin, np.sin, "sin"):
+        expect(
+            check(f32_only(sine()), x, reference),
+            "pass",
+            "" if reference else "does not run in f64",
+        )
+        expect(check(f32_only(sine(1.01)), x, reference), "fail")
+
+
+def test_draws_that_differ_in_f64():
+    def dropout(x):
+        return x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape)
+
+    expect(check(dropout, normal(64)), "pass", "other random numbers")
+    expect(check(lambda x: dropout(sine(1.05)(x)), normal(64)), "fail")
+
+
+def test_forward_mode_of_a_loop_that_has_no_reverse():
+    def function(x):
+        return jax.lax.while_loop(
+            lambda state: state[0] < 3, lambda state: (state[0] + 1, jnp.sin(state[1])), (0, x)
+        )[1]
+
+    expect(check(jax.jit(function), normal(9), modes=("fwd",)), "pass")
+    expect(check(function, normal(9)), "error", "while_loop")
+
+
+@pytest.mark.parametrize("modes", [("rev",), ("fwd",), ("rev", "fwd")])
+def test_second_order(modes):
+    expect(check(sine(), normal(9), order=2, modes=modes), "pass")
+    expect(check(wrong_at_second_order(), normal(9), order=2, modes=modes), "fail")
+
+
+def test_a_stopped_gradient_and_donated_arguments():
+    x = normal(9)
+    expect(check(lambda x: jax.lax.stop_gradient(jnp.sin(x)), x), "fail", "all zero")
+    expect(check(jax.jit(jnp.sin, donate_argnums=0), x), "pass")
+    assert (x == normal(9)).all()
+
+
+def test_the_signature_is_the_originals():
+    def described(module):
+        return [
+            (p.name, p.default) for p in inspect.signature(module.check_grads).parameters.values()
+        ]
+
+    assert described(gradcheck.jax) == described(jax.test_util)
+
+
+@both
+def test_check_grads(module):
+    x = normal(9)
+    assert (
+        module.check_grads(lambda a, b: jnp.sin(a) * b, (x, 2.0), 2, atol=0.05, rtol=0.05) is None
+    )
+    module.check_grads(wrong_at_second_order(), (x,), 1)
+    module.check_grads(sine(1.02), (np.asarray(x),), 1, ["rev"], rtol=0.1, eps=1e-2)
+    for function, order in ((sine(1.5), 1), (wrong_at_second_order(), 2)):
+        with pytest.raises(AssertionError):
+            module.check_grads(function, (x,), order)
+    with pytest.raises(ZeroDivisionError):
+        module.check_grads(lambda x: 1 / 0, (x,), 1)
+
+
+def test_check_grads_refuses_and_does_not_pass_the_undecided():
+    with pytest.raises(NotImplementedError, match="lin"):
+        gradcheck.jax.check_grads(jnp.sin, (1.0,), 1, ("lin",))
+    with pytest.raises(AssertionError, match="inconclusive"):
+        gradcheck.jax.check_grads(jnp.log, (jnp.array([0.0, 1]),), 1, ("rev",))

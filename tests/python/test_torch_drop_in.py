@@ -1,0 +1,140 @@
+"""The replacements for torch.autograd.gradcheck and gradgradcheck, beside the originals."""
+
+import inspect
+import itertools
+
+import pytest
+import torch
+from torch.autograd.gradcheck import GradcheckError
+
+import gradcheck.torch
+from support import custom, each_dtype, normal, scaled_gradient, sine
+
+both = pytest.mark.parametrize(
+    "module", [torch.autograd, gradcheck.torch], ids=["original", "ours"]
+)
+
+
+def leaf(*shape, dtype=torch.float64):
+    return normal(*shape, dtype=dtype).requires_grad_()
+
+
+@pytest.mark.parametrize("name", ["gradcheck", "gradgradcheck"])
+def test_the_signatures_are_the_originals(name):
+    def described(module):
+        return [
+            (p.name, p.kind, p.default)
+            for p in inspect.signature(getattr(module, name)).parameters.values()
+        ]
+
+    assert described(gradcheck.torch) == described(torch.autograd)
+
+
+@both
+def test_results_and_exceptions(module):
+    x = leaf(3, 4)
+    assert module.gradcheck(sine(), x) is True
+    assert module.gradcheck(
+        lambda a, n, b: (a * n, a.argmax(), b + a), (x, 3, normal(4).double()), fast_mode=True
+    )
+    assert module.gradcheck(sine(2), (x,), raise_exception=False) is False
+    with pytest.raises(GradcheckError):
+        module.gradcheck(sine(2), (x,))
+    with pytest.raises(GradcheckError):
+        module.gradcheck(lambda x: x.detach().sin(), (x,))
+    with pytest.raises(ValueError, match="at least one"):
+        module.gradcheck(torch.sin, (x.detach(),))
+    with pytest.raises(ZeroDivisionError):
+        module.gradcheck(lambda x: 1 / 0, (x,), raise_exception=False)
+    with pytest.raises(AssertionError):
+        module.gradcheck(torch.sin, (x,), check_backward_ad=False)
+
+
+@both
+def test_what_has_nothing_to_differentiate_passes(module):
+    assert module.gradcheck(torch.argmax, leaf(3))
+    assert module.gradcheck(torch.sin, leaf(0))
+    assert module.gradcheck(lambda x: (x.sin(), x.detach()), leaf(3))
+
+
+@both
+def test_parameters_that_a_closure_reads(module):
+    layer, x = torch.nn.Linear(4, 3).double(), normal(2, 4).double()
+    assert module.gradcheck(lambda *_: layer(x).sin(), tuple(layer.parameters()))
+    assert module.gradgradcheck(lambda *_: layer(x).sin(), tuple(layer.parameters()))
+    assert not module.gradcheck(
+        lambda *_: sine(2)(layer(x)), tuple(layer.parameters()), raise_exception=False
+    )
+
+
+@both
+def test_a_given_tolerance_is_honoured(module):
+    x = leaf(12)
+    assert module.gradcheck(sine(1.02), x, rtol=0.05)
+    assert module.gradcheck(sine(1.02), x, atol=0.05, eps=1e-4)
+    assert not module.gradcheck(sine(1.02), x, rtol=0.005, raise_exception=False)
+
+
+@both
+def test_nondet_tol(module):
+    signs = itertools.cycle([1, -1, 0])
+    varies = custom(torch.clone, lambda g, x: g * (1 + 1e-7 * next(signs)))
+    assert module.gradcheck(varies, leaf(1), nondet_tol=1e-5, atol=1e-5)
+    assert not module.gradcheck(varies, leaf(1), nondet_tol=1e-9, atol=1e-5, raise_exception=False)
+
+
+@both
+def test_check_undefined_grad(module):
+    class NeedsUpstream(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(False)
+            return 2 * x
+
+        @staticmethod
+        def backward(ctx, g):
+            return torch.mul(g, 2) if g is not None else torch.ones(3, dtype=torch.float64)
+
+    assert module.gradcheck(NeedsUpstream.apply, leaf(3), check_undefined_grad=False)
+    assert not module.gradcheck(NeedsUpstream.apply, leaf(3), raise_exception=False)
+
+
+@both
+def test_forward_mode(module):
+    wrong = custom(torch.sin, lambda g, x: g * x.cos(), lambda t, x: t)
+    assert module.gradcheck(sine(), leaf(5), check_forward_ad=True, check_backward_ad=False)
+    assert module.gradcheck(wrong, leaf(5))
+    assert not module.gradcheck(wrong, leaf(5), check_forward_ad=True, raise_exception=False)
+
+
+@both
+def test_gradgradcheck(module):
+    x = leaf(3, 4)
+    wrong = custom(torch.sin, lambda g, x: g * scaled_gradient(2)(x).cos())
+    assert module.gradgradcheck(
+        sine(), x, check_fwd_over_rev=True, gen_non_contig_grad_outputs=True
+    )
+    assert module.gradgradcheck(torch.relu, x, leaf(3, 4))
+    assert module.gradgradcheck(torch.sum, x, torch.ones((), dtype=torch.float64))
+    with pytest.raises(GradcheckError):
+        module.gradgradcheck(wrong, x)
+
+
+@each_dtype
+def test_no_tolerance_is_needed_in_any_dtype(dtype):
+    x = leaf(8, 32, dtype=dtype)
+    assert gradcheck.torch.gradcheck(sine(), x)
+    assert gradcheck.torch.gradgradcheck(sine(), x)
+    assert not gradcheck.torch.gradcheck(sine(1.01), x, raise_exception=False)
+
+
+def test_inconclusive_is_not_success():
+    x = torch.tensor([0.0, 1], dtype=torch.float64, requires_grad=True)
+    with pytest.raises(GradcheckError, match="inconclusive"):
+        gradcheck.torch.gradcheck(torch.sqrt, x)
+
+
+@pytest.mark.parametrize("name", ["check_batched_grad", "check_batched_forward_grad", "masked"])
+def test_what_is_not_supported_is_refused_by_name(name):
+    with pytest.raises(NotImplementedError, match=name):
+        gradcheck.torch.gradcheck(torch.sin, leaf(3), **{name: True})

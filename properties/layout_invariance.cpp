@@ -87,9 +87,18 @@ class LayoutCheck {
     // Another order of summation can part two right gradients, where their terms cancel.
     const PropertyResult result = agreement.result();
     if (result.verdict != Verdict::Pass && std::ranges::all_of(result.faults, is_near_miss) &&
-        context_.check_gradients_at(inputs, upstream, actual.gradients).verdict == Verdict::Pass)
+        clears(context_.check_gradients_at(inputs, upstream, actual.gradients), result.faults))
       return;
     findings_.add(result, circumstance);
+  }
+
+  // Another input's gradient that is wrong in any layout says nothing about these.
+  bool clears(const PropertyResult& judged, const std::vector<Fault>& near_misses) {
+    if (judged.verdict != Verdict::Fail) return judged.verdict == Verdict::Pass;
+    return std::ranges::all_of(judged.faults, [&](const Fault& fault) {
+      return std::ranges::count(near_misses, fault.input, &Fault::input) == 0 &&
+             std::ranges::count(context_.check_gradients().faults, fault.input, &Fault::input) > 0;
+    });
   }
 
   CheckContext& context_;

@@ -15,6 +15,7 @@ import jax
 import jax.test_util
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 import faults
 import gradcheck.torch
@@ -68,7 +69,7 @@ def by_torch(case: Case, backward: Backward, fast_mode: bool) -> bool | None:
 
 def by_jax(case: Case, backward: Backward) -> bool:
     def to_torch(array: Any) -> Tensor:
-        return torch.from_dlpack(jax.numpy.asarray(array)).to(case.inputs[0].dtype).clone()
+        return from_dlpack(jax.numpy.asarray(array)).to(case.inputs[0].dtype).clone()
 
     def to_jax(tensor: Tensor) -> Any:
         return jax.dlpack.from_dlpack(tensor.contiguous().clone())

@@ -154,12 +154,24 @@ class Line {
   Moves moves_;
 };
 
+// Whether the lines' roughness is a small part of the error that they show.
+bool is_smooth(const std::vector<Sample>& samples) {
+  double roughness = 0;
+  double error = 0;
+  for (const Sample& sample : samples) {
+    roughness += std::abs(sample.lever) * sample.uncertainty;
+    error += sample.lever * sample.error;
+  }
+  return 4 * roughness < std::abs(error);
+}
+
 }  // namespace
 
 // A smooth slope bends by the square of the distance, which extrapolation has already taken out.
 void allow_for_bends(const Subject& subject, const Probes& probes, Estimates& estimates) {
   const auto here = probes.sum(pass::SumClaim{probes.weights(), subject.model.rule()});
   std::vector<double> bends(estimates.size());
+  std::vector<double> rises(estimates.size());
   std::vector<double> roughness(estimates.size());
   for (Index p = 0; p < probes.count(); ++p) {
     for (const double fraction : {0.25, 0.5, 1.0}) {
@@ -168,9 +180,14 @@ void allow_for_bends(const Subject& subject, const Probes& probes, Estimates& es
       for (Index d = probes.begin(p); d < probes.end(p); ++d) {
         const double bend =
             ahead[d].weighted_sum + behind[d].weighted_sum - 2 * here[d].weighted_sum;
-        const double excess = fraction == 0.25 ? 0 : bend - 4 * bends[d];
-        roughness[d] = std::isfinite(bend) ? std::max(roughness[d], std::abs(excess)) : HUGE_VAL;
+        // Kinks on both sides cancel in the bend, but not in the rise.
+        const double rise = ahead[d].weighted_sum - behind[d].weighted_sum;
+        const double excess = fraction == 0.25 ? 0
+                                               : std::max(std::abs(bend - 4 * bends[d]),
+                                                          std::abs(rise - 2 * rises[d]) / 2);
+        roughness[d] = std::isfinite(bend) ? std::max(roughness[d], excess) : HUGE_VAL;
         bends[d] = bend;
+        rises[d] = rise;
       }
     }
   }
@@ -181,15 +198,23 @@ std::optional<Bias> find_bias_by_long_steps(const Subject& subject) {
   const std::optional<double> of_kernel = subject.model.bias_budget(subject.blocks.size());
   if (!of_kernel) return std::nullopt;
   const double unit = subject.oracle.problem().forward.unit;
+  // The ends of the line are rounded, and the forward kernel has a bias of its own.
+  const auto allowed = [&](double length) {
+    return 2 * *of_kernel + 2 * unit / length + length * length / 16;
+  };
   for (const double length : {0x1p-1, 0x1p-2, 0x1p-4, 0x1p-7}) {
-    // The ends of the line are rounded, and the forward kernel has a bias of its own.
-    const double allowed = 2 * *of_kernel + 2 * unit / length + length * length / 16;
-    if (allowed > 0.25) break;
+    if (allowed(length) > 0.25) break;
     for (const auto plan : {uphill, steepest_alone, dilation}) {
       if (plan != uphill && (subject.blocks.size() == 1 || length < 0x1p-2)) break;
+      const auto slope_at = [&](double each) {
+        return significant_slope(Line(subject, plan(subject, each)).samples(),
+                                 subject.blocks.count(), allowed(each), 2);
+      };
       const std::vector<Sample> samples = Line(subject, plan(subject, length)).samples();
-      if (const auto slope = significant_slope(samples, subject.blocks.count(), allowed, 2))
-        return Bias{"the gradient is " + describe_slope(*slope, allowed), true};
+      const auto slope = significant_slope(samples, subject.blocks.count(), allowed(length), 2);
+      // Several kinks between two nodes can look smooth, but hardly on a second line too.
+      if (slope && (is_smooth(samples) || *slope * slope_at(length / 2).value_or(0) > 0))
+        return Bias{"the gradient is " + describe_slope(*slope, allowed(length)), true};
     }
   }
   return std::nullopt;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <gradcheck/engine/slope_ranges.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -49,15 +50,17 @@ SlopeRanges::SlopeRanges(Oracle& oracle, Displacement direction, const Noise& no
     : oracle_(oracle),
       direction_(std::move(direction)),
       inputs_(oracle.host_point()),
+      outputs_(oracle.outputs().download()),
       upstream_(oracle.problem().upstream.download()),
       noise_(noise.per_output.download()),
+      relative_noise_(noise.relative),
       short_step_(std::clamp(std::ldexp(1.0, std::ilogb(noise.relative) + 12), 0x1p-32, 0x1p-12)),
       distance_(32 * short_step_),
-      is_singular_(upstream_.size()) {
-  const std::vector<double> outputs = oracle.outputs().download();
+      is_singular_(upstream_.size()),
+      jumps_nearby_(upstream_.size()) {
   for (const double side : {1, -1}) {
-    const std::vector<double> near = slopes(inputs_, outputs, side * short_step_);
-    const std::vector<double> far = slopes(inputs_, outputs, side * 4 * short_step_);
+    const std::vector<double> near = slopes(inputs_, outputs_, side * short_step_);
+    const std::vector<double> far = slopes(inputs_, outputs_, side * 4 * short_step_);
     if (far.empty()) continue;
     add_piece(near);
     for (Index j = 0; j < std::ssize(far); ++j) {
@@ -95,11 +98,22 @@ std::vector<double> SlopeRanges::slopes(const HostPoint& from, const std::vector
   return slopes;
 }
 
+// A jump is a change that neither the output's size nor the steepest slope explains.
+void SlopeRanges::mark_jumps_to(const std::vector<double>& nearby_outputs) {
+  const double steepest = std::max(quantile(short_.lowest, 1), quantile(short_.highest, 1));
+  for (std::size_t j = 0; j < nearby_outputs.size(); ++j) {
+    const double change = std::abs(upstream_[j] * (nearby_outputs[j] - outputs_[j]));
+    if (change > 0x1p14 * distance_ * std::max(steepest, noise_[j] / relative_noise_))
+      jumps_nearby_[j] = true;
+  }
+}
+
 void SlopeRanges::look_nearby() {
   HostPoint point;
   for (const DeviceArray<double>& values : nearby_point(oracle_.problem(), distance_, looks_))
     point.push_back(values.download());
   const std::vector<double> outputs = oracle_.outputs_at(point);
+  if (distance_ < 0x1p-20) mark_jumps_to(outputs);
   const std::vector<double> near = slopes(point, outputs, short_step_);
   add_piece(near);
   long_.widen(near);
@@ -122,7 +136,7 @@ SlopeRange SlopeRanges::of_output(Index output) const {
           noise * noise,
           differ(lowest, highest, output) ? highest - lowest : 0,
           is_singular_[output],
-          differ(lowest, short_.lowest[output], output) ||
+          jumps_nearby_[output] || differ(lowest, short_.lowest[output], output) ||
               differ(highest, short_.highest[output], output)};
 }
 

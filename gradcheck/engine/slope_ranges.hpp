@@ -30,7 +30,8 @@ struct SlopeRange {
   double kink_width = 0;
   /// A slope changes with the step, as at a jump or a pole.
   bool is_singular = false;
-  /// A long step crossed a piece that no short one has met, as at a median of many ties.
+  /// A long step crossed a piece that no short one has met, as at a median of many ties. Or
+  /// parting the ties makes the output jump, as a mode does.
   bool is_incomplete = false;
 };
 
@@ -67,14 +68,17 @@ class SlopeRanges {
   /// Empty if the step would leave the domain.
   std::vector<double> slopes(const HostPoint& from, const std::vector<double>& outputs,
                              double step) const;
+  void mark_jumps_to(const std::vector<double>& nearby_outputs);
   void add_piece(const std::vector<double>& slopes);
   bool differ(double a, double b, Index output) const;
 
   Oracle& oracle_;
   Displacement direction_;
   HostPoint inputs_;
+  std::vector<double> outputs_;
   std::vector<double> upstream_;
   std::vector<double> noise_;
+  double relative_noise_;
   double short_step_;
   /// How far the nearby points lie.
   double distance_;
@@ -83,6 +87,7 @@ class SlopeRanges {
   /// Per short step: the outputs that it moved, in order, with their slopes.
   std::vector<std::vector<std::pair<Index, double>>> pieces_;
   std::vector<bool> is_singular_;
+  std::vector<bool> jumps_nearby_;
   Index looks_ = 0;
 };
 

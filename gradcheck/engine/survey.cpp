@@ -133,8 +133,9 @@ bool hides_f32_rounding(Oracle& oracle, const Look& look) {
   const PreciseForward& forward = oracle.problem().forward;
   if (forward.in_real || forward.may_be_flat || !are_f32_values(oracle.outputs())) return false;
   if (look.spacing > kFirstSpacing) return true;
-  return !forward.is_coarse() && look.change > 0 && look.relative_noise < 0x1p-30 &&
-         are_f32_values(oracle.shifted(kFirstSpacing, 0)->outputs());
+  if (forward.is_coarse() || !(look.change > 0 && look.relative_noise < 0x1p-30)) return false;
+  const Evaluator::Point nearby = nearby_point(oracle.problem(), kFirstSpacing, 0);
+  return are_f32_values(Evaluator::in_double(nearby, oracle.problem(), oracle.budget())->outputs());
 }
 
 }  // namespace

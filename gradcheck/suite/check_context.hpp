@@ -86,8 +86,11 @@ class CheckContext {
   /// Runs the kernels at other inputs, and judges those gradients.
   PropertyResult check_gradients_at(const std::vector<Tensor>& inputs);
   /// Judges gradients that run_at() gave.
-  PropertyResult check_gradients_at(const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream, const std::vector<Tensor>& gradients);
-  /// As check_gradients_at(), but each element relative to its own size. Skipped if none could be resolved.
+  PropertyResult check_gradients_at(const std::vector<Tensor>& inputs,
+                                    const std::vector<Tensor>& upstream,
+                                    const std::vector<Tensor>& gradients);
+  /// As check_gradients_at(), but each element relative to its own size. Skipped if none could be
+  /// resolved.
   PropertyResult check_relative_accuracy(const std::vector<Tensor>& inputs);
   /// Judges outputs() against the true ones. Skipped unless both a kernel and a truth exist.
   PropertyResult check_outputs();

@@ -52,17 +52,18 @@ std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
                      larger, test_case.config(), budget);
   PropertyResult result = judge_gradients(scaled, gradients, {kernels, larger});
   if (result.verdict != Verdict::Pass) return std::nullopt;
+  // A quarter of the budget is one subnormal step. Rounding can hide half a step more.
   for (int input = 0; input < std::ssize(gradients); ++input) {
     const double typical =
         std::ldexp(detail::typical_magnitude(gradients[input].values()), -exponent);
     if (typical > 0) {
-      result.resolution = std::max<double>(result.resolution.value_or(0),
-                                           engine().budget(input, 0, 0).conclusive / typical);
+      result.resolution = std::max<double>(
+          result.resolution.value_or(0), engine().budget(input, 0, 0).conclusive * 3 / 8 / typical);
     }
     for (Index i = 0; i < gradients[input].size(); ++i) {
       const double expected = std::ldexp(gradients[input].at(i), -exponent);
       if (!(std::abs(run.gradients[input].at(i) - expected) <=
-            engine().budget(input, i, expected).conclusive / 2))
+            engine().budget(input, i, expected).conclusive / 4))
         return std::nullopt;
     }
   }
@@ -124,14 +125,17 @@ PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& input
   return result;
 }
 
-PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream, const std::vector<Tensor>& gradients) {
+PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs,
+                                                const std::vector<Tensor>& upstream,
+                                                const std::vector<Tensor>& gradients) {
   State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
   State::require_fit("check_gradients_at", upstream, state_->signature.outputs);
   State::require_fit("check_gradients_at", gradients, state_->signature.gradient_slots());
   const detail::Instance moved{state_->signature, state_->instance.random, inputs, upstream};
   State state(test_case(), moved, device());
   state.budget.limit = state_->budget.remaining();
-  PropertyResult result = state.judge_gradients(state.engine(), gradients, {state.kernels, upstream});
+  PropertyResult result =
+      state.judge_gradients(state.engine(), gradients, {state.kernels, upstream});
   state_->budget.spend(state.budget.used);
   return result;
 }

@@ -80,6 +80,19 @@ TEST_CASE("with no reference, a scale error shows between the kinks of a sort") 
              Fails());
 }
 
+TEST_CASE("with no reference, overlapping windows with near ties raise no alarm") {
+  const Op bare = faults::without_reference(faults::only_in(catalogue("max_pool2d"), DType::F32));
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const Result result = GradientTestCase(bare, DType::F32, {{1, 2, 7, 7}})
+                              .with_attr("kernel_size", "3")
+                              .with_attr("stride", "1")
+                              .with_seed(seed)
+                              .run();
+    CAPTURE(result);
+    CHECK(result.verdict < Verdict::Fail);
+  }
+}
+
 // Its backward kernel computes exp(x - y) from the rounded output.
 Op logsumexp() {
   return Op("logsumexp")

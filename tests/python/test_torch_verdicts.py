@@ -268,6 +268,15 @@ def test_a_random_forward_is_held_to_one_seed(draw):
     expect(check(lambda x: draw(scaled_gradient(1.05)(x)), normal(64)), "fail")
 
 
+@pytest.mark.parametrize(
+    "draw", [torch.rand_like, torch.bernoulli, lambda x: torch.native_dropout(x, 0.5, True)[0]]
+)
+def test_draws_are_the_same_in_f64(draw):
+    x = normal(64).sigmoid().bfloat16()
+    expect(check(lambda x: x * draw(x), x), "pass", "ForwardConsistency: pass")
+    expect(check(lambda x: scaled_gradient(1.1)(x) * draw(x), x), "fail")
+
+
 def test_a_backward_that_draws_a_new_mask_fails():
     expect(
         check(custom(functional.dropout, lambda g, x: functional.dropout(g)), normal(64)), "fail"

@@ -127,7 +127,9 @@ def domains_of(domains: Domains, inputs: Sequence[tuple[str, int | None]]) -> li
     """One for each input, which is a name and the position of the argument that holds it."""
     if domains is None or isinstance(domains, Domain | str):
         return [_domain(domains)] * len(inputs)
-    by_key = domains if isinstance(domains, Mapping) else dict(enumerate(domains))
+    by_key: Mapping[Any, DomainLike] = (
+        domains if isinstance(domains, Mapping) else dict(enumerate(domains))
+    )
     for key, domain in by_key.items():
         if domain is not None and not any(key in keys for keys in inputs):
             names = ", ".join(name for name, _ in inputs)

@@ -54,6 +54,10 @@ class Subject(ABC):
     @abstractmethod
     def is_random(self) -> bool: ...
 
+    def widened_with_same_draws(self) -> Kernels | None:
+        """For a random function, whose draws depend on the dtype. It may raise."""
+        return None
+
     def remarks_on(self, failure: Result) -> list[str]:
         """What the framework can add to the report."""
         return []
@@ -94,14 +98,28 @@ def check(subject: Subject, options: Options) -> Result:
     result = _run(subject, replace(request, precise=precise))
     if not _is_another_function(result, subject):
         return result
-    alone = _run(subject, request)
     if subject.is_random():
-        return _result.with_remark(alone, "the function draws other random numbers in f64")
+        return _check_random(subject, request)
+    alone = _run(subject, request)
     why = "the function gives other values in f64"
     if alone.verdict in ("fail", "error"):
         return _result.with_remark(alone, why)
     return _result.as_inconclusive(
         result, f"{why}, so one of its two forms is wrong; give a reference"
+    )
+
+
+def _check_random(subject: Subject, request: Request) -> Result:
+    try:
+        precise = subject.widened_with_same_draws()
+    except Exception:
+        precise = None
+    if precise is not None:
+        result = _run(subject, replace(request, precise=precise))
+        if not _is_another_function(result, subject):
+            return result
+    return _result.with_remark(
+        _run(subject, request), "the function draws other random numbers in f64"
     )
 
 

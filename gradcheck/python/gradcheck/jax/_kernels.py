@@ -110,7 +110,7 @@ class JaxKernels(Kernels):
         ]
 
 
-def _imported(array: Any, like: Array) -> Array:
+def _imported(array: Any, like: Array) -> Any:
     return jax.device_put(
         jax.dlpack.from_dlpack(array).astype(like.dtype), jnp.asarray(like).sharding
     )

@@ -190,7 +190,7 @@ class _Program:
 
         def read(atom: Any) -> _Cell:
             return (
-                _Cell(jnp.asarray(atom.val, atom.aval.dtype))
+                _Cell(jnp.asarray(atom.val, atom.aval.dtype))  # type: ignore[attr-defined]
                 if isinstance(atom, core.Literal)
                 else cells[atom]
             )

@@ -208,7 +208,7 @@ def _find_undefined_gradient_fault(subject: TorchSubject) -> str | None:
     for chosen in [range(count), *([k] for k in range(count) if count > 1)]:
 
         def undefined(k: int, y: Tensor, chosen: Sequence[int] = chosen) -> Tensor:
-            return _PassesNothingBack.apply(y) if k in chosen else y
+            return _PassesNothingBack.apply(y) if k in chosen else y  # type: ignore[no-untyped-call]
 
         try:
             gradients = _gradients(subject, undefined)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils.dlpack import from_dlpack
 
 from gradcheck._core import Shaker
 from gradcheck._kernels import Arrays, Kernels
@@ -116,7 +117,7 @@ class TorchKernels(Kernels):
         self._state.reset()
         run = _Pass()
         for i, leaf in enumerate(self._leaves):
-            given = leaf.tensor.detach().clone() if arrays is None else torch.from_dlpack(arrays[i])
+            given = leaf.tensor.detach().clone() if arrays is None else from_dlpack(arrays[i])
             x = _flat.widened(given) if self._is_wide else given.to(leaf.tensor.dtype)
             x = _laid_out_as(_on_device(x, leaf.tensor.device), leaf.tensor)
             if leaf.is_captured:
@@ -129,7 +130,7 @@ class TorchKernels(Kernels):
         return run
 
     def _imported(self, array: object, like: Tensor, run: _Pass) -> Tensor:
-        given = torch.from_dlpack(array)
+        given = from_dlpack(array)
         tensor = _on_device(given, like.device).to(like.dtype)
         if tensor is not given and tensor.dtype == given.dtype and given.is_contiguous():
             run.copies.append((given, tensor))

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.autograd.graph import Node
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.dlpack import from_dlpack
 
 from gradcheck._core import Shaker
 from gradcheck.torch._widening import WIDER
@@ -150,4 +151,4 @@ def _moved(shaker: Shaker, tensor: Any, unrounded: Tensor | None = None) -> Tens
         return each.detach().resolve_conj().resolve_neg().cpu().contiguous()
 
     moved = shaker.moved(on_host(tensor), None if unrounded is None else on_host(unrounded))
-    return torch.from_dlpack(moved).to(tensor.device)
+    return from_dlpack(moved).to(tensor.device)

@@ -2,14 +2,12 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradcheck import _seeding
 from gradcheck.torch._flat import Flat
@@ -73,31 +71,6 @@ class State:
         while self._borrowed:
             tensor, own, values = self._borrowed.popitem()[1]
             tensor.data = own.copy_(values)
-
-
-class DrawWatch(TorchDispatchMode):
-    """Sees a draw even if the function then puts the generator back."""
-
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        self._state, self._first, self._has_drawn = state, state.random_state(), False
-
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: Sequence[type],
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        if torch.Tag.nondeterministic_seeded not in func.tags:
-            return func(*args, **kwargs or {})
-        before = self._state.random_state()
-        result = func(*args, **kwargs or {})
-        self._has_drawn |= self._state.random_state() != before
-        return result
-
-    def saw_draw(self) -> bool:
-        return self._has_drawn or self._state.random_state() != self._first
 
 
 @contextmanager

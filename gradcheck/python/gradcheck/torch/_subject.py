@@ -15,10 +15,11 @@ from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
 from gradcheck.torch import _flat
+from gradcheck.torch._draws import Recording, Replaying
 from gradcheck.torch._flat import Call, Flat
 from gradcheck.torch._kernels import TorchKernels, contiguous
 from gradcheck.torch._shaking import nodes_of
-from gradcheck.torch._state import DrawWatch, State
+from gradcheck.torch._state import State
 from gradcheck.torch._widening import Widening
 
 _HOST = torch.device("cpu")
@@ -115,10 +116,16 @@ class TorchSubject(Subject):
         ]
 
     def is_random(self) -> bool:
-        inputs = self.own_inputs()
-        with DrawWatch(self.state) as watch:
-            self.flat.call(inputs)
-        return watch.saw_draw()
+        return self._recording().saw_draw()
+
+    def widened_with_same_draws(self) -> Kernels:
+        draws = self._recording().draws
+
+        def replaying(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+            with Widening(), Replaying(draws):
+                return self.flat.call(tensors)
+
+        return self._tried(self._kernels(replaying, is_wide=True))
 
     def remarks_on(self, failure: Result) -> list[str]:
         remarks = [
@@ -151,6 +158,13 @@ class TorchSubject(Subject):
 
     def own_inputs(self) -> list[Tensor]:
         return self._kernels(self.flat.call).own_inputs()
+
+    def _recording(self) -> Recording:
+        inputs = self.own_inputs()
+        recording = Recording(self.state)
+        with recording:
+            self.flat.call(inputs)
+        return recording
 
     def _try(self) -> dict[str, Tensor]:
         try:

@@ -18,7 +18,7 @@ _CASTS = {
     Tensor.float: torch.float32,
     Tensor.half: torch.float16,
     Tensor.bfloat16: torch.bfloat16,
-    Tensor.cfloat: torch.complex64,
+    Tensor.cfloat: torch.complex64,  # type: ignore[attr-defined]
 }
 # From the narrowest.
 _ARITHMETIC = {

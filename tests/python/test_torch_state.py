@@ -111,6 +111,15 @@ def test_a_tensor_that_the_function_keeps_stays_valid():
     assert all((x - 0.5).abs().max() < 0.25 for x in kept)
 
 
+@pytest.fixture
+def interruptible():
+    """A background job starts with SIGINT ignored, and Python then installs no handler."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(
     "options",
     [{}, {"reference": "lgamma", "config": {"precision": "real"}}],

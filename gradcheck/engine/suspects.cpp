@@ -13,6 +13,9 @@ namespace {
 // 64 roundings of f32: the change that it makes is what an f32 kernel is excused.
 constexpr double kSensitivityShift = 0x1p-18;
 
+// In budgets: a change over that shift which only a kink makes.
+constexpr double kLeastJump = 16;
+
 constexpr std::string_view kNoDerivative =
     "has no derivative that differences could find; use other inputs";
 
@@ -60,6 +63,12 @@ class Examiner {
   }
 
  private:
+  /// An element's truth at inputs that are a few roundings away.
+  struct Nearby {
+    Estimates slopes;
+    double sensitivity = 0;
+  };
+
   static std::vector<Index> elements_of(const std::vector<Measured*>& batch) {
     std::vector<Index> elements;
     elements.reserve(batch.size());
@@ -78,12 +87,14 @@ class Examiner {
     settlement_.over_budget -= static_cast<Index>(std::erase_if(batch, is_cleared));
     if (batch.empty()) return;
 
-    const std::vector<double> sensitivities = measure_sensitivities(batch);
+    const std::vector<Nearby> nearby = measure_nearby(batch);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (std::ssize(settlement_.confirmed) == Fault::kListed) return;
-      if (!is_wrong(*batch[i], sensitivities[i])) continue;
+      if (accept_piece(*batch[i], nearby[i].slopes)) continue;
+      const double sensitivity = nearby[i].sensitivity;
+      if (!is_wrong(*batch[i], sensitivity)) continue;
       if (!alone) remeasure({batch[i]});
-      if (alone || is_wrong(*batch[i], sensitivities[i])) confirm(*batch[i], sensitivities[i]);
+      if (alone || is_wrong(*batch[i], sensitivity)) confirm(*batch[i], sensitivity);
     }
   }
 
@@ -157,24 +168,46 @@ class Examiner {
     }
   }
 
-  // Two shifts, since the effects of one can cancel by chance.
-  std::vector<double> measure_sensitivities(const std::vector<Measured*>& batch) const {
+  std::vector<Nearby> measure_nearby(const std::vector<Measured*>& batch) const {
+    std::vector<Nearby> nearby(batch.size());
+    if (is_coarse()) return nearby;
     const Packing packing = Packing::of_elements(subject_, elements_of(batch));
-    if (is_coarse()) return std::vector<double>(batch.size());
-    const Accuracy accuracy{subject_.model.scale().typical, kSensitivityShift / 8};
-    std::vector<double> sensitivities(batch.size());
-    for (const Index draw : {1, 2}) {
-      const auto evaluator = subject_.oracle.shifted(kSensitivityShift, draw);
-      const std::vector<Estimate> shifted = packing.per_element(
+    const auto measure = [&](double shift, Index draw) {
+      const auto evaluator = subject_.oracle.shifted(shift, draw);
+      const Accuracy accuracy{subject_.model.scale().typical, kSensitivityShift / 8};
+      const Estimates slopes = packing.per_element(
           subject_, subject_.differentiator.measure_around(*evaluator, packing.probes(), accuracy));
-      for (std::size_t i = 0; i < batch.size(); ++i) {
-        const Estimate& truth = batch[i]->truth;
-        const double drift =
-            std::abs(shifted[i].value - truth.value) - shifted[i].error - truth.error;
-        sensitivities[i] = std::max(sensitivities[i], drift / kSensitivityShift);
+      for (std::size_t i = 0; i < batch.size(); ++i) nearby[i].slopes.push_back(slopes[i]);
+    };
+    // Two shifts, since the effects of one can cancel by chance.
+    for (const Index draw : {1, 2}) measure(kSensitivityShift, draw);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      const Estimate& truth = batch[i]->truth;
+      for (const Estimate& slope : nearby[i].slopes) {
+        const double drift = std::abs(slope.value - truth.value) - slope.error - truth.error;
+        nearby[i].sensitivity = std::max(nearby[i].sensitivity, drift / kSensitivityShift);
       }
     }
-    return sensitivities;
+    // One of two opposite shifts crosses a kink that is close.
+    if (computes_in_f32()) measure(-kSensitivityShift, 1);
+    return nearby;
+  }
+
+  bool computes_in_f32() const { return subject_.model.rule().accumulator_unit() == kF32Unit; }
+
+  // A kernel that works out where a kink lies, as a resampler does, may round an input across it.
+  bool accept_piece(Measured& measured, const Estimates& slopes) {
+    if (!computes_in_f32()) return false;
+    const double budget = subject_.budget(measured).conclusive;
+    const auto piece = std::ranges::find_if(slopes, [&](const Estimate& slope) {
+      return std::abs(slope.value - measured.truth.value) > kLeastJump * budget &&
+             std::abs(slope.value - measured.kernel) <= budget && slope.error <= budget;
+    });
+    if (piece == slopes.end()) return false;
+    measured.truth = *piece;
+    measured.truth.kink = true;
+    --settlement_.over_budget;
+    return true;
   }
 
   // If not, the element is either cleared or recorded as a doubt.

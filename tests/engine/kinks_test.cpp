@@ -213,6 +213,29 @@ TEST_CASE("a computed kink takes either slope, in each output by itself") {
   CHECK_THAT(run(2), Fails());
 }
 
+TEST_CASE("a kernel in f32 may round an input across a kink, and take the slope there") {
+  const auto run = [](DType dtype, double x, double threshold, double left_slope, Index seed) {
+    const Op op =
+        unary([](auto x) { return math::abs(x + 10 - 10.25); },
+              [=](double x) { return static_cast<float>(x + 10) > threshold ? 1 : left_slope; });
+    Values values(seed % 2 == 0 ? 3 : 50'000);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = 1 + 0x1p-15 * static_cast<double>(i);
+    values[1] = x;
+    return GradientTestCase(op, dtype, {{std::ssize(values)}})
+        .with_input(0, Tensor(dtype, {std::ssize(values)}, values))
+        .with_seed(seed)
+        .run();
+  };
+  const double close = 0.25 + 0x1p-22;
+  for (Index seed = 0; seed < 8; ++seed) {
+    CHECK_THAT(run(DType::F32, close, 10.25, -1, seed), Passes());
+    CHECK_THAT(run(DType::F32, close, 10.25, -2, seed), Fails());
+    CHECK_THAT(run(DType::F32, 0.25001, 10.2501, -1, seed), Fails());
+    CHECK_THAT(run(DType::F64, close, 10.25, -1, seed), Fails());
+  }
+}
+
 TEST_CASE("a jump takes the slope of either side, and a pole none") {
   const auto run_with = [](double on_jump) {
     const Op step = unary([](auto x) { return x > 0 ? 2 * x + 1 : x; },

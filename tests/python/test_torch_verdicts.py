@@ -277,6 +277,15 @@ def test_draws_are_the_same_in_f64(draw):
     expect(check(lambda x: scaled_gradient(1.1)(x) * draw(x), x), "fail")
 
 
+def test_other_draws_are_noticed_though_they_give_nearly_the_same_values():
+    def pick(x):
+        return x[(64 * torch.rand(8, dtype=x.dtype)).long()]
+
+    x = (8 + normal(64) / 32).bfloat16()
+    expect(check(pick, x), "pass")
+    expect(check(lambda x: pick(scaled_gradient(1.1)(x)), x), "fail")
+
+
 def test_a_backward_that_draws_a_new_mask_fails():
     expect(
         check(custom(functional.dropout, lambda g, x: functional.dropout(g)), normal(64)), "fail"

@@ -37,15 +37,15 @@ struct WeighChanges {
   double* outputs;
 };
 
-/// Moves each value by about `relative` of itself.
+/// Moves each value by about `relative` of itself. A negative one gives the opposite moves.
 struct Shift {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     shifted[i] = x.values[i];
     if (!std::isfinite(x.values[i])) return;
     // Unequal sizes, or two close values would move as one, which a norm does not notice.
-    const double size = (0.5 + random.uniform(i)) * relative * std::abs(x.values[i]);
+    const double size = (0.5 + random.uniform(i)) * std::abs(relative * x.values[i]);
     // A quarter of the room leaves enough for the steps that are then taken from here.
-    shifted[i] += random.sign(i) * std::min(size, x.room_both_ways(i) / 4);
+    shifted[i] += random.sign(i) * std::copysign(std::min(size, x.room_both_ways(i) / 4), relative);
   }
 
   Coordinates x;

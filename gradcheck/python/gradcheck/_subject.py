@@ -96,11 +96,14 @@ def check(subject: Subject, options: Options) -> Result:
         request = replace(request, config=replace(options.config, arithmetic=precise.removed_cast))
 
     result = _run(subject, replace(request, precise=precise))
+    # Other draws can give nearly the same values, as the maxima of other windows do.
+    if not result.passed and subject.is_random():
+        result = _check_with_same_draws(subject, request, otherwise=result)
     if not _is_another_function(result, subject):
         return result
-    if subject.is_random():
-        return _check_random(subject, request)
     alone = _run(subject, request)
+    if subject.is_random():
+        return _result.with_remark(alone, "the function draws other random numbers in f64")
     why = "the function gives other values in f64"
     if alone.verdict in ("fail", "error"):
         return _result.with_remark(alone, why)
@@ -109,18 +112,12 @@ def check(subject: Subject, options: Options) -> Result:
     )
 
 
-def _check_random(subject: Subject, request: Request) -> Result:
+def _check_with_same_draws(subject: Subject, request: Request, otherwise: Result) -> Result:
     try:
         precise = subject.widened_with_same_draws()
     except Exception:
         precise = None
-    if precise is not None:
-        result = _run(subject, replace(request, precise=precise))
-        if not _is_another_function(result, subject):
-            return result
-    return _result.with_remark(
-        _run(subject, request), "the function draws other random numbers in f64"
-    )
+    return otherwise if precise is None else _run(subject, replace(request, precise=precise))
 
 
 def _request_of(subject: Subject, options: Options) -> Request:

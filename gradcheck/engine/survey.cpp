@@ -10,6 +10,7 @@ namespace {
 // 64 roundings of f32, so that a forward that is f32 inside shows its noise; yet its fourth power
 // is far below double's, so that a smooth function shows nothing else.
 constexpr double kFirstSpacing = 0x1p-18;
+constexpr double kFineSpacing = 0x1p-32;
 // Noise above 128 roundings of double may be kinks or curvature, which a finer look removes.
 constexpr double kPlainNoise = 0x1p-46;
 // Large enough to stand clear of noise, and small enough for the gradient to change linearly.
@@ -122,6 +123,16 @@ bool shows_same_function_better(const Look& fine, const Look& coarse) {
          16 * (coarse.roughness + ratio * fine.roughness) + coarse.change / 256;
 }
 
+// Where kinks lie close together, as in a long sort, the finer look crosses fewer.
+double noise_aside(Oracle& oracle, int input, double spacing) {
+  const auto aside = Evaluator::in_double(nearby_point(oracle.problem(), 0x1p12 * spacing, 0),
+                                          oracle.problem(), oracle.budget());
+  const Look coarse = look(oracle, *aside, input, spacing);
+  if (coarse.relative_noise <= kPlainNoise || spacing <= kFineSpacing) return coarse.relative_noise;
+  const Look fine = look(oracle, *aside, input, kFineSpacing);
+  return (shows_same_function_better(fine, coarse) ? fine : coarse).relative_noise;
+}
+
 bool are_f32_values(const DeviceArray<double>& outputs) {
   return outputs.executor().reduce(outputs.size(), pass::FindFinerThanF32{outputs.data()}).count ==
          0;
@@ -154,7 +165,7 @@ Survey::Survey(Oracle& oracle, int input) {
 
   const bool may_be_flat = oracle.problem().forward.may_be_flat;
   bool may_be_kinks = best.is_garbled();
-  for (const double finer : {0x1p-32, 0x1p-46}) {
+  for (const double finer : {kFineSpacing, 0x1p-46}) {
     if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
     Look fine = look(oracle, oracle.in_double(), input, finer);
     may_be_kinks = may_be_kinks || fine.roughness <= best.roughness / 16;
@@ -174,11 +185,8 @@ Survey::Survey(Oracle& oracle, int input) {
   // Kinks and jumps at the inputs pass for noise at any spacing. They are gone a little way off.
   if (may_be_kinks && best.relative_noise > kPlainNoise && rounding < 0x1p-24 &&
       best.spacing <= kFirstSpacing) {
-    const auto aside =
-        Evaluator::in_double(nearby_point(oracle.problem(), 0x1p12 * best.spacing, 0),
-                             oracle.problem(), oracle.budget());
-    const double noise_aside = look(oracle, *aside, input, best.spacing).relative_noise;
-    if (noise_aside < best.relative_noise / 16) best.relative_noise = 4 * noise_aside;
+    const double aside = noise_aside(oracle, input, best.spacing);
+    if (aside < best.relative_noise / 16) best.relative_noise = 4 * aside;
   }
   is_straight =
       best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise &&

@@ -121,6 +121,21 @@ TEST_CASE("group probes keep ties together") {
   }
 }
 
+TEST_CASE("the many kinks of a long sort do not pass for noise") {
+  constexpr Index kSize = 20'000;
+  Values x(kSize);
+  for (Index i = 0; i < kSize; ++i) x[i] = static_cast<double>(i * 7919 % kSize);
+  const auto run = [&](const Op& op) {
+    return GradientTestCase(op, DType::BF16, {{kSize}})
+        .with_input(0, Tensor(DType::BF16, {kSize}, x))
+        .with_config({.groups = 32})
+        .run();
+  };
+  CHECK_THAT(run(catalogue("sort")), Passes("moved together"));
+  CHECK_THAT(run(spoiled(catalogue("sort"), 0, scaled_by(1.02))), Fails());
+  CHECK_THAT(run(spoiled(catalogue("sort"), 0, off_by_rms(1001, 3))), Fails());
+}
+
 TEST_CASE("two inputs that tie cannot both have the whole gradient") {
   for (const DType dtype : float_dtypes()) {
     const auto run = [&](double of_a, double of_b) {

@@ -1,6 +1,8 @@
 """Faults of PyTorch and JAX themselves. Each must fail while the installed version has it."""
 
+import doctest
 import math
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -105,3 +107,10 @@ def test_torch_tangent_of_logcumsumexp():
 
     observed = torch.func.jvp(function, (f64([0, 40]),), (f64([1, 0]),))[1][0].item()
     expect_as_observed(gradcheck.torch.check(function, f64([0, 40]), modes=("fwd",)), observed, 1)
+
+
+@pytest.mark.skipif(not torch.__version__.startswith("2.10."), reason="the page is about 2.10")
+def test_the_manuals_faults_reproduce():
+    page = Path(__file__).parents[2] / "docs/pytorch-faults.md"
+    failed, attempted = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+    assert failed == 0 < attempted

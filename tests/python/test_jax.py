@@ -1,5 +1,6 @@
 """gradcheck.jax.check, and check_grads beside the original."""
 
+import dataclasses
 import inspect
 
 import jax
@@ -140,3 +141,47 @@ def test_check_grads_refuses_and_does_not_pass_the_undecided():
         gradcheck.jax.check_grads(jnp.sin, (1.0,), 1, ("lin",))
     with pytest.raises(AssertionError, match="inconclusive"):
         gradcheck.jax.check_grads(jnp.log, (jnp.array([0.0, 1]),), 1, ("rev",))
+
+
+@pytest.mark.parametrize("kind", ["float32", "float64", "only float32", "only bfloat16"])
+@pytest.mark.parametrize("mode", ["rev", "fwd"])
+def test_a_rule_must_give_the_functions_own_outputs(mode, kind):
+    dtype = kind.split()[-1]
+
+    def with_rule(factor):
+        def plain(x):
+            assert x.dtype == dtype or not kind.startswith("only")
+            return jnp.sin(x)
+
+        def other(x):
+            return factor * 2 * plain(x / 2) * jnp.cos(x / 2)
+
+        if mode == "rev":
+            function = jax.custom_vjp(plain)
+            function.defvjp(lambda x: (other(x), x), lambda x, g: (g * jnp.cos(x),))
+        else:
+            function = jax.custom_jvp(plain)
+            function.defjvp(lambda x, t: (other(*x), t[0] * jnp.cos(*x)))
+        return function
+
+    with jax.enable_x64(dtype == "float64"):
+        x = normal(32, dtype=dtype)
+        assert check(with_rule(1), x, modes=(mode,)).verdict in ("pass", "inconclusive")
+        expect(check(with_rule(1.1), x, modes=(mode,)), "fail", "value of output")
+        with pytest.raises(AssertionError, match="value of output"):
+            gradcheck.jax.check_grads(with_rule(1.1), (x,), 1, [mode])
+        if dtype == kind:
+            gradcheck.jax.check_grads(with_rule(1), (x,), 1, [mode])
+
+
+@both
+def test_a_tolerance_that_is_left_out_keeps_its_default(module):
+    module.check_grads(lambda x: jax.nn.softmax(x).sum(), (normal(8),), 1, rtol=1e-2)
+    with pytest.raises(AssertionError):
+        module.check_grads(sine(2), (normal(8),), 1, rtol=1e-2)
+
+
+def test_outputs_in_a_dataclass_count():
+    holder = dataclasses.make_dataclass("Holder", ["y"])
+    expect(check(lambda x: (x, holder(sine()(x))), normal(8)), "pass")
+    expect(check(lambda x: (x, holder(sine(2)(x))), normal(8)), "fail")

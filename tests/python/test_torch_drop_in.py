@@ -138,3 +138,19 @@ def test_inconclusive_is_not_success():
 def test_what_is_not_supported_is_refused_by_name(name):
     with pytest.raises(NotImplementedError, match=name):
         gradcheck.torch.gradcheck(torch.sin, leaf(3), **{name: True})
+
+
+@both
+def test_a_captured_input_that_is_detached_fails(module):
+    weight, bias = leaf(4), leaf(1)
+    assert module.gradcheck(lambda *_: weight * bias, (weight, bias))
+    assert not module.gradcheck(
+        lambda *_: weight.detach() * bias, (weight, bias), raise_exception=False
+    )
+
+
+def test_a_backward_that_raises_on_strides_is_a_failure_that_says_so():
+    function = custom(torch.sin, lambda g, x: (g.view(-1) * x.view(-1).cos()).view_as(x))
+    assert not gradcheck.torch.gradcheck(function, leaf(3, 4), raise_exception=False)
+    with pytest.raises(GradcheckError, match="not contiguous"):
+        gradcheck.torch.gradcheck(function, leaf(3, 4))

@@ -166,3 +166,20 @@ def test_other_threads_run_while_the_engine_works():
     thread.join()
     expect(result, "pass")
     assert between_calls[2] - between_calls[1] > 10
+
+
+def test_a_submodule_that_occurs_twice_keeps_its_parameters():
+    torch.manual_seed(0)
+    shared, tied = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    tied.weight = shared.weight
+    model = torch.nn.Sequential(shared, torch.nn.Tanh(), shared, tied)
+    before = list(model.parameters())
+    expect(check(model, normal(3, 4)), "pass")
+    assert all(a is b for a, b in zip(model.parameters(), before, strict=True))
+
+
+def test_a_method_leaves_its_modules_buffers():
+    norm = torch.nn.BatchNorm1d(8)
+    expect(check(norm.forward, normal(6, 8)), "pass")
+    assert norm.num_batches_tracked == 0
+    assert torch.equal(norm.running_mean, torch.zeros(8))

@@ -1,5 +1,7 @@
 """gradcheck.torch.check on right and wrong kernels."""
 
+import dataclasses
+
 import pytest
 import torch
 from torch.nn import functional
@@ -315,3 +317,30 @@ def test_a_backward_that_draws_a_new_mask_fails():
 def test_misuse_names_its_cause(arguments, error, message):
     with pytest.raises(error, match=message):
         check(**{"fn": torch.sin, "inputs": normal(3), **arguments})
+
+
+def test_tensors_in_a_dataclass_are_not_skipped():
+    holder = dataclasses.make_dataclass("Holder", ["y"])
+    expect(check(lambda x: (x.tanh(), holder([sine()(x)])), normal(8)), "pass")
+    expect(check(lambda x: (x.tanh(), holder([sine(2)(x)])), normal(8)), "fail")
+    expect(check(lambda x, held: x * held.y, (normal(8), holder(normal(8)))), "pass")
+    with pytest.raises(NotImplementedError, match=r"held\.y requires grad"):
+        check(lambda x, held: x * held.y, (normal(8), holder(normal(8).requires_grad_())))
+
+
+def test_a_detached_use_of_the_callers_tensor_beside_the_argument_is_a_constant():
+    x = normal(8).requires_grad_()
+    expect(check(lambda y: y * x.detach(), x), "pass")
+
+
+@each_dtype
+def test_rms_norm_keeps_the_eps_of_its_dtype_in_f64(dtype):
+    x = normal(8, 64, dtype=dtype) / 1024
+    expect(check(lambda x: functional.rms_norm(x, (64,)), x), "pass")
+    expect(check(lambda x: functional.rms_norm(x, (64,), eps=1e-6), x), "pass")
+    expect(check(lambda x: functional.rms_norm(scaled_gradient(1.05)(x), (64,)), x), "fail")
+
+
+def test_a_function_that_reads_its_dtype_is_told_to_give_a_reference():
+    result = check(lambda x: (x * x + torch.finfo(x.dtype).eps).sqrt(), normal(64) / 64)
+    expect(result, "fail", "finfo")

@@ -9,10 +9,16 @@ from typing import Any
 def function_name(function: Callable[..., Any]) -> str:
     if isinstance(function, functools.partial):
         return function_name(function.func)
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, type):
+    if isinstance(owner := owner_of(function), type):
         return owner.__name__
     return str(getattr(function, "__name__", type(function).__name__))
+
+
+def owner_of(function: Callable[..., Any]) -> object:
+    """What a method is bound to, or None."""
+    if isinstance(function, functools.partial):
+        return owner_of(function.func)
+    return getattr(function, "__self__", None)
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -12,6 +12,10 @@ from gradcheck._options import Catalogue, Options, domains_of
 from gradcheck._request import Input, Output, Request
 from gradcheck._result import Result
 
+_MAY_DEPEND_ON_DTYPE = (
+    "the truth is the function in f64; if it reads its dtype, as through finfo, give a reference"
+)
+
 
 class FunctionRaised(Exception):
     """Carries what the function or its reference raised at the caller's own inputs."""
@@ -100,6 +104,8 @@ def check(subject: Subject, options: Options) -> Result:
     if not result.passed and subject.is_random():
         result = _check_with_same_draws(subject, request, otherwise=result)
     if not _is_another_function(result, subject):
+        if any(fault.quantity == "value" for fault in result.faults):
+            return _result.with_remark(result, _MAY_DEPEND_ON_DTYPE)
         return result
     alone = _run(subject, request)
     if subject.is_random():
@@ -110,6 +116,19 @@ def check(subject: Subject, options: Options) -> Result:
     return _result.as_inconclusive(
         result, f"{why}, so one of its two forms is wrong; give a reference"
     )
+
+
+def compare_values(subject: Subject, options: Options, truth: Kernels) -> Result:
+    """The outputs against another form of the function."""
+    request = replace(_request_of(subject, options), precise=truth, catalogue=None)
+    # The engine skips a case that checks no derivative at all.
+    derivative = [] if request.kernels.has_backward else ["ForwardMode"]
+    return _run(subject, replace(request, properties=["ForwardConsistency", *derivative]))
+
+
+def raised_only_with_strides(result: Result) -> bool:
+    errors = [each.name for each in result.properties if each.verdict == "error"]
+    return errors == ["LayoutInvariance"]
 
 
 def _check_with_same_draws(subject: Subject, request: Request, otherwise: Result) -> Result:
@@ -159,6 +178,10 @@ def _run(subject: Subject, request: Request) -> Result:
     remarks = subject.remarks_on(result) if result.verdict == "fail" else []
     if (refusal := (request.precise or request.kernels).refusal) and not result.passed:
         remarks.append(f"at nearby inputs the function raised {refusal!r}; give domains")
+    if raised_only_with_strides(result):
+        remarks.append(
+            "it raises only for a tensor that is not contiguous, which autograd can pass"
+        )
     for remark in remarks:
         result = _result.with_remark(result, remark)
     return result

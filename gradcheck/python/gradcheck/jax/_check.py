@@ -12,6 +12,15 @@ from gradcheck.jax._flat import Flat
 from gradcheck.jax._subject import JaxSubject
 
 _OF_DERIVATIVES = ("NumericalConsistency", "Finiteness", "ShapeConsistency")
+# What check_grads takes for a tolerance that is left out beside one that is given.
+_JAX_TOLERANCES = {
+    "float64": 1e-5,
+    "float32": 2e-3,
+    "float16": 1e-2,
+    "bfloat16": 1e-1,
+    "complex128": 1e-5,
+    "complex64": 1e-3,
+}
 
 
 def check(
@@ -37,7 +46,7 @@ def check(
     with _seeding.preserved():
         try:
             subject = JaxSubject(flat, seed)
-            results = [_subject.check(subject, options)]
+            results = [_check_with_primals(subject, options)]
             if order == 2 and results[0].passed:
                 second = replace(
                     options, order=1, reference=None, upstream=None, properties=_OF_DERIVATIVES
@@ -71,16 +80,20 @@ def check_grads(
     __tracebackhide__ = True
     if "lin" in modes:
         raise NotImplementedError("modes: 'lin' is not supported; use jax.test_util's own for it")
+    flat = _flat.of_call(f, tuple(args), with_scalars=True)
+    if atol is not None or rtol is not None:
+        usual = max(_JAX_TOLERANCES[str(x.array.dtype)] for x in flat.leaves if x.differentiable)
+        atol, rtol = (usual if given is None else given for given in (atol, rtol))
     config = Config(atol=atol, rtol=rtol, step=eps)
     options = replace(
         Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES
     )
-    pending: list[tuple[Flat, int]] = [(_flat.of_call(f, tuple(args), with_scalars=True), order)]
+    pending: list[tuple[Flat, int]] = [(flat, order)]
     with _seeding.preserved():
         for flat, orders_left in pending:
             try:
                 subject = JaxSubject(flat, options.seed)
-                result = _subject.check(subject, options)
+                result = _check_with_primals(subject, options)
             except _subject.FunctionRaised as raised:
                 result = raised.result
             if result.exception is not None:
@@ -88,3 +101,16 @@ def check_grads(
             result.require_pass()
             if orders_left > 1:
                 pending += [(subject.derivative(mode), orders_left - 1) for mode in options.modes]
+
+
+def _check_with_primals(subject: JaxSubject, options: Options) -> Result:
+    """Wrong outputs from a custom rule spoil the gradient of whatever comes next."""
+    result = _subject.check(subject, options)
+    if result.verdict not in ("pass", "inconclusive"):
+        return result
+    if not (plain := subject.plain_call("rev" in options.modes)):
+        return result
+    compared = _subject.compare_values(subject, options, plain)
+    if not any(fault.quantity == "value" for fault in compared.faults):
+        return result
+    return _result.with_remark(compared, "a custom rule's outputs are not the function's")

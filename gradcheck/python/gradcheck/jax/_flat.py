@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from gradcheck import _names
+from gradcheck._containers import contents
 
 FLOATS = ("float64", "float32", "float16", "bfloat16", "complex128", "complex64")
 _INTEGERS = ("int64", "int32", "int16", "int8", "uint8", "bool")
@@ -86,10 +87,7 @@ def of_call(fn: Callable[..., Any], args: Any, with_scalars: bool = False) -> Fl
             given = list(values)
             for place, array in zip(places, arrays, strict=True):
                 given[place] = array
-            results = jax.tree.leaves_with_path(function(*jax.tree.unflatten(structure, given)))
-            return {
-                "output" + jax.tree_util.keystr(path): y for path, y in results if is_inexact(y)
-            }
+            return _named_outputs(function(*jax.tree.unflatten(structure, given)))
 
         return call
 
@@ -130,6 +128,15 @@ def derivative_of(flat: Flat, mode: str, directions: dict[str, Array]) -> Flat:
     return replace(
         flat, name=f"{kind} of {flat.name}", leaves=leaves, call=call, is_derivative=True
     )
+
+
+def _named_outputs(results: Any) -> dict[str, Array]:
+    return {
+        name: y
+        for path, leaf in jax.tree.leaves_with_path(results)
+        for name, y in contents(leaf, "output" + jax.tree_util.keystr(path))
+        if is_inexact(y)
+    }
 
 
 def _is_plain_integer(value: Any) -> bool:

@@ -38,10 +38,13 @@ class JaxKernels(Kernels):
             return self._exported(function(*primals))
 
     def forward(self, inputs: Arrays | None, shaker: Shaker | None) -> tuple[Arrays, Any]:
-        if not self.has_backward and shaker is None:
+        if self._is_wide and not self.has_backward:
             return self.outputs_at(inputs), None
         with self._one_call():
-            outputs, pull_back = _shaking.vjp(shaker, *self._function(inputs))
+            function, primals = self._function(inputs)
+            if not self.has_backward and shaker is None:
+                return self._exported(jax.jvp(function, primals, primals)[0]), None
+            outputs, pull_back = _shaking.vjp(shaker, function, primals)
             return self._exported(outputs), (outputs, pull_back)
 
     def backward(self, state: Any, upstream: Arrays, wanted: Sequence[bool]) -> Arrays:

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gradcheck import _core, _seeding
@@ -59,12 +60,8 @@ class JaxSubject(Subject):
                 )
         self.outputs = [Output(name, y.shape, str(y.dtype)) for name, y in self._trial.items()]
 
-    def kernels(self, has_backward: bool) -> Kernels:
-        kernels = JaxKernels(
-            self._flat.call, self._flat.leaves, self.outputs, self._seed, self._device, False
-        )
-        kernels.has_backward = has_backward
-        return kernels
+    def kernels(self, has_backward: bool) -> JaxKernels:
+        return self._kernels(self._flat.call, is_wide=False, has_backward=has_backward)
 
     def widened(self) -> Kernels:
         def in_f64(arrays: Sequence[Array]) -> dict[str, Array]:
@@ -105,6 +102,22 @@ class JaxSubject(Subject):
             [leaf.array for leaf in self._flat.leaves]
         )
 
+    def plain_call(self, has_backward: bool) -> Kernels | None:
+        """The function on f64 inputs that it rounds, or None if its outputs are the same bits under
+        differentiation. A custom rule computes them anew."""
+        has_x64 = jax.enable_x64.value
+
+        def plain(arrays: Sequence[Array]) -> dict[str, Array]:
+            leaves = self._flat.leaves
+            own = [x.astype(leaf.array.dtype) for x, leaf in zip(arrays, leaves, strict=True)]
+            with jax.enable_x64(has_x64):
+                return self._flat.call(own)
+
+        outputs, _ = self.kernels(has_backward).forward(None, None)
+        if all(map(np.array_equal, outputs, self._trial.values())):
+            return None
+        return self._kernels(plain, is_wide=True, has_backward=False)
+
     def derivative(self, mode: str) -> Flat:
         """The JVP or the VJP, along directions that are drawn."""
         if mode == "fwd":
@@ -130,9 +143,16 @@ class JaxSubject(Subject):
         except Exception:
             return ""
 
+    def _kernels(self, call: Call, *, is_wide: bool, has_backward: bool) -> JaxKernels:
+        kernels = JaxKernels(
+            call, self._flat.leaves, self.outputs, self._seed, self._device, is_wide
+        )
+        kernels.has_backward = has_backward
+        return kernels
+
     def _tried(self, call: Call) -> JaxKernels:
         """In f64. Raises if the forward pass does. A backward pass is only a short cut."""
-        kernels = JaxKernels(call, self._flat.leaves, self.outputs, self._seed, self._device, True)
+        kernels = self._kernels(call, is_wide=True, has_backward=True)
         outputs = kernels.outputs_at(None)
         try:
             kernels.backward(kernels.forward(None, None)[1], outputs, [])

@@ -155,7 +155,8 @@ def _run(
             result = raised.result
         except _subject.NoOutput:
             return True
-        if result.exception is not None:
+        # The original passes only contiguous upstream gradients, so it would not have raised.
+        if result.exception is not None and not _subject.raised_only_with_strides(result):
             raise result.exception
         # Empty gradients leave nothing to be wrong.
         is_empty = all(leaf.tensor.numel() == 0 for leaf in flat.leaves if leaf.differentiable)

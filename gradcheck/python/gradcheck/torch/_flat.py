@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from gradcheck import _names
+from gradcheck._containers import contents
 
 FLOATS = (
     torch.float64,
@@ -42,6 +43,8 @@ class Flat:
     """Makes a reference take the same list."""
     generators: Sequence[torch.Generator] = ()
     is_derivative: bool = False
+    owner: object = None
+    """The object whose method the function is."""
 
 
 def is_inexact(tensor: Tensor) -> bool:
@@ -70,13 +73,15 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
 
     places, leaves = [], []
     for place, (path, value) in enumerate(paths):
-        if isinstance(value, Tensor):
-            position = path[0].idx  # type: ignore[attr-defined]
-            differentiable = value.requires_grad if only_marked else is_inexact(value)
-            leaf = Leaf(names[position] + pytree.keystr(path[1:]), position, value, differentiable)
-            if _goes_through_engine(leaf):
-                places.append(place)
-                leaves.append(leaf)
+        position = path[0].idx  # type: ignore[attr-defined]
+        name = names[position] + pytree.keystr(path[1:])
+        if not isinstance(value, Tensor):
+            _refuse_hidden_inputs(value, name)
+            continue
+        differentiable = value.requires_grad if only_marked else is_inexact(value)
+        if _goes_through_engine(leaf := Leaf(name, position, value, differentiable)):
+            places.append(place)
+            leaves.append(leaf)
     parameters = (
         [Leaf(name, None, p, p.requires_grad) for name, p in module.named_parameters()]
         if module is not None
@@ -93,7 +98,7 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
             if module is None or not isinstance(function, torch.nn.Module):
                 return _named_outputs(function(*args, *rest))
             own = {leaf.name: tensor for leaf, tensor in zip(parameters, rest, strict=True)}
-            return _named_outputs(torch.func.functional_call(function, own, args))
+            return _named_outputs(_call_module(function, own, args))
 
         return call
 
@@ -107,7 +112,9 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
         for leaf, name in zip(leaves, _names.distinct(each.name for each in leaves), strict=True)
     ]
     generators = [value for value in values if isinstance(value, torch.Generator)]
-    return Flat(_names.function_name(fn), leaves, bind(fn), bind, generators)
+    return Flat(
+        _names.function_name(fn), leaves, bind(fn), bind, generators, owner=_names.owner_of(fn)
+    )
 
 
 def gradient_of(flat: Flat, upstream: dict[str, Tensor]) -> Flat:
@@ -155,6 +162,27 @@ def gradients(
     )
 
 
+def _call_module(module: torch.nn.Module, parameters: dict[str, Tensor], args: Any) -> Any:
+    """Ties the weights itself: functional_call does not restore a submodule that occurs twice."""
+    given = {id(module.get_parameter(name)): tensor for name, tensor in parameters.items()}
+    slots = {
+        name: given[id(parameter)]
+        for prefix, part in module.named_modules()
+        for name, parameter in part.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        if id(parameter) in given
+    }
+    return torch.func.functional_call(module, slots, args, tie_weights=False)
+
+
+def _refuse_hidden_inputs(value: Any, name: str) -> None:
+    for inner, part in contents(value, name):
+        if isinstance(part, Tensor) and part.requires_grad:
+            raise NotImplementedError(
+                f"{inner} requires grad, but {type(value).__name__} is not a pytree; "
+                "pass the tensor by itself, or in a list or a dict"
+            )
+
+
 def _goes_through_engine(leaf: Leaf) -> bool:
     """Any other tensor is passed on as it is. Raises if that one needs a gradient."""
     tensor = leaf.tensor
@@ -180,11 +208,10 @@ def _named_outputs(results: Any) -> dict[str, Tensor]:
     if isinstance(results, Tensor) and results.layout == torch.strided:
         return {"output": results} if is_inexact(results) else {}
     outputs = {}
-    for path, value in pytree.tree_leaves_with_path(results):
-        if hasattr(value, "__array_interface__"):
-            value = torch.as_tensor(value)
-        if isinstance(value, Tensor) and is_inexact(value):
-            outputs["output" + pytree.keystr(path)] = (
-                value if value.layout == torch.strided else value.to_dense()
-            )
+    for path, leaf in pytree.tree_leaves_with_path(results):
+        for name, value in contents(leaf, "output" + pytree.keystr(path)):
+            if hasattr(value, "__array_interface__"):
+                value = torch.as_tensor(value)
+            if isinstance(value, Tensor) and is_inexact(value):
+                outputs[name] = value if value.layout == torch.strided else value.to_dense()
     return outputs

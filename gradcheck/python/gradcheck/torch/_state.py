@@ -23,11 +23,15 @@ class State:
             for device in self.devices
         }
         self._thread = threading.get_ident()
+        self._owner = flat.owner
         self._buffers: dict[tuple[Module, str], Tensor] = {}
         self._borrowed: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
 
     def reset(self) -> None:
         self.restore()
+        # No hook sees the call of a method.
+        if isinstance(self._owner, Module):
+            self.lend_buffers(self._owner, None)
         _seeding.reseed(self.seed)
         torch.default_generator.manual_seed(self.seed)
         for device, state in self._device_states.items():

@@ -15,12 +15,13 @@ from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
 from gradcheck.torch import _flat
+from gradcheck.torch._captures import find_captured
 from gradcheck.torch._draws import Recording, Replaying
 from gradcheck.torch._flat import Call, Flat
 from gradcheck.torch._kernels import TorchKernels, contiguous
 from gradcheck.torch._shaking import nodes_of
 from gradcheck.torch._state import State
-from gradcheck.torch._widening import Widening
+from gradcheck.torch._widening import WIDER, Widening
 
 _HOST = torch.device("cpu")
 
@@ -41,9 +42,8 @@ class TorchSubject(Subject):
         self.device = str(self._device)
 
         self.outputs = []
+        self._mark_captured()
         self.trial = self._try()
-        if self._find_captured():
-            self.trial = self._try()
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):
@@ -70,7 +70,7 @@ class TorchSubject(Subject):
         modes: list[Widening] = []
 
         def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            modes[:] = [Widening()]
+            modes[:] = [self._widening()]
             with modes[0]:
                 return self.flat.call(tensors)
 
@@ -90,7 +90,7 @@ class TorchSubject(Subject):
         call = self.flat.bind(function)
 
         def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            with Widening():
+            with Widening(False):
                 return call(tensors)
 
         # A module's buffers have to be widened too.
@@ -122,7 +122,7 @@ class TorchSubject(Subject):
         draws = self._recording().draws
 
         def replaying(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            with Widening(), Replaying(draws):
+            with self._widening(), Replaying(draws):
                 return self.flat.call(tensors)
 
         return self._tried(self._kernels(replaying, is_wide=True))
@@ -175,21 +175,21 @@ class TorchSubject(Subject):
             raise NoOutput(self.name)
         return outputs
 
-    def _find_captured(self) -> bool:
-        nodes = set(nodes_of(self.trial.values()))
-        returned = {id(y) for y in self.trial.values()}
-
-        def is_captured(x: Tensor) -> bool:
-            return x.requires_grad and (
-                id(x) in returned or torch.autograd.graph.get_gradient_edge(x).node in nodes
-            )
-
+    def _mark_captured(self) -> None:
+        try:
+            captured = find_captured(self.flat, self.own_inputs)
+        except Exception as exception:
+            raise FunctionRaised(self.name, exception) from None
         leaves = [
-            replace(leaf, is_captured=leaf.is_captured or is_captured(leaf.tensor))
-            for leaf in self.flat.leaves
+            replace(leaf, is_captured=is_captured)
+            for leaf, is_captured in zip(self.flat.leaves, captured, strict=True)
         ]
         self.flat = replace(self.flat, leaves=leaves)
-        return any(leaf.is_captured for leaf in leaves)
+
+    def _widening(self) -> Widening:
+        return Widening(
+            any(leaf.differentiable and leaf.tensor.dtype in WIDER for leaf in self.flat.leaves)
+        )
 
     def _is_built_in(self) -> bool:
         """Whether every output comes from PyTorch's own operators, whose casts Widening sees."""

@@ -20,6 +20,8 @@ _CASTS = {
     Tensor.bfloat16: torch.bfloat16,
     Tensor.cfloat: torch.complex64,  # type: ignore[attr-defined]
 }
+# By default they take that of the dtype that they compute in.
+_EPS_FROM_DTYPE = (torch.rms_norm, torch.nn.functional.rms_norm)
 # From the narrowest.
 _ARITHMETIC = {
     torch.bfloat16: "bf16",
@@ -32,8 +34,9 @@ _ARITHMETIC = {
 class Widening(TorchFunctionMode):
     """For one call."""
 
-    def __init__(self) -> None:
+    def __init__(self, had_narrow_inputs: bool) -> None:
         super().__init__()
+        self._had_narrow_inputs = had_narrow_inputs
         self.was_needed = False
         self._casts: set[torch.dtype] = set()
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}
@@ -47,12 +50,21 @@ class Widening(TorchFunctionMode):
     ) -> Any:
         if func in _CASTS:
             func, args = Tensor.to, (args[0], _CASTS[func])
+        if func in _EPS_FROM_DTYPE and (self._had_narrow_inputs or self._casts):
+            args, kwargs = self._with_narrow_eps(*args, **kwargs or {})
         args, kwargs = pytree.tree_map(self._widened, (args, kwargs or {}))
         result = func(*args, **kwargs or {})
         return self._widened(result) if isinstance(result, Tensor) else result
 
     def removed_cast(self) -> str | None:
         return next((name for dtype, name in _ARITHMETIC.items() if dtype in self._casts), None)
+
+    def _with_narrow_eps(
+        self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        if eps is None:
+            self.was_needed, eps = True, torch.finfo(torch.float32).eps
+        return (input, normalized_shape, weight, eps), {}
 
     def _widened(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and value in WIDER:

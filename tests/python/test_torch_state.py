@@ -130,7 +130,8 @@ def test_ctrl_c_stops_a_check(options):
 
     def function(x):
         calls.append(None)
-        if len(calls) == 2:
+        # The first two calls are trials, before the engine starts.
+        if len(calls) == 3:
             threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         time.sleep(0 if options else 0.02)
         return x.lgamma()
@@ -138,7 +139,7 @@ def test_ctrl_c_stops_a_check(options):
     with pytest.raises(KeyboardInterrupt):
         check(function, normal(4000).abs() + 1, **options)
     # A whole check calls it again for each layout.
-    assert len(calls) <= (3 if options else 12)
+    assert len(calls) <= (4 if options else 13)
     assert not torch.are_deterministic_algorithms_enabled()
 
 
@@ -152,20 +153,19 @@ def test_other_threads_run_while_the_engine_works():
         while not is_done.wait(0.001):
             ticks += 1
 
-    def function(x):
+    def backward(g, x):
         between_calls.append(ticks)
-        return x.lgamma()
+        return g * x.digamma()
 
     thread = threading.Thread(target=tick)
     thread.start()
     # Between the first run of the kernels and the next, only the catalogue's reference is called.
-    result = check(
-        function, normal(200).abs() + 1, "lgamma", config={"precision": "real", "threads": 1}
-    )
+    config = {"precision": "real", "threads": 1}
+    result = check(custom(torch.lgamma, backward), normal(200).abs() + 1, "lgamma", config=config)
     is_done.set()
     thread.join()
     expect(result, "pass")
-    assert between_calls[2] - between_calls[1] > 10
+    assert between_calls[1] - between_calls[0] > 10
 
 
 def test_a_submodule_that_occurs_twice_keeps_its_parameters():

@@ -118,7 +118,7 @@ class CaseBuilder {
   Op truth() const {
     const nb::object entry = request_.attr("catalogue");
     if (!entry.is_none()) return borrowed(entry);
-    const Op op(field<std::string>(request_, "name"));
+    Op op(field<std::string>(request_, "name"));
     const nb::object precise = request_.attr("precise");
     if (precise.is_none()) return op;
     if (is_wide())

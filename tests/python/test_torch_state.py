@@ -130,8 +130,7 @@ def test_ctrl_c_stops_a_check(options):
 
     def function(x):
         calls.append(None)
-        # The first two calls are trials, before the engine starts.
-        if len(calls) == 3:
+        if len(calls) == 2:
             threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         time.sleep(0 if options else 0.02)
         return x.lgamma()
@@ -139,7 +138,7 @@ def test_ctrl_c_stops_a_check(options):
     with pytest.raises(KeyboardInterrupt):
         check(function, normal(4000).abs() + 1, **options)
     # A whole check calls it again for each layout.
-    assert len(calls) <= (4 if options else 13)
+    assert len(calls) <= (3 if options else 12)
     assert not torch.are_deterministic_algorithms_enabled()
 
 

@@ -1,6 +1,6 @@
 """Finds the inputs that a function reads from the caller's own tensors, as a closure does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -12,10 +12,10 @@ from gradcheck.torch._flat import Flat
 from gradcheck.torch._shaking import nodes_of
 
 
-def find_captured(flat: Flat, copies: Callable[[], list[Tensor]]) -> list[bool]:
-    """Per leaf. `copies` gives the inputs for one call."""
-    given = copies()
-    outputs = flat.call(given).values()
+def find_captured(
+    flat: Flat, given: list[Tensor], outputs: Collection[Tensor], copies: Callable[[], list[Tensor]]
+) -> list[bool]:
+    """Per leaf, from one call's inputs and outputs. `copies` gives the inputs for another."""
     nodes, returned = set(nodes_of(outputs)), {id(y) for y in outputs}
 
     def is_in_graph(x: Tensor) -> bool:

@@ -42,8 +42,10 @@ class TorchSubject(Subject):
         self.device = str(self._device)
 
         self.outputs = []
-        self._mark_captured()
-        self.trial = self._try()
+        given = self.own_inputs()
+        self.trial = self._try(given)
+        if self._mark_captured(given):
+            self.trial = self._try(self.own_inputs())
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):
@@ -166,18 +168,19 @@ class TorchSubject(Subject):
             self.flat.call(inputs)
         return recording
 
-    def _try(self) -> dict[str, Tensor]:
+    def _try(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
         try:
-            outputs = self.flat.call(self.own_inputs())
+            outputs = self.flat.call(inputs)
         except Exception as exception:
             raise FunctionRaised(self.name, exception) from None
         if not outputs:
             raise NoOutput(self.name)
         return outputs
 
-    def _mark_captured(self) -> None:
+    def _mark_captured(self, given: list[Tensor]) -> bool:
+        """Whether any input is. `given` are the trial's inputs."""
         try:
-            captured = find_captured(self.flat, self.own_inputs)
+            captured = find_captured(self.flat, given, self.trial.values(), self.own_inputs)
         except Exception as exception:
             raise FunctionRaised(self.name, exception) from None
         leaves = [
@@ -185,6 +188,7 @@ class TorchSubject(Subject):
             for leaf, is_captured in zip(self.flat.leaves, captured, strict=True)
         ]
         self.flat = replace(self.flat, leaves=leaves)
+        return any(captured)
 
     def _widening(self) -> Widening:
         return Widening(

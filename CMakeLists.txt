@@ -36,7 +36,9 @@ set_target_properties(gradcheck PROPERTIES
 target_compile_features(gradcheck PUBLIC cxx_std_20)
 # CMake 3.25.1, which Debian 12 has, does not know cuda_std_20.
 target_compile_options(gradcheck INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-std=c++20>)
-target_compile_options(gradcheck PRIVATE -fno-semantic-interposition)
+# The last two let the passes be vectorised, and change no value.
+target_compile_options(gradcheck PRIVATE
+  -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_compile_definitions(gradcheck PRIVATE EIGEN_DONT_PARALLELIZE)
 target_link_libraries(gradcheck PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX

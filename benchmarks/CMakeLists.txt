@@ -9,3 +9,13 @@ set_property(SOURCE detection/main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 add_executable(step_plot step_plot.cpp)
 target_link_libraries(step_plot PRIVATE gradcheck fmt::fmt)
+
+add_executable(timed_case speed/timed_case.cpp)
+target_link_libraries(timed_case PRIVATE known_faults CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(timed_case PRIVATE -O0)
+
+find_package(Ceres 2.1 QUIET)
+if(Ceres_FOUND)
+  add_executable(ceres_probe EXCLUDE_FROM_ALL speed/ceres_probe.cpp)
+  target_link_libraries(ceres_probe PRIVATE gradcheck Ceres::ceres fmt::fmt)
+endif()

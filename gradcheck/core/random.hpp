@@ -29,7 +29,7 @@ class Random {
   }
   /// -1 or 1. Independent of uniform() at the same counter.
   GRADCHECK_HOST_DEVICE double sign(Index counter) const {
-    return (bits(counter) & 1U) != 0 ? 1 : -1;
+    return 2 * static_cast<int>(bits(counter) & 1U) - 1;
   }
   /// In [0, bound).
   Index below(Index bound, Index counter) const;

@@ -120,14 +120,18 @@ Sample octave_sample(const Subject& subject, const Direction& direction, const p
 // Along the signs of the kernel's gradient. Where blocks are many, each probes only some octaves.
 Probes octave_probes(const Subject& subject) {
   constexpr Index kBlocksPerOctave = 32;
+  constexpr Index kColours = 2;
   const Blocks& blocks = subject.blocks;
   const std::vector<int> octaves = weighty_octaves(subject.kernel, subject.model.format());
   const Index count = std::ssize(octaves);
+  const Index probed = blocks.count() / blocks.colour_count() * std::min(kColours, blocks.colour_count());
   std::vector<std::vector<Direction>> probes(
-      std::min(count, 1 + (count * kBlocksPerOctave - 1) / blocks.count()));
+      std::min(count, 1 + (count * kBlocksPerOctave - 1) / probed));
   for (Index p = 0; p < std::ssize(probes); ++p) {
     for (Index block = 0; block < blocks.count(); ++block) {
-      probes[p].push_back({block, 0, blocks.size(), octaves[(block + p) % count]});
+      if (blocks.colour_of(block) >= kColours) continue;
+      const Index turn = std::ssize(probes[p]) + p;
+      probes[p].push_back({block, 0, blocks.size(), octaves[turn % count]});
     }
   }
   const DeviceArray<double> weights = subject.executor().make(subject.variable.size());

@@ -2,7 +2,6 @@
 // all. Private.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include <gradcheck/engine/oracle.hpp>
@@ -12,95 +11,136 @@ namespace gradcheck::detail {
 /// A probe showed that blocks are not independent after all.
 struct WrongBlocks {};
 
-template <class Result>
-struct OutputSums {
-  std::vector<Result> per_block;
-  /// Over the outputs that the input does not reach.
-  Result unreached;
+/// An independent input axis, and for each output the axis that follows it. That is -1 for an
+/// output that does not move.
+struct Split {
+  int axis;
+  std::vector<int> output_axes;
 };
 
+/// An input axis whose indices reach only nearby ones, on the same axis of the outputs.
+struct Window {
+  /// The outputs that a tile reaches, some of which may not exist.
+  pass::IndexRange reach_of(Index index) const {
+    return {reach.first + index * tile / step * output_step,
+            reach.last + ((index + 1) * tile - 1) / step * output_step};
+  }
+
+  int axis;
+  /// Moving on by `step` inputs moves the reach on by `output_step`.
+  Index step;
+  Index output_step;
+  /// That of the first `step` inputs.
+  pass::IndexRange reach;
+  /// The axis is cut into tiles this long. Those that lie `colours` apart share no output.
+  Index tile = 1;
+  Index colours = 1;
+};
+
+struct Structure {
+  std::vector<Split> splits{};
+  std::vector<Window> windows{};
+  /// With windows: the one output that the input reaches.
+  std::size_t windowed_output = 0;
+};
+
+/// Blocks of one colour reach disjoint outputs. Without windows there is just one colour.
 class Blocks {
  public:
-  /// One block, which assumes nothing.
-  static Blocks whole(const Problem& problem, int input);
-  /// Finds the axes along which slices are independent. `spacing`, relative to an element's
-  /// reach, is a step that moves the outputs.
-  static Blocks discover(Oracle& oracle, int input, double spacing);
+  /// With no structure there is one block, which assumes nothing.
+  Blocks(const Problem& problem, int input, Structure structure = {});
 
-  Index count() const { return starts_.size(); }
+  const Structure& structure() const { return structure_; }
+  Index count() const { return shape_.size() / size(); }
   /// Input elements per block.
   Index size() const { return offsets_.size(); }
   /// The longest axis inside a block.
-  Index longest_axis() const { return longest_axis_; }
+  Index longest_axis() const { return std::ranges::max(extents_); }
+  Index colour_count() const { return colour_count_; }
+  Index colour_of(Index block) const { return colours_.empty() ? 0 : colours_[block]; }
 
   /// An element is its block's start plus its member's offset. Offsets ascend.
-  const Mirrored<Index>& starts() const { return starts_; }
+  Index start(Index block) const { return starts_.size() == 0 ? block * size() : starts_[block]; }
   const Mirrored<Index>& offsets() const { return offsets_; }
+  /// A segment per block.
+  Segments elements() const;
   Index block_of_element(Index element) const;
   /// The direction that holds just this element, in the order of offsets().
   Direction direction_of_element(Index element) const;
 
   /// Positions among all the outputs.
   std::vector<Index> outputs_of(Index block) const;
-
-  template <class Pass>
-  std::vector<typename Pass::Result> sum_elements(const Pass& pass) const {
-    return executor_.reduce({0, count(), size(), starts_.for_passes(), offsets_.for_passes()},
-                            pass);
+  template <class Visit>
+  void visit_outputs(Index block, const Visit& visit) const {
+    for (const OutputLayout& output : outputs_) {
+      const Run run = output.on_host[block];
+      for (Index k = 0; k < run.size; ++k) visit(run[k]);
+    }
   }
 
+  /// One Result per block, as is the next.
   template <class Pass>
-  OutputSums<typename Pass::Result> sum_outputs(const Pass& pass) const {
-    OutputSums<typename Pass::Result> sums{};
+  std::vector<typename Pass::Result> sum_elements(const Pass& pass) const {
+    return executor_.reduce(elements(), pass);
+  }
+  template <class Pass>
+  std::vector<typename Pass::Result> sum_outputs(const Pass& pass) const {
+    return sum_outputs(pass, elements());
+  }
+
+  /// One Result per segment of elements, over the outputs of its block.
+  template <class Pass>
+  std::vector<typename Pass::Result> sum_outputs(const Pass& pass, const Segments& chosen) const {
+    std::vector<typename Pass::Result> sums;
     for (const OutputLayout& output : outputs_) {
-      auto results = executor_.reduce(output.segments(), pass);
-      if (!output.is_reached) {
-        sums.unreached.merge(results.front());
-      } else if (sums.per_block.empty()) {
-        sums.per_block = std::move(results);
-      } else {
-        for (Index block = 0; block < count(); ++block) sums.per_block[block].merge(results[block]);
-      }
+      Segments segments = output.for_passes;
+      segments.first = chosen.first;
+      segments.count = chosen.count;
+      segments.directions = chosen.directions;
+      auto results = executor_.reduce(segments, pass);
+      for (std::size_t k = 0; k < sums.size(); ++k) results[k].merge(sums[k]);
+      sums = std::move(results);
     }
-    sums.per_block.resize(count());
+    sums.resize(chosen.count);
     return sums;
   }
 
  private:
-  /// An independent input axis, and for each output the axis that follows it. That is -1 for an
-  /// output that does not move.
-  struct Split {
-    int axis;
-    std::vector<int> output_axes;
-  };
-
-  /// One output tensor: a segment per block, or a single one if the input does not reach it.
+  /// Each block's part of one output tensor.
   struct OutputLayout {
-    Segments segments() const {
-      return {0, starts.size(), length, starts.for_passes(),
-              offsets ? offsets->for_passes() : nullptr};
-    }
+    /// An empty list stands for Segments' null pointer.
+    OutputLayout(const Executor& executor, Segments segments, std::vector<Index> own_starts = {},
+                 std::vector<Index> own_offsets = {}, std::vector<Span> own_spans = {});
 
-    bool is_reached;
-    Index length;
     Mirrored<Index> starts;
-    /// Nothing for consecutive outputs.
-    std::optional<Mirrored<Index>> offsets;
+    Mirrored<Index> offsets;
+    Mirrored<Span> spans;
+    Segments on_host;
+    Segments for_passes;
   };
 
-  Blocks(const Problem& problem, int input, const std::vector<Split>& splits);
   /// `first` is the output's position among them all.
-  OutputLayout lay_out(const std::vector<Split>& splits, std::size_t output, const Shape& shape,
-                       Index first) const;
+  OutputLayout lay_out(std::size_t output, const Shape& shape, Index first) const;
+  OutputLayout lay_out_windows(const Shape& shape, Index first) const;
+  /// A block's number along an axis.
+  Index index_along(int axis, Index block) const {
+    return block / block_strides_[axis] % (shape_[axis] / extents_[axis]);
+  }
+  void assign_colours();
 
   Executor executor_;
   Shape shape_;
-  /// Per input axis: its stride among the blocks, or 0 if it lies inside them.
+  Structure structure_;
+  /// Per input axis: a block's extent, and its stride among the blocks. A scalar has one extent.
+  std::vector<Index> extents_;
   std::vector<Index> block_strides_;
+  /// Empty for blocks that lie end to end.
   Mirrored<Index> starts_;
   Mirrored<Index> offsets_;
+  /// For the outputs that the input reaches.
   std::vector<OutputLayout> outputs_;
-  Index longest_axis_ = 1;
+  std::vector<Index> colours_;
+  Index colour_count_ = 1;
 };
 
 }  // namespace gradcheck::detail

@@ -4,6 +4,8 @@
 #include <gradcheck/compare/fault.hpp>
 #include <gradcheck/engine/certified.hpp>
 #include <gradcheck/engine/packing.hpp>
+#include <gradcheck/engine/thinning.hpp>
+#include <gradcheck/engine/transect.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -11,8 +13,6 @@ namespace {
 constexpr Index kGroups = 4;
 // The f64 backward is held to f32's rounding even for a 16-bit kernel, whose faults it may share.
 constexpr double kFinest = 0x1p-24;
-// Of each kind of element that is kept. It gives the bias test all the power that it can use.
-constexpr Index kKept = Index{1} << 16;
 
 struct Certificate {
   double typical;
@@ -23,24 +23,14 @@ struct Certificate {
 // Probes take other steps in each block, and can miss that one block reaches into another. The
 // survey moved them all at once.
 bool fits_transect(const Subject& subject, const std::vector<double>& gradient) {
-  const Blocks& blocks = subject.blocks;
-  const Transects& transects = subject.survey.transects;
-  for (Index block = 0; block < blocks.count(); ++block) {
-    double residual = 0;
-    for (const Index offset : blocks.offsets().on_host()) {
-      const Index i = blocks.starts()[block] + offset;
-      residual += gradient[i] * transects.moves.data()[i];
-    }
-    double allowed = 0;
-    for (const Index j : blocks.outputs_of(block)) {
-      const double change = transects.change.data()[j];
-      residual -= change;
-      allowed += 0x1p-16 * std::abs(change) + 16 * transects.roughness.data()[j] +
-                 subject.survey.noise.per_output.data()[j];
-    }
-    if (!(std::abs(residual) <= allowed + 0x1p-16 * subject.survey.spacing *
-                                              subject.variable.coordinates.typical *
-                                              subject.model.scale().typical))
+  const HostTransect transect(subject);
+  const double typical_change = subject.survey.spacing * subject.variable.coordinates.typical *
+                                subject.model.scale().typical;
+  for (Index block = 0; block < subject.blocks.count(); ++block) {
+    const Reading reading = transect.read(block, gradient.data());
+    const Estimate& truth = reading.truth;
+    const double size = truth.terms * std::sqrt(static_cast<double>(truth.term_count));
+    if (!(std::abs(reading.residual()) <= 8 * truth.error + 0x1p-16 * (size + typical_change)))
       return false;
   }
   return true;
@@ -60,7 +50,7 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
   Certificate certificate{groups.typical_terms(subject.with_kernel(wide)), 0};
   for (const Reading& reading : groups.readings) {
     const double length =
-        pass::yardstick(certificate.typical, reading.truth.terms / std::max(reading.norm, 1.0));
+reading.yardstick(certificate.typical);
     const double error =
         (std::abs(reading.residual()) + reading.truth.error) * certificate.typical / length;
     if (!(error <= certificate.typical * subject.model.relative_budget() / 4)) return std::nullopt;
@@ -104,28 +94,16 @@ class Comparison {
       suspects = find_suspects();
     }
     Screening screening{Screening::Cover::Certified};
-    screening.has_every_suspect = std::ssize(suspects) <= kKept;
+    screening.has_every_suspect = std::ssize(suspects) <= kKeptElements;
     if (!screening.has_every_suspect) {
-      std::ranges::nth_element(suspects, suspects.begin() + kKept, std::greater());
-      suspects.resize(kKept);
+      std::ranges::nth_element(suspects, suspects.begin() + kKeptElements, std::greater());
+      suspects.resize(kKeptElements);
     }
     std::vector<bool> is_suspect(truth_.size());
     for (const auto& suspect : suspects) is_suspect[suspect.second] = true;
-
-    // Large elements, and zeros that should not be, are too rare for a plain sample.
-    const Random random = subject_.random.stream("sample");
-    const double share = static_cast<double>(kKept) / static_cast<double>(truth_.size());
-    const double typical = subject_.model.scale().typical;
-    std::array<Index, 2> rare{};
-    for (Index i = 0; i < std::ssize(truth_); ++i) {
-      const bool is_lost =
-          subject_.kernel.data()[i] == 0 && std::abs(truth_[i]) > 0x1p-18 * typical;
-      const bool is_rare =
-          (is_lost || std::abs(truth_[i]) > 16 * typical) && rare[is_lost ? 1 : 0] < kKept;
-      if (is_rare) ++rare[is_lost ? 1 : 0];
-      if (is_suspect[i] || is_rare || random.uniform(i) < share)
-        screening.elements.push_back(measured(i));
-    }
+    screening.elements = thin_out(
+        subject_, [&](Index i) { return measured(i); },
+        [&](const Measured& each) -> bool { return is_suspect[each.element]; });
     return screening;
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <gradcheck/engine/differentiator.hpp>
 #include <gradcheck/engine/statistics.hpp>
@@ -19,9 +20,10 @@ Estimates estimates_of(const std::vector<Ladder>& ladders) {
   return estimates;
 }
 
-/// One side of one probe, which takes one evaluation.
+/// One side of one colour of one probe, which takes one evaluation.
 struct Job {
   Index probe;
+  Index colour;
   int side;
 };
 
@@ -29,13 +31,18 @@ double signed_step(const Ladder& ladder, int side) {
   return ladder.takes_side(side) ? side * ladder.step() : 0;
 }
 
-std::vector<Job> next_jobs(const Probes& probes, const std::vector<Ladder>& ladders) {
+std::vector<Job> next_jobs(const Blocks& blocks, const Probes& probes,
+                           const std::vector<Ladder>& ladders) {
   std::vector<Job> jobs;
   for (Index p = 0; p < probes.count(); ++p) {
-    for (const int side : {1, -1}) {
-      const auto moves = [&](const Ladder& ladder) { return signed_step(ladder, side) != 0; };
-      if (std::any_of(ladders.begin() + probes.begin(p), ladders.begin() + probes.end(p), moves))
-        jobs.push_back({p, side});
+    for (Index colour = 0; colour < blocks.colour_count(); ++colour) {
+      for (const int side : {1, -1}) {
+        const auto moves = [&](Index d) {
+          return blocks.colour_of(probes[d].block) == colour && signed_step(ladders[d], side) != 0;
+        };
+        if (std::ranges::any_of(std::views::iota(probes.begin(p), probes.end(p)), moves))
+          jobs.push_back({p, colour, side});
+      }
     }
   }
   return jobs;
@@ -51,7 +58,7 @@ Differentiator::Differentiator(Oracle& oracle, int input, const Survey& survey,
       variable_(oracle.problem().inputs[input]),
       survey_(survey),
       blocks_(blocks),
-      planner_(variable_, oracle.problem().forward.unit, oracle.config(), survey, blocks),
+      planner_(variable_, oracle.problem().forward.unit, oracle.config(), survey),
       outputs_are_zero_(quantile(oracle.outputs(), 1) == 0 &&
                         !oracle.problem().forward.is_coarse()),
       always_real_(always_real),
@@ -144,13 +151,21 @@ void Differentiator::refine_in_real(const Probes& probes, const Accuracy& accura
 }
 
 Differentiator::Ladders Differentiator::plan(const Probes& probes, const Accuracy& accuracy,
-                                             Method method) const {
+                                             Method method) {
+  const pass::SumSquares squares{survey_.noise.per_output.data()};
+  if (noises_.empty() && probes.direction_count() >= blocks_.count())
+    noises_ = blocks_.sum_outputs(squares);
+  std::vector<pass::Total> own_noises;
+  if (noises_.empty())
+    own_noises = blocks_.sum_outputs(squares, probes.segments(0, probes.direction_count()));
   const std::vector<pass::Extent> extents =
       probes.sum(pass::MeasureExtent{probes.weights(), variable_.coordinates});
   Ladders ladders(probes.direction_count(), Ladder({}));
   parallel_ranges(std::ssize(ladders), executor_.threads(), [&](Index begin, Index end) {
-    for (Index d = begin; d < end; ++d)
-      ladders[d] = Ladder(planner_.plan(probes[d].block, extents[d], accuracy, method));
+    for (Index d = begin; d < end; ++d) {
+      const pass::Total& noises = noises_.empty() ? own_noises[d] : noises_[probes[d].block];
+      ladders[d] = Ladder(planner_.plan(noises, extents[d], accuracy, method));
+    }
   });
   return ladders;
 }
@@ -165,43 +180,40 @@ Differentiator::Ladders Differentiator::climb(Evaluator& evaluator, const Probes
 
 bool Differentiator::climb_one_rung(Evaluator& evaluator, const Probes& probes, Ladders& ladders,
                                     bool real) {
-  const std::vector<Job> jobs = next_jobs(probes, ladders);
+  const std::vector<Job> jobs = next_jobs(blocks_, probes, ladders);
   if (jobs.empty() || (oracle_.budget().remaining() - std::ssize(jobs) < reserve_ &&
                        std::ranges::none_of(ladders, &Ladder::needs_rung))) {
     return false;
   }
 
-  // Both hold each direction ahead, and then each direction behind.
+  // Each direction ahead, and then each direction behind.
   const Index count = probes.direction_count();
-  const auto half = [&](int side) { return side > 0 ? 0 : count; };
-  std::vector<double> planned(2 * count);
-  for (Index d = 0; d < count; ++d) {
-    for (const int side : {1, -1}) planned[half(side) + d] = signed_step(ladders[d], side);
-  }
-  const Mirrored<double> steps(executor_, std::move(planned));
   std::vector<Change> changes(2 * count);
-
-  const auto displace = [&](Index job, double* distances) {
-    const auto [p, side] = jobs[job];
-    executor_.fill_with_zeros(distances, variable_.size());
-    executor_.for_each(
-        probes.segments(p),
-        pass::StepAlong{probes.weights(), steps.for_passes() + half(side), distances});
+  const auto step_in = [&](const Job& job, Index d) {
+    return blocks_.colour_of(probes[d].block) == job.colour ? signed_step(ladders[d], job.side) : 0;
   };
-  const auto collect = [&](Index job, const double* change) {
-    const auto [p, side] = jobs[job];
-    const auto sums = blocks_.sum_outputs(
-        pass::SumChanges{change, survey_.noise.per_output.data(), real ? kRealNoise : 1});
-    Index unexplained = sums.unreached.moved;
-    for (const Change& sum : sums.per_block) unexplained += sum.moved;
-    for (Index d = probes.begin(p); d < probes.end(p); ++d) {
-      if (steps[half(side) + d] == 0) continue;
-      changes[half(side) + d] = sums.per_block[probes[d].block];
-      unexplained -= changes[half(side) + d].moved;
+  const auto segments_of = [&](Index job) { return probes.segments(jobs[job].probe); };
+  const auto displace = [&](Index job, double* distances) {
+    const Segments segments = segments_of(job);
+    std::vector<double> steps(segments.count);
+    for (Index k = 0; k < segments.count; ++k) steps[k] = step_in(jobs[job], segments.first + k);
+    const DeviceArray<double> uploaded = executor_.upload(std::move(steps));
+    executor_.for_each(
+        segments, pass::StepAlong{probes.weights(), uploaded.data(), segments.first, distances});
+  };
+  const auto collect = [&](Index job, const DeviceArray<double>& change, Index unexplained) {
+    const Segments segments = segments_of(job);
+    const std::vector<Change> sums = blocks_.sum_outputs(
+        pass::SumChanges{change.data(), survey_.noise.per_output.data(), real ? kRealNoise : 1},
+        segments);
+    for (Index k = 0; k < segments.count; ++k) {
+      if (step_in(jobs[job], segments.first + k) == 0) continue;
+      changes[(jobs[job].side > 0 ? 0 : count) + segments.first + k] = sums[k];
+      unexplained -= sums[k].moved;
     }
     if (unexplained > 0) throw WrongBlocks{};
   };
-  evaluator.run(input_, std::ssize(jobs), displace, collect);
+  evaluator.run(input_, std::ssize(jobs), displace, collect, segments_of);
 
   parallel_ranges(count, executor_.threads(), [&](Index begin, Index end) {
     for (Index d = begin; d < end; ++d) {

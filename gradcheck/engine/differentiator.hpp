@@ -36,7 +36,7 @@ class Differentiator {
   void use_configured_stencil(const Probes& probes, const Accuracy& accuracy, Estimates& estimates);
   void refine_in_real(const Probes& probes, const Accuracy& accuracy, const Ladders& ladders,
                       Estimates& estimates);
-  Ladders plan(const Probes& probes, const Accuracy& accuracy, Method method) const;
+  Ladders plan(const Probes& probes, const Accuracy& accuracy, Method method);
   Ladders climb(Evaluator& evaluator, const Probes& probes, const Accuracy& accuracy,
                 Method method);
   bool climb_one_rung(Evaluator& evaluator, const Probes& probes, Ladders& ladders, bool real);
@@ -48,6 +48,8 @@ class Differentiator {
   const Survey& survey_;
   const Blocks& blocks_;
   StepPlanner planner_;
+  /// Per block, once many were probed: the squares of its outputs' noise, and the largest.
+  std::vector<pass::Total> noises_;
   bool outputs_are_zero_;
   bool always_real_;
   std::optional<bool> real_is_usable_;

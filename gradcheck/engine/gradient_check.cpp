@@ -4,13 +4,17 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/bias.hpp>
 #include <gradcheck/engine/certified.hpp>
+#include <gradcheck/engine/descent.hpp>
 #include <gradcheck/engine/diagnosis.hpp>
 #include <gradcheck/engine/gradient_check.hpp>
 #include <gradcheck/engine/jumps.hpp>
 #include <gradcheck/engine/long_steps.hpp>
 #include <gradcheck/engine/resolution.hpp>
 #include <gradcheck/engine/scale.hpp>
+#include <gradcheck/engine/single_group.hpp>
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/engine/structure.hpp>
+#include <gradcheck/engine/sweep.hpp>
 #include <gradcheck/engine/suspects.hpp>
 #include <gradcheck/engine/tie_screening.hpp>
 #include <gradcheck/engine/zero_slices.hpp>
@@ -22,6 +26,9 @@ namespace {
 constexpr Index kScreeningWork = Index{1} << 23;
 constexpr Index kScreeningWorkInReal = Index{1} << 16;
 constexpr Index kLeastGroups = 16;
+// Blocks whose groups would be larger are cut into tiles of about the second size, if they can be.
+constexpr Index kLargestUntiledGroup = 128;
+constexpr Index kTileSize = 64;
 // The reference is compared with itself in Real up to this many elements, and before a kernel is
 // blamed, up to this many terms.
 constexpr Index kAlwaysCompared = Index{1} << 12;
@@ -49,10 +56,9 @@ auto with_subject(Oracle& oracle, int input, const Candidate& candidate, ErrorMo
                        candidate, kernel, problem.random.stream("probes").stream(input)});
   };
   try {
-    return attempt(Blocks::discover(
-        oracle, input, std::max({survey.spacing, 0x1p-12, 2 * std::sqrt(problem.forward.unit)})));
+    return attempt(find_blocks(oracle, input, trial_spacing(problem, survey)));
   } catch (const WrongBlocks&) {
-    return attempt(Blocks::whole(oracle.problem(), input));
+    return attempt(Blocks(problem, input));
   }
 }
 
@@ -65,19 +71,15 @@ class GradientCheck {
     EvaluationBudget& budget = subject_.oracle.budget();
     Index groups = first_group_count();
     if (!subject_.oracle.config().max_evaluations) budget.limit += kEvaluationsPerGroup * groups;
+    if (std::optional<Judgement> judgement = judge_as_single_groups(groups)) return *judgement;
     if (groups < subject_.blocks.size() && may_use_f64_backward()) {
       if (std::optional<Screening> screening = screen_by_f64_backward(subject_)) {
         Judgement judgement = judge(*screening).judgement;
         if (judgement.verdict != Verdict::Inconclusive) return judgement;
       }
     }
-    while (true) {
-      const Index used = budget.used;
-      auto [judgement, more_groups_would_help] = judge_by_groups(groups);
-      if (!more_groups_would_help || 4 * (budget.used - used) > budget.remaining())
-        return judgement;
-      groups = std::min(4 * groups, subject_.blocks.size());
-    }
+    if (std::optional<Judgement> judgement = judge_by_tiles(groups)) return *judgement;
+    return judge_by_ever_more_groups(groups);
   }
 
  private:
@@ -113,6 +115,63 @@ class GradientCheck {
     return std::clamp<Index>(groups, 1, subject_.blocks.size());
   }
 
+  // Nothing if more groups must decide. They also give a small case its exact count of faults.
+  std::optional<Judgement> judge_as_single_groups(Index groups) const {
+    if (subject_.blocks.size() <= kLeastGroups || !SingleGroups::suit(subject_)) return std::nullopt;
+    const bool is_small = groups == subject_.blocks.size();
+    // An element with no gradient may be tied with others in a way that no group shows.
+    if (is_small && count_nonzero_claims() < subject_.variable.size()) return std::nullopt;
+    const double guess = subject_.model.scale().typical;
+    const SingleGroups single_groups(subject_);
+    if (const std::optional<double> resolution = single_groups.resolution(); resolution && *resolution <= 1)
+      return Judgement{Verdict::Pass, "", resolution};
+    if (std::optional<Screening> screening = is_small ? std::nullopt : single_groups.with_suspects()) {
+      const Settlement settlement = settle(subject_, screening->elements);
+      if (!settlement.confirmed.empty()) return blame_elements(*screening, settlement);
+    }
+    subject_.model.set_typical(guess);
+    return std::nullopt;
+  }
+
+  Index count_nonzero_claims() const {
+    const DeviceArray<double>& kernel = subject_.kernel;
+    return subject_.executor().reduce(kernel.size(), pass::FindNonzero{kernel.data()}).count;
+  }
+
+  // Nothing if the op has no windows, or the whole blocks must decide.
+  std::optional<Judgement> judge_by_tiles(Index groups) const {
+    Oracle& oracle = subject_.oracle;
+    if (subject_.blocks.size() <= kLargestUntiledGroup * groups || is_coarse() ||
+        oracle.config().groups || subject_.differentiator.is_always_real())
+      return std::nullopt;
+    const std::optional<Blocks> tiles =
+        find_tiles(oracle, subject_.input, trial_spacing(oracle.problem(), subject_.survey),
+                   subject_.blocks, kTileSize);
+    if (!tiles || 8 * tiles->colour_count() > oracle.budget().remaining()) return std::nullopt;
+    const double guess = subject_.model.scale().typical;
+    try {
+      Differentiator differentiator(oracle, subject_.input, subject_.survey, *tiles, false);
+      const Index per_tile = std::clamp<Index>(groups / 2 / tiles->colour_count(), 1, std::max<Index>(1, tiles->size() / 16));
+      Judgement judgement = GradientCheck(subject_.with_blocks(*tiles, differentiator))
+                                .judge_by_ever_more_groups(per_tile);
+      if (judgement.verdict != Verdict::Inconclusive) return judgement;
+    } catch (const WrongBlocks&) {
+      subject_.model.set_typical(guess);
+    }
+    return std::nullopt;
+  }
+
+  Judgement judge_by_ever_more_groups(Index groups) const {
+    const EvaluationBudget& budget = subject_.oracle.budget();
+    for (; groups < subject_.blocks.size(); groups *= 4) {
+      const Index used = budget.used;
+      auto [judgement, more_groups_would_help] = judge_by_groups(groups);
+      if (!more_groups_would_help || 4 * (budget.used - used) > budget.remaining())
+        return judgement;
+    }
+    return judge_by_elements();
+  }
+
   // A sum that holds a NaN says nothing, so such elements are examined directly.
   std::optional<Judgement> judge_non_finite() const {
     constexpr std::size_t kExamined = 16;
@@ -133,29 +192,44 @@ class GradientCheck {
                             settlement.confirmed, diagnose_non_finite(gradient, positions)});
   }
 
-  Round judge_by_groups(Index groups) const {
-    Screening screening = screen_groups(subject_, groups);
-    if (screening.is_by_element() && !is_coarse() && is_automatic())
-      accept_jumps(subject_, screening);
-    const bool is_smooth = screening.kink_count() == 0 || is_coarse();
-    if (is_smooth && !screening.is_by_element()) descend(subject_, screening);
-    double typical = screening.typical_terms(subject_);
+  // `typical` is 0 if no slope showed. Tells whether the gradient has a size of its own.
+  bool take_typical(double typical) const {
     // A narrow kernel's rounding can swallow every slope, which does not make them zero.
     if (is_coarse() && typical == 0) typical = typical_magnitude(subject_.kernel);
     if (is_coarse() && typical == 0 && subject_.survey.responds)
       typical = subject_.model.scale().typical;
     subject_.model.set_typical(
         typical > 0 ? typical : scale_of_zero_gradient(subject_.oracle, subject_.input));
-    if (screening.is_by_element()) return judge(screening, typical == 0);
+    return typical > 0;
+  }
+
+  Judgement judge_by_elements() const {
+    bool truth_is_zero = false;
+    Screening screening = [&] {
+      ElementTruths truths = measure_every_element(subject_);
+      if (!is_coarse() && is_automatic()) accept_jumps(subject_, truths);
+      truth_is_zero = !take_typical(typical_terms(subject_, truths));
+      return screen_elements(subject_, truths);
+    }();
+    return judge(screening, truth_is_zero).judgement;
+  }
+
+  Round judge_by_groups(Index groups) const {
+    Screening screening = screen_groups(subject_, groups);
+    const bool is_smooth = screening.kink_count() == 0 || is_coarse();
+    const bool truth_is_zero = !take_typical(screening.typical_terms(subject_));
     if (is_smooth) {
-      Round round = judge(screening, typical == 0);
+      descend(subject_, screening);
+      Round round = judge(screening, truth_is_zero);
       // Ties whose one-sided slopes happen to agree show only once a suspect is examined.
       // The bias test has then parted them.
       const std::optional<Fault>& fault = round.judgement.fault;
       if ((fault && fault->count > 0) || !kinks_of(screening).any() || is_coarse()) return round;
     }
+    // Tiles that share outputs would part the ties.
+    if (subject_.blocks.colour_count() > 1) throw WrongBlocks{};
     TieScreening tied = screen_with_ties(subject_, groups);
-    Round round = judge(tied.screening, typical == 0);
+    Round round = judge(tied.screening, truth_is_zero);
     if (tied.fault && (!round.judgement.fault || round.judgement.fault->count == 0))
       return {Judgement::fail(*tied.fault)};
     return round;
@@ -170,13 +244,7 @@ class GradientCheck {
       const std::optional<Bias> bias = bias_of(screening);
       return bias && bias->is_certain;
     });
-    if (!settlement.confirmed.empty()) {
-      return {blame(
-          screening,
-          fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
-                      settlement.over_budget, all_elements()),
-          settlement.over_budget, settlement.confirmed)};
-    }
+    if (!settlement.confirmed.empty()) return {blame_elements(screening, settlement)};
     Round round = judge_as_a_whole(screening, settlement);
     Judgement& judgement = round.judgement;
     judgement.kinks = kinks_of(screening);
@@ -299,6 +367,13 @@ class GradientCheck {
         oracle.budget().remaining() > 0) {
       oracle.in_real();
     }
+  }
+
+  Judgement blame_elements(const Screening& screening, const Settlement& settlement) const {
+    return blame(screening,
+                 fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
+                             settlement.over_budget, all_elements()),
+                 settlement.over_budget, settlement.confirmed);
   }
 
   Judgement blame(const Screening& screening, std::string description, Index count,

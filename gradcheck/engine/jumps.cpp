@@ -15,7 +15,7 @@ constexpr double kDistance = 0x1p-20;
 constexpr double kAgreement = 0x1p-12;
 
 struct Jump {
-  Measured* measured;
+  Measured measured;
   double lowest = HUGE_VAL;
   double highest = -HUGE_VAL;
 };
@@ -35,22 +35,24 @@ bool is_rough(const Measured& measured, double usual) {
 
 }  // namespace
 
-void accept_jumps(const Subject& subject, Screening& screening) {
+void accept_jumps(const Subject& subject, ElementTruths& truths) {
   const double usual = scale_of_zero_gradient(subject.oracle, subject.input);
+  const DeviceArray<double> kernel = subject.kernel.on_host();
+  const DeviceArray<double> roundings = subject.model.scale().output_rounding.on_host();
   std::vector<Jump> open;
-  std::vector<double> terms;
-  for (Measured& measured : screening.elements) {
-    if (is_rough(measured, usual)) {
-      open.push_back({&measured});
-    } else {
-      terms.push_back(measured.truth.terms);
-    }
+  for (Index i = 0; i < truths.size(); ++i) {
+    const Measured measured{i, kernel.data()[i], truths[i],
+                            roundings.size() == 0 ? 0 : roundings.data()[i]};
+    if (is_rough(measured, usual)) open.push_back({measured});
   }
   if (open.empty()) return;
+  std::vector<double> terms(truths.size());
+  for (Index i = 0; i < truths.size(); ++i) terms[i] = truths[i].terms;
+  for (const Jump& jump : open) terms[jump.measured.element] = NAN;
   double typical = typical_magnitude(terms);
   if (typical == 0) typical = usual;
   std::erase_if(open, [&](const Jump& jump) {
-    return jump.measured->truth.error < typical / 4 && !is_huge(*jump.measured, usual);
+    return jump.measured.truth.error < typical / 4 && !is_huge(jump.measured, usual);
   });
   ErrorModel model = subject.model;
   model.set_typical(typical);
@@ -58,7 +60,7 @@ void accept_jumps(const Subject& subject, Screening& screening) {
   for (Index look = 0; look < kMostLooks && !open.empty(); ++look) {
     std::vector<Index> positions(open.size());
     std::ranges::transform(open, positions.begin(),
-                           [](const Jump& each) { return each.measured->element; });
+                           [](const Jump& each) { return each.measured.element; });
     const Packing packing = Packing::of_elements(subject, positions);
     if (oracle.budget().remaining() < 16 * packing.probes().count()) return;
     const auto nearby = Evaluator::in_double(nearby_point(oracle.problem(), kDistance, look),
@@ -70,20 +72,18 @@ void accept_jumps(const Subject& subject, Screening& screening) {
     std::vector<Jump> still_open;
     for (std::size_t i = 0; i < open.size(); ++i) {
       auto [measured, lowest, highest] = open[i];
-      const double size = std::max(typical, std::abs(measured->kernel));
+      const double size = std::max(typical, std::abs(measured.kernel));
       // Beside a pole, the slopes would span any value.
       if (!(slopes[i].error < size / 16 && std::abs(slopes[i].value) < 64 * size)) continue;
       lowest = std::min(lowest, slopes[i].value);
       highest = std::max(highest, slopes[i].value);
-      Measured beside = *measured;
+      Measured beside = measured;
       beside.truth = slopes[i];
-      beside.truth.value = std::clamp(measured->kernel, lowest, highest);
+      beside.truth.value = std::clamp(measured.kernel, lowest, highest);
       beside.truth.error += kAgreement * size;
       beside.truth.kink = true;
       if (beside.budget_used(subject.with_model(model).budget(beside).conclusive) <= 1) {
-        *measured = beside;
-        Reading& reading = screening.readings[measured - screening.elements.data()];
-        reading.truth = beside.truth.scaled(reading.norm);
+        truths.set(measured.element, beside.truth);
       } else {
         still_open.push_back({measured, lowest, highest});
       }

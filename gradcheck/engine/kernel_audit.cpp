@@ -63,7 +63,7 @@ pass::Found KernelAudit::compare(const DeviceArray<double>& actual,
                                  const DeviceArray<double>& expected, double relative) const {
   const Executor& executor = upstream_.executor();
   const Index size = upstream_.size();
-  executor.for_each(size, pass::WeighChanges{upstream_.data(), expected.data(), actual.data()});
+  executor.reduce(size, pass::WeighChanges{upstream_.data(), expected.data(), actual.data()});
   pass::Found found =
       executor.reduce(size, pass::FindChanges{upstream_.data(), expected.data(), actual.data(),
                                               typical_output_, relative});

@@ -30,7 +30,7 @@ std::vector<double> other_values(const Subject& subject) {
   return values;
 }
 
-/// For claims that are each in another block.
+/// For claims that are each in another block, all of one colour.
 void find_ranges(const Subject& subject, const HostCoordinates& x,
                  std::span<const TiedClaim> claims, const std::vector<std::size_t>& chosen,
                  std::vector<SlopeRange>& ranges) {
@@ -74,11 +74,14 @@ Displacement no_displacement(const Subject& subject) {
 std::vector<SlopeRange> valid_ranges(const Subject& subject, std::span<const TiedClaim> claims) {
   std::vector<std::vector<std::size_t>> probes;
   std::map<Index, std::size_t> taken;
+  const Blocks& blocks = subject.blocks;
   for (std::size_t c = 0; c < claims.size(); ++c) {
-    const std::size_t p = taken[subject.blocks.block_of_element(claims[c].elements[0])]++;
-    if (p == probes.size()) probes.emplace_back();
+    const Index block = blocks.block_of_element(claims[c].elements[0]);
+    const std::size_t p = taken[block]++ * blocks.colour_count() + blocks.colour_of(block);
+    if (p >= probes.size()) probes.resize(p + 1);
     probes[p].push_back(c);
   }
+  std::erase(probes, std::vector<std::size_t>());
   const HostCoordinates x(subject.variable);
   std::vector<SlopeRange> ranges(claims.size());
   for (const auto& probe : probes) find_ranges(subject, x, claims, probe, ranges);

@@ -21,11 +21,6 @@ void extend(Row& row, int count, double value, int first, int stride) {
 
 }  // namespace
 
-Estimate Estimate::scaled(double factor) const {
-  return {
-      value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink, step};
-}
-
 bool Estimate::is_settled(double typical) const {
   return kink || error < std::max({std::abs(value), terms, typical}) / 4;
 }

@@ -12,9 +12,17 @@ namespace gradcheck::detail {
 
 struct Estimate {
   /// The same estimate, along a direction that is `factor` times as long.
-  Estimate scaled(double factor) const;
+  Estimate scaled(double factor) const {
+    return {value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink, step};
+  }
   /// The differences found a slope, or two at a kink. They do not at a jump or a pole.
   bool is_settled(double typical) const;
+  /// The size of the terms, or 0 if they do not stand clear of the error.
+  double clear_terms() const {
+    // The squares of very small terms underflow.
+    const double size = terms > 0 ? terms : std::abs(value);
+    return kink || size > 4 * error ? size : 0;
+  }
 
   double value = 0;
   /// A bound on the error of `value`. At a kink, half the gap between the one-sided slopes.

@@ -17,7 +17,7 @@ std::vector<pass::Claim> claims_at(const Subject& subject, const Probes& probes,
   for (std::size_t d = 0; d < steps.size(); ++d) steps[d] = fraction * estimates[d].step;
   const DeviceArray<double> distances = executor.zeros(subject.variable.size());
   executor.for_each(probes.segments(probe),
-                    pass::StepAlong{probes.weights(), steps.data(), distances.data()});
+                    pass::StepAlong{probes.weights(), steps.data(), 0, distances.data()});
   std::vector<double> values = distances.download();
   const Coordinates& x = subject.variable.coordinates;
   for (Index i = 0; i < std::ssize(values); ++i)
@@ -83,8 +83,7 @@ class Line {
     const std::vector<Change> ahead = changes_at(1);
     const std::vector<Change> behind = changes_at(-1);
     const std::vector<pass::Total> noise =
-        subject_.blocks.sum_outputs(pass::SumSquares{subject_.survey.noise.per_output.data(), 1})
-            .per_block;
+        subject_.blocks.sum_outputs(pass::SumSquares{subject_.survey.noise.per_output.data()});
     const std::vector<double> cancelled = cancelled_terms();
     std::vector<Sample> samples;
     for (Index block = 0; block < subject_.blocks.count(); ++block) {
@@ -141,11 +140,10 @@ class Line {
           subject_.executor().for_each(std::ssize(moves_),
                                        pass::Scale{moves_.data(), fraction, distances});
         },
-        [&](Index, const double* change) {
+        [&](Index, const DeviceArray<double>& change, Index) {
           changes =
               subject_.blocks
-                  .sum_outputs(pass::SumChanges{change, subject_.survey.noise.per_output.data(), 1})
-                  .per_block;
+                  .sum_outputs(pass::SumChanges{change.data(), subject_.survey.noise.per_output.data(), 1});
         });
     return changes;
   }

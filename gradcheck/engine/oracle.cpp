@@ -50,20 +50,17 @@ void Oracle::require_finite_and_repeatable(Evaluator& evaluator) const {
         "where it is finite, or a zero upstream gradient there",
         problem_.name_output(non_finite.first), outputs_.download(non_finite.first)));
   }
-  const double size = root_mean_square(outputs_);
-  const auto stay = [&](Index, double* distances) {
-    executor.fill_with_zeros(distances, problem_.inputs[0].size());
-  };
-  const auto require_unchanged = [&](Index, const double* change) {
+  const auto require_unchanged = [&](Index, const DeviceArray<double>& change, Index moved) {
+    if (moved == 0) return;
     const pass::Found changed = executor.reduce(
-        outputs_.size(), pass::FindChanges{upstream, outputs_.data(), change, size,
+        outputs_.size(), pass::FindChanges{upstream, outputs_.data(), change.data(), root_mean_square(outputs_),
                                            std::max(kSameValue, 8 * problem_.forward.unit)});
     if (changed.count == 0) return;
     throw Undecidable(
         fmt::format("the forward function gave two values of {} for one input; fix its seed",
                     problem_.name_output(changed.first)));
   };
-  evaluator.run(0, 1, stay, require_unchanged);
+  evaluator.run(0, 1, [](Index, double*) {}, require_unchanged, [](Index) { return Segments(); });
 }
 
 Evaluator& Oracle::in_real() {
@@ -89,6 +86,10 @@ Evaluator& Oracle::in_real() {
 }
 
 std::unique_ptr<Evaluator> Oracle::shifted(double relative, Index draw) {
+  return Evaluator::in_double(shifted_point(relative, draw), problem_, budget_);
+}
+
+Evaluator::Point Oracle::shifted_point(double relative, Index draw) const {
   Evaluator::Point moved = point();
   for (Index input = 0; input < std::ssize(moved); ++input) {
     const Variable& x = problem_.inputs[input];
@@ -98,7 +99,7 @@ std::unique_ptr<Evaluator> Oracle::shifted(double relative, Index draw) {
     problem_.executor.for_each(x.size(),
                                pass::Shift{x.coordinates, random, relative, moved[input].data()});
   }
-  return Evaluator::in_double(moved, problem_, budget_);
+  return moved;
 }
 
 HostPoint Oracle::host_point() const {

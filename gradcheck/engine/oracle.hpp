@@ -26,17 +26,18 @@ class Oracle {
   Evaluator& in_real();
   /// In double, around inputs that are each moved by about `relative` of themselves, up or down.
   std::unique_ptr<Evaluator> shifted(double relative, Index draw);
+  Evaluator::Point shifted_point(double relative, Index draw) const;
 
   /// Whether Real is allowed, and inputs and outputs have at most `size` elements.
   bool has_real_within(Index size) const;
   const DeviceArray<double>& outputs();
 
+  Evaluator::Point point() const;
   HostPoint host_point() const;
   /// One evaluation in double.
   std::vector<double> outputs_at(const HostPoint& point) const;
 
  private:
-  Evaluator::Point point() const;
   void require_finite_and_repeatable(Evaluator& evaluator) const;
 
   Problem problem_;

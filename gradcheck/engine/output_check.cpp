@@ -42,9 +42,7 @@ class OutputCheck {
   Judgement judge(const Slot& slot, Index first, const Tensor& output,
                   std::span<const double> allowance) {
     const Executor& executor = oracle_.problem().executor;
-    const DeviceArray<double> truth = executor.make(output.size());
-    executor.backend().copy(truth.data(), oracle_.outputs().data() + first,
-                            output.size() * sizeof(double));
+    const DeviceArray<double> truth = oracle_.outputs().part(first, output.size());
     const DeviceArray<double> actual = executor.widen({&output, 1});
     if (!is_float(slot.dtype)) {
       if (executor.reduce(output.size(), pass::FindUnlike{actual.data(), truth.data(), 0, 0})
@@ -56,7 +54,7 @@ class OutputCheck {
     const double typical = typical_magnitude(truth);
     // Masks may be most of the outputs, and must not hide the rest from this first look.
     model.set_scale(
-        {.typical = std::min(typical, 256 * quantile(nonzero_magnitudes(truth), 0.01))});
+        {.typical = std::min(typical, 256 * quantile_of_nonzero(truth, 0.01))});
     const pass::FindUnlike unlike{actual.data(), truth.data(), model.scale().typical,
                                   model.relative_budget()};
     if (executor.reduce(output.size(), unlike).count == 0) return {Verdict::Pass};

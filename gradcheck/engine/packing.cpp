@@ -1,4 +1,4 @@
-#include <map>
+#include <unordered_map>
 
 #include <gradcheck/engine/packing.hpp>
 
@@ -9,7 +9,7 @@ Packing::Packing(const Blocks& blocks, Weighting weighting, std::span<const Dire
 
 std::vector<std::vector<Direction>> Packing::pack(std::span<const Direction> directions) {
   std::vector<std::vector<Direction>> probes;
-  std::map<Index, Index> taken;
+  std::unordered_map<Index, Index> taken(directions.size());
   for (const Direction& direction : directions) {
     const Index p = taken[direction.block]++;
     if (p == std::ssize(probes)) probes.emplace_back();

@@ -7,9 +7,8 @@ namespace gradcheck::detail {
 Probes::Probes(const Blocks& blocks, Weighting weighting,
                const std::vector<std::vector<Direction>>& probes)
     : blocks_(blocks), weighting_(std::move(weighting)) {
-  for (const std::vector<Direction>& probe : probes) {
+  for (const std::vector<Direction>& probe : probes)
     starts_.push_back(starts_.back() + std::ssize(probe));
-  }
   std::vector<Direction> directions;
   directions.reserve(starts_.back());
   for (const std::vector<Direction>& probe : probes)
@@ -19,7 +18,7 @@ Probes::Probes(const Blocks& blocks, Weighting weighting,
 }
 
 Index Probes::first_element(Index direction) const {
-  return blocks_.starts()[directions_[direction].block] +
+  return blocks_.start(directions_[direction].block) +
          weighting_.order[directions_[direction].begin];
 }
 
@@ -28,12 +27,14 @@ pass::Weights Probes::weights() const {
 }
 
 Segments Probes::segments(Index begin, Index end) const {
-  return {begin,
-          end - begin,
-          longest_,
-          blocks_.starts().for_passes(),
-          weighting_.order.for_passes(),
-          directions_.for_passes()};
+  Segments segments = blocks_.elements();
+  segments.first = begin;
+  segments.count = end - begin;
+  segments.length = longest_;
+  segments.offsets = weighting_.order.for_passes();
+  segments.directions = directions_.for_passes();
+  segments.are_members = true;
+  return segments;
 }
 
 }  // namespace gradcheck::detail

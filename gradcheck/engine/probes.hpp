@@ -18,7 +18,8 @@ struct Weighting {
   DeviceArray<double> kernel;
 };
 
-/// A probe has at most one direction in each block. Directions are numbered through all probes.
+/// A probe has at most one direction in each block, and is evaluated once for each colour among
+/// them. Directions are numbered through all probes.
 class Probes {
  public:
   Probes(const Blocks& blocks, Weighting weighting,
@@ -38,9 +39,12 @@ class Probes {
   const Direction& operator[](Index direction) const { return directions_[direction]; }
   Index first_element(Index direction) const;
 
+  const Weighting& weighting() const { return weighting_; }
   pass::Weights weights() const;
   /// A segment for each direction of one probe.
   Segments segments(Index probe) const { return segments(begin(probe), end(probe)); }
+
+  Segments segments(Index begin, Index end) const;
 
   /// One Result per direction.
   template <class Pass>
@@ -49,8 +53,6 @@ class Probes {
   }
 
  private:
-  Segments segments(Index begin, Index end) const;
-
   const Blocks& blocks_;
   Weighting weighting_;
   std::vector<Index> starts_{0};

@@ -10,7 +10,7 @@ namespace {
 Coordinates coordinates_of(const DeviceArray<double>& values, const Domain& domain) {
   // Masked scores are huge finite numbers as often as infinite ones, and may be the majority.
   constexpr double kMaskRatio = 0x1p16;
-  const double small = quantile(nonzero_magnitudes(values), 0.1);
+  const double small = quantile_of_nonzero(values, 0.1);
   const DeviceArray<double> unmasked =
       nonzero_magnitudes(values, -kMaskRatio * std::max(small, 1.0));
   double typical = std::min(root_mean_square(unmasked), 16 * quantile(unmasked, 0.5));
@@ -29,8 +29,8 @@ Variable::Variable(const Executor& executor, const InputSlot& slot, const Tensor
       coordinates(coordinates_of(values, slot.domain)) {}
 
 HostCoordinates::HostCoordinates(const Variable& variable)
-    : Coordinates(variable.coordinates), copy_(variable.values.download()) {
-  values = copy_.data();
+    : Coordinates(variable.coordinates), on_host_(variable.values.on_host()) {
+  values = on_host_.data();
 }
 
 double HostCoordinates::unit_move(Index element) const {

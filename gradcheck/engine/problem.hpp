@@ -23,7 +23,7 @@ struct Variable {
   Coordinates coordinates;
 };
 
-/// A variable's coordinates, over a copy of its values that the host can read.
+/// A variable's coordinates, over values that the host can read.
 struct HostCoordinates : Coordinates {
   explicit HostCoordinates(const Variable& variable);
   HostCoordinates(const HostCoordinates&) = delete;
@@ -33,7 +33,7 @@ struct HostCoordinates : Coordinates {
   double unit_move(Index element) const;
 
  private:
-  std::vector<double> copy_;
+  DeviceArray<double> on_host_;
 };
 
 struct Problem {

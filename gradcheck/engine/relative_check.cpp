@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/engine/blocks.hpp>
 #include <gradcheck/engine/relative_check.hpp>
+#include <gradcheck/engine/structure.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -28,7 +28,7 @@ class RelativeCheck {
         point_(point),
         gradient_(gradient.values()),
         model_(model),
-        blocks_(Blocks::discover(oracle, input, 0x1p-12)),
+        blocks_(find_blocks(oracle, input, 0x1p-12)),
         here_(evaluator_at(point)),
         outputs_(here_->outputs().download()) {
     for (const Slot& slot : problem_.outputs)
@@ -82,7 +82,7 @@ class RelativeCheck {
     };
     for (Index block = 0; block < blocks_.count(); ++block) {
       std::vector<Index> members = random.stream(block).permutation(blocks_.size());
-      for (Index& member : members) member = blocks_.starts()[block] + blocks_.offsets()[member];
+      for (Index& member : members) member = blocks_.start(block) + blocks_.offsets()[member];
       for (std::size_t p = 0; p < probes.size(); ++p) {
         const auto next = members.begin() + static_cast<Index>(p);
         if (p % 2 == 0)
@@ -115,9 +115,7 @@ class RelativeCheck {
           for (const Index i : probe)
             distances[i] = can_move(i) ? (side == 0 ? 1 : -1) * step_at(values[i]) : 0;
         },
-        [&](Index side, const double* change) {
-          changes[side].assign(change, change + outputs_.size());
-        });
+        [&](Index side, const DeviceArray<double>& change, Index) { changes[side] = change.download(); });
 
     std::vector<Estimate> estimates(probe.size());
     for (std::size_t k = 0; k < probe.size(); ++k) {

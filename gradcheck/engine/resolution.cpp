@@ -41,11 +41,9 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
   budget = std::max(budget, screening.tie_budget);
   for (const Reading& reading : screening.readings) {
     if (reading.truth.kink) continue;
-    // A fault has to cancel its own group's residual, and then outweigh another's. Weights have
-    // already brought large elements down to the typical size.
+    // A fault has to cancel its own group's residual, and then outweigh another's.
     const double needed = 2 * std::abs(reading.residual()) + reading.truth.error;
-    const double size = reading.truth.terms / std::max(reading.norm, 1.0);
-    groups = std::max(groups, needed / pass::yardstick(typical, size));
+    groups = std::max(groups, needed / reading.yardstick(typical));
   }
 }
 

@@ -20,6 +20,8 @@ void require_host_memory_for(Index directions) {
   }
 }
 
+}  // namespace
+
 Weighting random_weighting(const Subject& subject) {
   const Blocks& blocks = subject.blocks;
   const Executor& executor = subject.executor();
@@ -28,42 +30,17 @@ Weighting random_weighting(const Subject& subject) {
   return {{executor, std::move(order)}, random_weights(subject), subject.kernel};
 }
 
-Probes group_probes(const Subject& subject, Index groups) {
+Probes group_probes(const Subject& subject, const Weighting& weighting, Index groups, Span some) {
   const Blocks& blocks = subject.blocks;
-  require_host_memory_for(groups * blocks.count());
-  std::vector<std::vector<Direction>> probes(groups);
-  for (Index p = 0; p < groups; ++p) {
-    probes[p].reserve(blocks.count());
-    for (Index block = 0; block < blocks.count(); ++block) {
-      probes[p].push_back({block, p * blocks.size() / groups, (p + 1) * blocks.size() / groups});
-    }
+  require_host_memory_for(some.size * blocks.count());
+  std::vector<std::vector<Direction>> probes;
+  for (Index p = some.begin; p < some.begin + some.size; ++p) {
+    probes.emplace_back().reserve(blocks.count());
+    for (Index block = 0; block < blocks.count(); ++block)
+      probes.back().push_back({block, p * blocks.size() / groups, (p + 1) * blocks.size() / groups});
   }
-  return {blocks, random_weighting(subject), probes};
+  return {blocks, weighting, probes};
 }
-
-// Halves each group, keeping the half with the larger residual, until one element is left.
-void bisect(const Subject& subject, const Probes& probes, std::vector<Direction>& groups,
-            std::vector<double> residuals) {
-  while (true) {
-    std::vector<Direction> halves;
-    for (const Direction& group : groups) {
-      if (group.size() > 1)
-        halves.push_back({group.block, group.begin, group.begin + group.size() / 2});
-    }
-    if (halves.empty()) return;
-    const std::vector<Reading> readings = read(subject, probes.with_directions({halves}));
-    for (std::size_t d = 0; d < halves.size(); ++d) {
-      const Index block = halves[d].block;
-      const double first = readings[d].residual();
-      const double second = residuals[block] - first;
-      const bool second_is_worse = std::abs(second) > std::abs(first);
-      (second_is_worse ? groups[block].begin : groups[block].end) = halves[d].end;
-      residuals[block] = second_is_worse ? second : first;
-    }
-  }
-}
-
-}  // namespace
 
 DeviceArray<double> random_weights(const Subject& subject) {
   const Executor& executor = subject.executor();
@@ -102,27 +79,12 @@ std::vector<Reading> read(const Subject& subject, const Probes& probes,
 }
 
 Screening screen_groups(const Subject& subject, Index groups) {
-  const bool is_exhaustive = groups == subject.blocks.size();
-  Screening screening{is_exhaustive ? Screening::Cover::Exhaustive : Screening::Cover::Groups,
-                      group_probes(subject, groups)};
-  screening.has_every_suspect = is_exhaustive;
+  const Weighting weighting =
+      groups > 1 ? random_weighting(subject)
+                 : Weighting{subject.blocks.offsets(), random_weights(subject), subject.kernel};
+  Screening screening{Screening::Cover::Groups, group_probes(subject, weighting, groups, {0, groups})};
   screening.readings = read(subject, *screening.probes, &screening.elements);
   return screening;
-}
-
-void descend(const Subject& subject, Screening& screening) {
-  const Probes& probes = *screening.probes;
-  std::vector<Direction> worst(subject.blocks.count());
-  std::vector<double> residuals(worst.size());
-  for (Index d = 0; d < probes.direction_count(); ++d) {
-    const Index block = probes[d].block;
-    const double residual = screening.readings[d].residual();
-    if (probes[d].size() == 1 || std::abs(residual) < std::abs(residuals[block])) continue;
-    worst[block] = probes[d];
-    residuals[block] = residual;
-  }
-  bisect(subject, probes, worst, std::move(residuals));
-  read(subject, probes.with_directions({worst}), &screening.elements);
 }
 
 Index Screening::kink_count() const {
@@ -132,13 +94,7 @@ Index Screening::kink_count() const {
 double Screening::typical_terms(const Subject& subject) const {
   std::vector<double> terms;
   terms.reserve(readings.size());
-  for (const Reading& reading : readings) {
-    const Estimate& truth = reading.truth;
-    // The squares of very small terms underflow.
-    const double size = truth.terms > 0 ? truth.terms : std::abs(truth.value);
-    terms.push_back(truth.kink || size > 4 * truth.error ? size / reading.norm : 0);
-  }
-  if (cover == Cover::Exhaustive) return typical_magnitude(terms);
+  for (const Reading& reading : readings) terms.push_back(reading.truth.clear_terms() / reading.norm);
   // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
   // kernel's only chooses between the two. A group's rms is about twice its median element.
   const double least = root_mean_square(terms);

@@ -15,6 +15,12 @@ namespace gradcheck::detail {
 struct Reading {
   double residual() const { return kernel - truth.value; }
 
+  /// What an error in one member is relative to. Weights have already brought large elements down
+  /// to the typical size.
+  double yardstick(double typical) const {
+    return pass::yardstick(typical, truth.terms / std::max(norm, 1.0));
+  }
+
   Index block = 0;
   double kernel = 0;
   Estimate truth;
@@ -24,7 +30,7 @@ struct Reading {
 
 struct Screening {
   enum class Cover : std::uint8_t {
-    Exhaustive,  ///< Each element is a group.
+    Exhaustive,  ///< See sweep.hpp. It has no probes.
     Groups,
     Ties,       ///< See tie_screening.hpp.
     Certified,  ///< See certified.hpp. It has no probes.
@@ -33,7 +39,8 @@ struct Screening {
   /// Whether each element was compared by itself.
   bool is_by_element() const { return cover == Cover::Exhaustive || cover == Cover::Certified; }
   Index kink_count() const;
-  /// The size of a typical element's terms, or 0 if no term stands clear of its error.
+  /// From the readings: the size of a typical element's terms, or 0 if no term stands clear of its
+  /// error.
   double typical_terms(const Subject& subject) const;
   /// Per reading. Each member is taken to sum `term_count` terms, or else as many as its group.
   std::vector<pass::GroupBudget> group_budgets(const Subject& subject,
@@ -54,9 +61,10 @@ struct Screening {
 
 /// Splits each block into `groups` random groups, and measures them all.
 Screening screen_groups(const Subject& subject, Index groups);
-/// Adds each block's worst element to a screening of groups.
-void descend(const Subject& subject, Screening& screening);
 
+/// Some of those groups, a probe for each.
+Probes group_probes(const Subject& subject, const Weighting& weighting, Index groups, Span some);
+Weighting random_weighting(const Subject& subject);
 DeviceArray<double> random_weights(const Subject& subject);
 /// Adds the directions of one element to `singles`, if there is such a list.
 std::vector<Reading> read(const Subject& subject, const Probes& probes,

@@ -6,13 +6,25 @@
 namespace gradcheck::detail {
 namespace {
 
+// A quantile of this many values is within about 1% of its rank.
+constexpr Index kSampleSize = Index{1} << 14;
+
 struct Magnitudes {
-  Magnitudes(const Column& values, bool with_zeros, double lowest = -HUGE_VAL)
-      : array(values.executor.make(values.size)),
+  Magnitudes(const Column& values, bool with_zeros, double lowest = -HUGE_VAL, Index stride = 1)
+      : array(values.executor.make(values.size / stride)),
         count(values.executor
-                  .reduce(values.size,
-                          pass::TakeMagnitudes{values.data, with_zeros, lowest, array.data()})
+                  .reduce(array.size(), pass::TakeMagnitudes{values.data, stride, with_zeros,
+                                                             lowest, array.data()})
                   .count) {}
+
+  /// Some of them, if they are many.
+  static Magnitudes sample(const Column& values, bool with_zeros) {
+    if (values.size >= 4 * kSampleSize) {
+      Magnitudes some(values, with_zeros, -HUGE_VAL, values.size / kSampleSize);
+      if (some.count >= kSampleSize / 8) return some;
+    }
+    return {values, with_zeros};
+  }
 
   double quantile(double fraction) const {
     if (count == 0) return 0;
@@ -25,7 +37,7 @@ struct Magnitudes {
 };
 
 double largest_magnitude(const Column& values) {
-  return values.executor.reduce(values.size, pass::SumSquares{values.data, 1}).largest;
+  return values.executor.reduce(values.size, pass::SumSquares{values.data}).largest;
 }
 
 // The octave at which the weights, added from the lowest up, pass `share` of their total.
@@ -48,34 +60,44 @@ DeviceArray<double> nonzero_magnitudes(const Column& values, double lowest) {
 }
 
 double root_mean_square(const Column& values) {
-  const double largest = largest_magnitude(values);
-  if (largest == 0) return 0;
-  const pass::Total squares =
-      values.executor.reduce(values.size, pass::SumSquares{values.data, largest});
-  return largest * std::sqrt(squares.sum / static_cast<double>(squares.count));
+  pass::Total squares = values.executor.reduce(values.size, pass::SumSquares{values.data});
+  if (squares.largest == 0) return 0;
+  // Past this, squares overflow or underflow.
+  constexpr double kExtreme = 0x1p450;
+  double factor = 1;
+  if (squares.largest > kExtreme || squares.largest < 1 / kExtreme) {
+    factor = squares.largest > 1 ? 0x1p-600 : 0x1p600;
+    squares = values.executor.reduce(values.size, pass::SumSquares{values.data, factor});
+  }
+  return std::sqrt(squares.sum / static_cast<double>(squares.count)) / factor;
 }
 
 double quantile(const Column& values, double fraction) {
-  return fraction == 1 ? largest_magnitude(values) : Magnitudes(values, true).quantile(fraction);
+  return fraction == 1 ? largest_magnitude(values)
+                       : Magnitudes::sample(values, true).quantile(fraction);
 }
 
-double median_of_nonzero(const Column& values) { return Magnitudes(values, false).quantile(0.5); }
+double quantile_of_nonzero(const Column& values, double fraction) {
+  return Magnitudes::sample(values, false).quantile(fraction);
+}
+
+double median_of_nonzero(const Column& values) { return quantile_of_nonzero(values, 0.5); }
 
 std::vector<Octave> octaves_of(const Column& values) { return Magnitudes(values, true).octaves(); }
 
 double bulk_magnitude(const Column& values) {
   constexpr int kWideSpread = 12;  // Octaves between the quartiles.
   constexpr double kNegligibleShare = 0x1p-13;
-  const Magnitudes nonzero(values, false);
-  if (nonzero.count == 0) return 0;
-  const double bulk = 16 * nonzero.quantile(0.5);
-  const std::vector<Octave> octaves = nonzero.octaves();
-  const auto count = [](const Octave& octave) { return static_cast<double>(octave.count); };
-  if (octave_at(octaves, 0.75, count) - octave_at(octaves, 0.25, count) < kWideSpread) return bulk;
+  const Magnitudes some = Magnitudes::sample(values, false);
+  if (some.count == 0) return 0;
+  const double bulk = 16 * some.quantile(0.5);
+  if (octave_of(some.quantile(0.75)) - octave_of(some.quantile(0.25)) < kWideSpread) return bulk;
+  const Magnitudes all(values, false);
   const auto sum = [&](const Octave& octave) {
-    return std::ldexp(count(octave) / static_cast<double>(nonzero.count), octave.exponent);
+    return std::ldexp(static_cast<double>(octave.count) / static_cast<double>(all.count),
+                      octave.exponent);
   };
-  return std::max(bulk, std::ldexp(1.0, octave_at(octaves, kNegligibleShare, sum)));
+  return std::max(bulk, std::ldexp(1.0, octave_at(all.octaves(), kNegligibleShare, sum)));
 }
 
 double typical_magnitude(const Column& values) {

@@ -24,9 +24,10 @@ DeviceArray<double> nonzero_magnitudes(const Column& values, double lowest = -HU
 
 double root_mean_square(const Column& values);
 
-/// The magnitude that `fraction` of the values do not exceed.
+/// The magnitude that `fraction` of the values do not exceed. Of many values, it is that of a
+/// sample, unless `fraction` is 1.
 double quantile(const Column& values, double fraction);
-
+double quantile_of_nonzero(const Column& values, double fraction);
 double median_of_nonzero(const Column& values);
 
 /// The octaves that hold any value: the zeros first, and then upwards.

@@ -25,14 +25,13 @@ void apply_stencil(const GradientCheckConfig& config, Ladder::Plan& plan) {
 }  // namespace
 
 StepPlanner::StepPlanner(const Variable& variable, double unit, const GradientCheckConfig& config,
-                         const Survey& survey, const Blocks& blocks)
+                         const Survey& survey)
     : typical_value_(variable.coordinates.typical),
       unit_(unit),
       config_(config),
-      longest_step_(survey.longest_step),
-      noise_(blocks.sum_outputs(pass::SumSquares{survey.noise.per_output.data(), 1}).per_block) {}
+      longest_step_(survey.longest_step) {}
 
-Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Accuracy& accuracy,
+Ladder::Plan StepPlanner::plan(const pass::Total& noises, const pass::Extent& extent, const Accuracy& accuracy,
                                Method method) const {
   if (extent.members == 0) return {};
   const bool real = method.real;
@@ -49,10 +48,10 @@ Ladder::Plan StepPlanner::plan(Index block, const pass::Extent& extent, const Ac
       (extent.members == 1 ? 1 : std::clamp(std::sqrt(extent.squared_norm) / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
   // An output that did not move may have absorbed its change. In a narrow kernel most do.
-  const double absorbed = unit_ > 0x1p-53 ? std::sqrt(noise_[block].sum) / 2 : 0;
-  plan.least_noise = noise_unit * (std::max(noise_[block].largest, absorbed) + input_noise);
+  const double absorbed = unit_ > 0x1p-53 ? std::sqrt(noises.sum) / 2 : 0;
+  plan.least_noise = noise_unit * (std::max(noises.largest, absorbed) + input_noise);
 
-  const double noise = noise_unit * std::sqrt(noise_[block].sum) + plan.least_noise;
+  const double noise = noise_unit * std::sqrt(noises.sum) + plan.least_noise;
   // Among a million blocks, some have several times the usual noise.
   const double shortest = 16 * noise / plan.accepted_error;
   // A margin over the shortest step allows for noise that the survey missed. At zero it also steps

@@ -1,9 +1,6 @@
 // Chooses the first step of a direction, its longest, and the sides that it may take. Private.
 #pragma once
 
-#include <vector>
-
-#include <gradcheck/engine/blocks.hpp>
 #include <gradcheck/engine/ladder.hpp>
 #include <gradcheck/engine/survey.hpp>
 
@@ -32,10 +29,11 @@ class StepPlanner {
  public:
   /// `unit` is the forward function's.
   StepPlanner(const Variable& variable, double unit, const GradientCheckConfig& config,
-              const Survey& survey, const Blocks& blocks);
+              const Survey& survey);
 
-  /// The kernel's gradient, in `extent`, guides the choice of steps and nothing else.
-  Ladder::Plan plan(Index block, const pass::Extent& extent, const Accuracy& accuracy,
+  /// `noises` has the squares of the noise of the block's outputs, and the largest. The kernel's
+  /// gradient, in `extent`, guides the choice of steps and nothing else.
+  Ladder::Plan plan(const pass::Total& noises, const pass::Extent& extent, const Accuracy& accuracy,
                     Method method) const;
 
  private:
@@ -43,8 +41,6 @@ class StepPlanner {
   double unit_;
   const GradientCheckConfig& config_;
   double longest_step_;
-  /// Per block: the squares of its outputs' noise, and the largest.
-  std::vector<pass::Total> noise_;
 };
 
 }  // namespace gradcheck::detail

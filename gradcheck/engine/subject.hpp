@@ -49,6 +49,10 @@ struct Subject {
             other,  candidate, kernel,   random, fineness};
   }
 
+  Subject with_blocks(const Blocks& other, Differentiator& theirs) const {
+    return {oracle, input, variable, survey, other, theirs, model, candidate, kernel, random, fineness};
+  }
+
   Budget budget(const Measured& measured, double sensitivity = 0) const {
     return model.rule().budget(measured.truth, measured.output_rounding, sensitivity);
   }

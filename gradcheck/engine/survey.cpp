@@ -46,11 +46,7 @@ std::vector<DeviceArray<double>> sample(const Problem& problem, Evaluator& evalu
         executor.for_each(problem.inputs[input].size(),
                           pass::Scale{moves, multiples[job], distances});
       },
-      [&](Index job, const double* change) {
-        samples[job] = executor.make(problem.output_count());
-        executor.backend().copy(samples[job].data(), change,
-                                problem.output_count() * sizeof(double));
-      });
+      [&](Index job, const DeviceArray<double>& change, Index) { samples[job] = change; });
   return samples;
 }
 
@@ -61,7 +57,7 @@ Transects walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) 
   const Index outputs = problem.output_count();
   const Index count = problem.weighted_outputs < 16 ? 3 : 1;
   Transects transects{count, executor.make(count * x.size()), executor.make(count * outputs),
-                      executor.make(count * outputs), executor.make(count * outputs)};
+                      executor.make(count * outputs), executor.make(count * outputs), executor.make(count * outputs)};
   for (Index t = 0; t < count; ++t) {
     const Random random = problem.random.stream("survey").stream(input).stream(t);
     double* const moves = transects.moves.data() + t * x.size();
@@ -71,7 +67,7 @@ Transects walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) 
                       pass::DifferenceTransect{y[0].data(), y[1].data(), y[2].data(), y[3].data(),
                                                transects.change.data() + t * outputs,
                                                transects.roughness.data() + t * outputs,
-                                               transects.bend.data() + t * outputs});
+                                               transects.bend.data() + t * outputs, transects.skew.data() + t * outputs});
   }
   return transects;
 }
@@ -194,6 +190,7 @@ Survey::Survey(Oracle& oracle, int input) {
   const bool is_f32 = hides_f32_rounding(oracle, best);
   best.transects.bend = {};
   transects = std::move(best.transects);
+  is_plain = best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise && !is_f32;
   spacing = best.spacing;
   responds = best.responds;
 
@@ -219,7 +216,7 @@ DeviceArray<double> Survey::measure_drift(Oracle& oracle, int input, double shif
                                           const DeviceArray<double>& before) {
   const Problem& problem = oracle.problem();
   const Executor& executor = problem.executor;
-  const auto shifted = oracle.shifted(shift, 0);
+  const auto shifted = Evaluator::with_outputs(oracle.shifted_point(shift, 0), oracle.outputs(), problem, oracle.budget());
   const DeviceArray<double> after = executor.make(before.size());
   const DeviceArray<double> changes = executor.make(before.size());
   const DeviceArray<double> least_drift = executor.make(changes.size());

@@ -21,6 +21,8 @@ struct Transects {
   DeviceArray<double> roughness;
   /// Per output: the second difference.
   DeviceArray<double> bend;
+  /// Per output: the third difference.
+  DeviceArray<double> skew;
 };
 
 /// The rounding of the forward function.
@@ -48,6 +50,8 @@ struct Survey {
   double longest_step = 0.5;
   /// Whether any output moves.
   bool responds = false;
+  /// Whether most outputs are smooth over the first spacing tried, with only the noise of double.
+  bool is_plain = false;
   /// Whether the outputs were seen to be linear in this input, as a product is in one factor.
   bool is_straight = false;
   /// The relative change of a typical gradient element per relative change of the inputs.

@@ -80,7 +80,7 @@ class TieScreener {
     const Random random = subject_.random.stream("classes");
     std::vector<std::pair<std::uint64_t, Index>> members(blocks.size());
     for (Index block = 0; block < blocks.count(); ++block) {
-      const Index start = blocks.starts()[block];
+      const Index start = blocks.start(block);
       for (Index m = 0; m < blocks.size(); ++m) {
         const double value = values_[start + blocks.offsets()[m]];
         members[m] = {value == 0 ? UINT64_MAX : random.bits(std::bit_cast<Index>(value)),
@@ -107,7 +107,7 @@ class TieScreener {
   }
 
   Index element(const Direction& direction, Index member) const {
-    return subject_.blocks.starts()[direction.block] + order_[member];
+    return subject_.blocks.start(direction.block) + order_[member];
   }
 
   // The first start of a class from `member` on, or `end`.

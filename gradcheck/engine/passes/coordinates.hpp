@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <gradcheck/core/host_device.hpp>
@@ -15,7 +16,9 @@ struct Coordinates {
     const double value = values[element];
     // Given values may lie outside the bounds, which then do not describe the op.
     if (!(value >= lower && value <= upper) || std::isinf(value)) return HUGE_VAL;
-    return side > 0 ? upper - value : value - lower;
+    // A branch on a random side would be guessed wrong half of the time.
+    const std::array<double, 2> rooms{value - lower, upper - value};
+    return rooms[side > 0 ? 1 : 0];
   }
 
   GRADCHECK_HOST_DEVICE double room_both_ways(Index element) const {

@@ -12,24 +12,26 @@ struct Displace {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     const double value = values[i];
     const double distance = distances[i];
-    double sum = distance == 0 ? value : value + distance;
-    // A move that rounding absorbed would pass for a zero derivative.
-    if (sum == value && distance != 0 && !std::isinf(value)) {
-      sum = std::nextafter(value, std::copysign(HUGE_VAL, distance));
-    }
-    distances[i] = sum;
+    // A move that rounding absorbed would pass for a zero derivative. This is just over half a step.
+    const double least = std::isinf(value) ? 0 : 0x1.0001p-53 * std::abs(value);
+    const double moved = value + std::copysign(std::max(std::abs(distance), least), distance);
+    distances[i] = distance == 0 ? value : moved;
   }
 
   const double* values;
   double* distances;
 };
 
-/// Turns outputs into upstream * (output - base). Subtracting before any sum keeps the noise of
-/// outputs that did not move out of it.
+/// Turns outputs into upstream * (output - base), and counts those that are not zero. Subtracting
+/// before any sum keeps the noise of outputs that did not move out of it.
 struct WeighChanges {
-  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
-    const bool counts = upstream[j] != 0 && outputs[j] != base[j];
-    outputs[j] = counts ? upstream[j] * (outputs[j] - base[j]) : 0;
+  using Result = Sum;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Sum& moved) const {
+    const double weighted = upstream[j] * (outputs[j] - base[j]);
+    // Infinities that count for nothing make NaNs.
+    const bool is_void = std::isnan(weighted) && (upstream[j] == 0 || outputs[j] == base[j]);
+    outputs[j] = is_void ? 0 : weighted;
+    moved.value += outputs[j] != 0 ? 1 : 0;
   }
 
   const double* upstream;
@@ -54,26 +56,33 @@ struct Shift {
   double* shifted;
 };
 
+struct Axis {
+  GRADCHECK_HOST_DEVICE Index index_of(Index position) const {
+    const Index line = stride == 1 ? position : position / stride;
+    return line < extent ? line : line % extent;
+  }
+
+  Index extent = 1;
+  Index stride = 1;
+};
+
 /// Some of the slices along one axis of a tensor.
 struct Slices {
   GRADCHECK_HOST_DEVICE bool has(Index position) const {
-    return chosen == nullptr || chosen[position / stride % extent] != 0;
+    return chosen == nullptr || chosen[axis.index_of(position)] != 0;
   }
 
   /// Per index of the axis. Null for all of them.
   const std::uint8_t* chosen = nullptr;
-  Index extent = 1;
-  Index stride = 1;
+  Axis axis{};
 };
 
 /// Random distances inside the domain, for the elements of some slices.
 struct Nudge {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
-    distances[i] = 0;
-    if (!slices.has(i)) return;
     const double side = x.inward(i, random.sign(i));
     const double length = std::min(spacing * x.reach(i), x.room(i, side) / 4);
-    distances[i] = side * (1 + random.uniform(i)) * length;
+    distances[i] = slices.has(i) ? side * (1 + random.uniform(i)) * length : 0;
   }
 
   Coordinates x;
@@ -83,14 +92,46 @@ struct Nudge {
   double* distances;
 };
 
-struct FindMovedOutside {
-  using Result = Found;
-  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Found& found) const {
-    found.add_if(change[j] != 0 && !slices.has(j), j);
+/// Writes whether each element is chosen, at random.
+struct Toss {
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
+    chosen[i] = random.bits(i) & 1U;
+  }
+
+  Random random;
+  std::uint8_t* chosen;
+};
+
+struct CountMovedOutside {
+  using Result = Sum;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Sum& strays) const {
+    const int is_outside = slices.has(j) ? 0 : 1;
+    strays.value += change[j] != 0 ? is_outside : 0;
   }
 
   const double* change;
   Slices slices;
+};
+
+/// From the first index of an axis to the last, or empty.
+struct IndexRange {
+  GRADCHECK_HOST_DEVICE void merge(const IndexRange& other) {
+    first = std::min(first, other.first);
+    last = std::max(last, other.last);
+  }
+
+  Index first = INT64_MAX;
+  Index last = -1;
+};
+
+struct FindMovedRange {
+  using Result = IndexRange;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, IndexRange& range) const {
+    if (change[j] != 0) range.merge({axis.index_of(j), axis.index_of(j)});
+  }
+
+  const double* change;
+  Axis axis;
 };
 
 /// Among the outputs that have an upstream gradient, as does the next.

@@ -68,7 +68,13 @@ std::shared_ptr<std::byte> Executor::allocate(std::size_t bytes) const {
 void Executor::fill_with_zeros(double* values, Index size) const {
   if (runner_ != nullptr) return backend_->fill(values, std::byte{0}, size * sizeof(double));
   parallel_ranges(size, threads_,
-                  [&](Index begin, Index end) { std::fill(values + begin, values + end, 0); });
+                  [&](Index begin, Index end) { std::fill(values + begin, values + end, 0.0); });
+}
+
+void Executor::copy(double* to, const double* from, Index size) const {
+  if (runner_ != nullptr) return backend_->copy(to, from, size * sizeof(double));
+  parallel_ranges(size, threads_,
+                  [&](Index begin, Index end) { std::copy(from + begin, from + end, to + begin); });
 }
 
 DeviceArray<double> Executor::zeros(Index size) const {

@@ -23,12 +23,14 @@ class Executor {
   Device device() const { return device_; }
   Backend& backend() const { return *backend_; }
   int threads() const { return threads_; }
+  Executor on_host() const { return device_.is_cpu() ? *this : Executor(Device::cpu(), threads_); }
 
   /// Not initialised.
   template <class T = double>
   DeviceArray<T> make(Index size) const;
   DeviceArray<double> zeros(Index size) const;
   void fill_with_zeros(double* values, Index size) const;
+  void copy(double* to, const double* from, Index size) const;
   template <class T>
   DeviceArray<T> upload(std::vector<T> values) const;
   /// The tensors' elements in double, end to end.
@@ -86,7 +88,14 @@ class DeviceArray {
   T* data() const { return data_.get(); }
   Index size() const { return size_; }
 
-  DeviceArray first(Index count) const { return {executor_, data_, count}; }
+  DeviceArray part(Index begin, Index count) const {
+    return {executor_, {data_, data() + begin}, count};
+  }
+
+  /// The same elements where the host can read them: these very ones, or else a copy.
+  DeviceArray on_host() const {
+    return executor_.device().is_cpu() ? *this : executor_.on_host().upload(download());
+  }
 
   T download(Index position) const {
     T value{};
@@ -116,7 +125,7 @@ class Mirrored {
                     ? DeviceArray<T>(executor, {host_, host_->data()}, size())
                     : executor.upload(*host_)) {}
 
-  Index size() const { return std::ssize(*host_); }
+  Index size() const { return host_ ? std::ssize(*host_) : 0; }
   const std::vector<T>& on_host() const { return *host_; }
   const T& operator[](Index position) const { return (*host_)[position]; }
   const T* for_passes() const { return device_.data(); }
@@ -167,7 +176,12 @@ void Executor::for_each(const Segments& segments, const Pass& pass) const {
   if (runner_ != nullptr) return runner_->for_each(segments, pass);
   visit_pieces(segments, [&](Index, Index segment, Run run, Index begin, Index end) {
     const Pass own = pass;  // Which no store can alias.
-    for (Index member = begin; member < end; ++member) own(segment, run[member]);
+    if (run.offsets == nullptr) {
+#pragma omp simd
+      for (Index i = run.start + begin; i < run.start + end; ++i) own(segment, i);
+    } else {
+      for (Index member = begin; member < end; ++member) own(segment, run[member]);
+    }
   });
 }
 
@@ -184,8 +198,9 @@ std::vector<typename Pass::Result> Executor::reduce(const Segments& segments,
   const Index pieces = pieces_per_segment(segments);
   std::vector<Result> partial(pieces == 1 ? 0 : segments.count * pieces);
   visit_pieces(segments, [&](Index piece, Index segment, Run run, Index begin, Index end) {
+    const Pass own = pass;
     Result result;
-    for (Index member = begin; member < end; ++member) pass(segment, run[member], result);
+    for (Index member = begin; member < end; ++member) own(segment, run[member], result);
     (pieces == 1 ? results : partial)[piece] = result;
   });
   for (Index piece = 0; piece < std::ssize(partial); ++piece)

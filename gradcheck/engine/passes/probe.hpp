@@ -26,7 +26,7 @@ struct Weights {
 struct WeighAtRandom {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     const double side = orientation(i, random.sign(i));
-    weights[i] = is_unit ? side : side * (1 + std::floor(1024 * random.uniform(i)) / 1024);
+    weights[i] = is_unit ? side : side * (1 + static_cast<int>(1024 * random.uniform(i)) / 1024.0);
     const double size =
         std::max(std::abs(kernel[i]), rule.is_swamped ? 0 : rule.output_rounding(i) / 2);
     const double excess = size / (4 * rule.typical);
@@ -109,21 +109,22 @@ struct MeasureExtent {
 
 struct StepAlong {
   GRADCHECK_HOST_DEVICE void operator()(Index direction, Index i) const {
-    distances[i] = steps[direction] * weights(direction, i);
+    distances[i] = steps[direction - first] * weights(direction, i);
   }
 
   Weights weights;
-  /// Per direction, with its sign.
+  /// Per direction from `first` on, with its sign.
   const double* steps;
+  Index first;
   double* distances;
 };
 
 struct SumChanges {
   using Result = Change;
   GRADCHECK_HOST_DEVICE void operator()(Index /*block*/, Index j, Change& sum) const {
-    if (change[j] == 0) return;
-    const double doubt = noise_unit * noise[j];
-    sum.merge({change[j], change[j] * change[j], doubt * doubt, 1});
+    const int moved = change[j] != 0 ? 1 : 0;
+    const double doubt = moved * noise_unit * noise[j];
+    sum.merge({change[j], change[j] * change[j], doubt * doubt, moved});
   }
 
   const double* change;

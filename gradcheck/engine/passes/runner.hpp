@@ -24,9 +24,9 @@ namespace pass {
 using AnyMap = std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displace, MeasureDrift,
                             Nudge, PlanTransect, RaiseOutputRounding, RelativeBudgets, Scale, Shift,
                             SizeOutputs, StepAlong, WeighAlike, WeighAtRandom, WeighBySign,
-                            WeighChanges, Widen, ZeroNonFinite>;
+                            Toss, Widen, ZeroNonFinite>;
 using AnyReduction =
-    std::variant<FindChanges, FindFinerThanF32, FindMovedOutside, FindNonFiniteOutputs, FindNonzero,
+    std::variant<FindChanges, FindFinerThanF32, FindMovedRange, CountMovedOutside, WeighChanges, FindNonFiniteOutputs, FindNonzero,
                  FindUnlike, MeasureExtent, RateTransects, SumChanges, SumClaim, SumClearChanges,
                  SumGroupBudget, SumMoves, SumOctave, SumSquares, TakeMagnitudes>;
 

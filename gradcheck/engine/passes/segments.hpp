@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <cmath>
+#include <cstdint>
 
 #include <gradcheck/core/host_device.hpp>
 #include <gradcheck/core/shape.hpp>
@@ -13,6 +14,8 @@ inline constexpr int kOctaveOfZero = INT_MIN;
 inline constexpr int kAnyOctave = INT_MAX;
 
 GRADCHECK_HOST_DEVICE inline int octave_of(double value) {
+  const auto field = static_cast<int>(__builtin_bit_cast(std::uint64_t, value) >> 52U & 0x7ffU);
+  if (field != 0) return field - 1023;
   return value == 0 ? kOctaveOfZero : std::ilogb(value);
 }
 
@@ -44,17 +47,26 @@ struct Run {
   Index size;
 };
 
-/// Disjoint sets of elements, numbered from `first`. Pointers are into the executor's memory.
+/// Consecutive places in a list.
+struct Span {
+  Index begin;
+  Index size;
+};
+
+/// Sets of elements, numbered from `first`. Those that a pass writes to are disjoint. Pointers are
+/// into the executor's memory.
 struct Segments {
   /// One segment of consecutive elements.
   static Segments all(Index size) { return {.count = 1, .length = size}; }
 
   GRADCHECK_HOST_DEVICE Run operator[](Index segment) const {
-    if (directions != nullptr) {
+    const Index block = directions == nullptr ? segment : directions[segment].block;
+    const Index start = starts == nullptr ? origin + block * spacing : starts[block];
+    if (are_members) {
       const Direction direction = directions[segment];
-      return {starts[direction.block], offsets + direction.begin, direction.size()};
+      return {start, offsets + direction.begin, direction.size()};
     }
-    const Index start = starts == nullptr ? segment * length : starts[segment];
+    if (spans != nullptr) return {start, offsets + spans[block].begin, spans[block].size};
     return {start, offsets, start < 0 ? 0 : length};
   }
 
@@ -62,12 +74,19 @@ struct Segments {
   Index count = 0;
   /// That of the longest.
   Index length = 0;
-  /// Per block: its first element, or -1 if it is empty. Null for blocks that lie end to end.
+  /// From one block's start to the next, and the first one's, if there are no `starts`.
+  Index spacing = length;
+  Index origin = 0;
+  /// Per block: its first element, or -1 if it is empty.
   const Index* starts = nullptr;
   /// Per member of a block: its distance from the start. Null for consecutive members.
   const Index* offsets = nullptr;
+  /// Per block: its own offsets among those. Null if all blocks have the same.
+  const Span* spans = nullptr;
   /// Per segment. Null if the segments are the blocks.
   const Direction* directions = nullptr;
+  /// A segment is its direction's members, and not the whole block.
+  bool are_members = false;
 };
 
 }  // namespace gradcheck::detail

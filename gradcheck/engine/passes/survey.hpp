@@ -26,6 +26,7 @@ struct DifferenceTransect {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
     change[j] = (ahead[j] - behind[j]) / 2;
     bend[j] = ahead[j] + behind[j];
+    skew[j] = (far_ahead[j] - far_behind[j]) / 2 - (ahead[j] - behind[j]);
     roughness[j] =
         std::abs(far_behind[j] + far_ahead[j] - 4 * (behind[j] + ahead[j])) / std::sqrt(70.0);
   }
@@ -37,6 +38,7 @@ struct DifferenceTransect {
   double* change;
   double* roughness;
   double* bend;
+  double* skew;
 };
 
 struct WeightedOutputs {
@@ -66,7 +68,7 @@ struct SizeOutputs {
 struct RateTransects {
   using Result = Found;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index t, Found& responding) const {
-    const Index j = t % outputs.count;
+    const Index j = t < outputs.count ? t : t % outputs.count;
     const bool matters = outputs.upstream[j] != 0 && (outputs.values[j] != 0 || change[t] != 0);
     relative_roughness[t] = matters ? roughness[t] / outputs.magnitude(j, common) : kLeftOut;
     kept_roughness[t] = matters ? roughness[t] : kLeftOut;
@@ -128,10 +130,10 @@ struct MeasureDrift {
 
 /// The squares of the changes that stand clear of the noise.
 struct SumClearChanges {
-  using Result = Total;
-  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Total& total) const {
+  using Result = Sum;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Sum& total) const {
     for (Index t = j; t < transects * output_count; t += output_count) {
-      if (std::abs(change[t]) > 4 * noise[j]) total.sum += change[t] * change[t];
+      if (std::abs(change[t]) > 4 * noise[j]) total.value += change[t] * change[t];
     }
   }
 
@@ -143,11 +145,11 @@ struct SumClearChanges {
 
 /// The squares of the moves, each cut to `longest`.
 struct SumMoves {
-  using Result = Total;
-  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Total& total) const {
+  using Result = Sum;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Sum& total) const {
     for (Index t = i; t < transects * input_size; t += input_size) {
       const double move = std::min(std::abs(moves[t]), longest);
-      total.sum += move * move;
+      total.value += move * move;
     }
   }
 

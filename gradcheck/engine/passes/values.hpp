@@ -16,7 +16,7 @@ inline constexpr double kLeftOut = HUGE_VAL;
 /// The elements that meet a condition.
 struct Found {
   GRADCHECK_HOST_DEVICE void add_if(bool holds, Index element) {
-    if (holds) merge({1, element});
+    merge({holds ? 1 : 0, holds ? element : INT64_MAX});
   }
   GRADCHECK_HOST_DEVICE void merge(const Found& other) {
     count += other.count;
@@ -37,6 +37,12 @@ struct Total {
   Index count = 0;
   double sum = 0;
   double largest = 0;
+};
+
+struct Sum {
+  GRADCHECK_HOST_DEVICE void merge(const Sum& other) { value += other.value; }
+
+  double value = 0;
 };
 
 struct Widen {
@@ -95,32 +101,36 @@ struct FindFinerThanF32 {
   const double* values;
 };
 
-/// Writes the magnitudes of the finite values from `lowest` up, and counts them.
+/// Writes the magnitudes of the finite values from `lowest` up, and counts them. With a stride, it
+/// takes one value at random out of every so many.
 struct TakeMagnitudes {
   using Result = Found;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Found& found) const {
-    const double value = values[i];
+    const auto hash = static_cast<std::uint64_t>(i) * 0x9e3779b97f4a7c15U >> 32U;
+    const double value = values[i * stride + static_cast<Index>(hash * stride >> 32U)];
     const bool counts = std::isfinite(value) && value >= lowest && (with_zeros || value != 0);
     magnitudes[i] = counts ? std::abs(value) : kLeftOut;
     found.add_if(counts, i);
   }
 
   const double* values;
+  Index stride;
   bool with_zeros;
   double lowest;
   double* magnitudes;
 };
 
-/// The squares of the finite values in some unit, and the largest magnitude.
+/// The squares of the finite values times a factor, and the largest magnitude.
 struct SumSquares {
   using Result = Total;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Total& total) const {
     const double value = values[i];
-    if (std::isfinite(value)) total.merge({1, (value / unit) * (value / unit), std::abs(value)});
+    const double scaled = value * factor;
+    if (std::isfinite(value)) total.merge({1, scaled * scaled, std::abs(value)});
   }
 
   const double* values;
-  double unit;
+  double factor = 1;
 };
 
 }  // namespace gradcheck::detail::pass

@@ -1,0 +1,68 @@
+// The survey's first transect as a probe, which moved all of every block. Private.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/engine/screening.hpp>
+
+namespace gradcheck::detail {
+
+/// Whether differences in double, with steps of the engine's choice, should find most slopes.
+inline bool has_plain_slopes(const Subject& subject) {
+  const GradientCheckConfig& config = subject.oracle.config();
+  return subject.survey.is_plain && !subject.differentiator.is_always_real() &&
+         !subject.oracle.problem().forward.is_coarse() && !config.step &&
+         config.stencil == Stencil::Automatic;
+}
+
+/// For blocks of one colour.
+class HostTransect {
+ public:
+  explicit HostTransect(const Subject& subject)
+      : blocks_(subject.blocks),
+        moves_(subject.survey.transects.moves.on_host()),
+        change_(subject.survey.transects.change.on_host()),
+        roughness_(subject.survey.transects.roughness.on_host()),
+        skew_(subject.survey.transects.skew.on_host()),
+        noise_(subject.survey.noise.per_output.on_host()) {}
+
+  double move(Index element) const { return moves_.data()[element]; }
+
+  /// The slope along the moves of a block. Its error is what a Ladder's would be after two rungs,
+  /// output by output.
+  Estimate along_block(Index block) const {
+    Estimate estimate{0, 0};
+    double largest = 0;
+    blocks_.visit_outputs(block, [&](Index j) {
+      const double change = change_.data()[j];
+      const double roughness = roughness_.data()[j];
+      estimate.value += change;
+      estimate.error += 2.12 * roughness + 0.67 * std::abs(skew_.data()[j]) + noise_.data()[j];
+      estimate.terms += change * change;
+      estimate.term_count += change != 0 || roughness != 0 ? 1 : 0;
+      largest = std::max(largest, std::abs(change));
+    });
+    estimate.terms = std::max(largest, std::sqrt(estimate.terms));
+    return estimate;
+  }
+
+  /// That slope, and what a gradient on the host says of it.
+  Reading read(Index block, const double* gradient) const {
+    Reading reading{block, 0, along_block(block)};
+    const Index start = blocks_.start(block);
+    for (const Index offset : blocks_.offsets().on_host())
+      reading.kernel += gradient[start + offset] * move(start + offset);
+    return reading;
+  }
+
+ private:
+  const Blocks& blocks_;
+  DeviceArray<double> moves_;
+  DeviceArray<double> change_;
+  DeviceArray<double> roughness_;
+  DeviceArray<double> skew_;
+  DeviceArray<double> noise_;
+};
+
+}  // namespace gradcheck::detail

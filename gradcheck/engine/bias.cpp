@@ -124,7 +124,8 @@ Probes octave_probes(const Subject& subject) {
   const Blocks& blocks = subject.blocks;
   const std::vector<int> octaves = weighty_octaves(subject.kernel, subject.model.format());
   const Index count = std::ssize(octaves);
-  const Index probed = blocks.count() / blocks.colour_count() * std::min(kColours, blocks.colour_count());
+  const Index probed =
+      blocks.count() / blocks.colour_count() * std::min(kColours, blocks.colour_count());
   std::vector<std::vector<Direction>> probes(
       std::min(count, 1 + (count * kBlocksPerOctave - 1) / probed));
   for (Index p = 0; p < std::ssize(probes); ++p) {

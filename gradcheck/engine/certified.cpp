@@ -24,8 +24,8 @@ struct Certificate {
 // survey moved them all at once.
 bool fits_transect(const Subject& subject, const std::vector<double>& gradient) {
   const HostTransect transect(subject);
-  const double typical_change = subject.survey.spacing * subject.variable.coordinates.typical *
-                                subject.model.scale().typical;
+  const double typical_change =
+      subject.survey.spacing * subject.variable.coordinates.typical * subject.model.scale().typical;
   for (Index block = 0; block < subject.blocks.count(); ++block) {
     const Reading reading = transect.read(block, gradient.data());
     const Estimate& truth = reading.truth;
@@ -49,8 +49,7 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
   if (groups.kink_count() > 0) return std::nullopt;
   Certificate certificate{groups.typical_terms(subject.with_kernel(wide)), 0};
   for (const Reading& reading : groups.readings) {
-    const double length =
-reading.yardstick(certificate.typical);
+    const double length = reading.yardstick(certificate.typical);
     const double error =
         (std::abs(reading.residual()) + reading.truth.error) * certificate.typical / length;
     if (!(error <= certificate.typical * subject.model.relative_budget() / 4)) return std::nullopt;

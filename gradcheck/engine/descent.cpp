@@ -19,7 +19,8 @@ std::vector<Direction> bisect(const Subject& subject, const Screening& screening
   // A group's error may be 8 times its members'. Large residuals need no more than rough slopes.
   const Accuracy accuracy = subject.accuracy();
   const double coarseness = std::min(least / accuracy.typical / 256, 0x1p-12) / accuracy.relative;
-  const Subject rough = subject.with_kernel(subject.kernel, subject.fineness * std::max(1.0, coarseness));
+  const Subject rough =
+      subject.with_kernel(subject.kernel, subject.fineness * std::max(1.0, coarseness));
   while (true) {
     std::vector<Direction> halves;
     std::vector<std::size_t> open;
@@ -64,7 +65,8 @@ void descend(const Subject& subject, Screening& screening) {
     if (d < 0) continue;
     const Direction& group = probes[d];
     // The members' budgets could not add up to it.
-    const bool is_gross = residual(d) > budget * std::max(typical * readings[d].norm, readings[d].truth.terms);
+    const bool is_gross =
+        residual(d) > budget * std::max(typical * readings[d].norm, readings[d].truth.terms);
     if (!is_gross && blocks.colour_of(group.block) != blocks.colour_of(probes[worst_of_all].block))
       continue;
     if (residual(d) <= budget * typical / 2) {

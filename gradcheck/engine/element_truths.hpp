@@ -21,14 +21,16 @@ class ElementTruths {
 
   Estimate operator[](Index i) const {
     const Rest rest = rest_.data()[i];
-    return {values_.data()[i], errors_.data()[i], terms_.data()[i], rest.term_count, rest.kink != 0, rest.step};
+    return {values_.data()[i], errors_.data()[i], terms_.data()[i],
+            rest.term_count,   rest.kink != 0,    rest.step};
   }
 
   void set(Index i, const Estimate& truth) {
     values_.data()[i] = truth.value;
     errors_.data()[i] = truth.error;
     terms_.data()[i] = truth.terms;
-    const auto term_count = static_cast<std::uint32_t>(std::min<Index>(truth.term_count, INT32_MAX));
+    const auto term_count =
+        static_cast<std::uint32_t>(std::min<Index>(truth.term_count, INT32_MAX));
     rest_.data()[i] = {truth.step, term_count, truth.kink ? 1U : 0U};
   }
 

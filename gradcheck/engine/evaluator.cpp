@@ -146,10 +146,10 @@ class EvaluatorOf final : public Evaluator {
       Scratch& scratch = scratch_[thread];
       if (scratch.values.size() != size) scratch = {executor.make(size)};
       const DeviceArray<double> results = executor.make(problem_.forward.result_size);
-      const Index moved =
-          function_.find_change({input, segments_of ? std::optional(segments_of(job)) : std::nullopt,
-                                 [&](double* distances) { displace(job, distances); }},
-                                scratch, results.data());
+      const Index moved = function_.find_change(
+          {input, segments_of ? std::optional(segments_of(job)) : std::nullopt,
+           [&](double* distances) { displace(job, distances); }},
+          scratch, results.data());
       collect(job, results.part(0, problem_.output_count()), moved);
     });
   }

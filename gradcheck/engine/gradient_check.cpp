@@ -14,8 +14,8 @@
 #include <gradcheck/engine/single_group.hpp>
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/structure.hpp>
-#include <gradcheck/engine/sweep.hpp>
 #include <gradcheck/engine/suspects.hpp>
+#include <gradcheck/engine/sweep.hpp>
 #include <gradcheck/engine/tie_screening.hpp>
 #include <gradcheck/engine/zero_slices.hpp>
 
@@ -117,15 +117,18 @@ class GradientCheck {
 
   // Nothing if more groups must decide. They also give a small case its exact count of faults.
   std::optional<Judgement> judge_as_single_groups(Index groups) const {
-    if (subject_.blocks.size() <= kLeastGroups || !SingleGroups::suit(subject_)) return std::nullopt;
+    if (subject_.blocks.size() <= kLeastGroups || !SingleGroups::suit(subject_))
+      return std::nullopt;
     const bool is_small = groups == subject_.blocks.size();
     // An element with no gradient may be tied with others in a way that no group shows.
     if (is_small && count_nonzero_claims() < subject_.variable.size()) return std::nullopt;
     const double guess = subject_.model.scale().typical;
     const SingleGroups single_groups(subject_);
-    if (const std::optional<double> resolution = single_groups.resolution(); resolution && *resolution <= 1)
+    if (const std::optional<double> resolution = single_groups.resolution();
+        resolution && *resolution <= 1)
       return Judgement{Verdict::Pass, "", resolution};
-    if (std::optional<Screening> screening = is_small ? std::nullopt : single_groups.with_suspects()) {
+    if (std::optional<Screening> screening =
+            is_small ? std::nullopt : single_groups.with_suspects()) {
       const Settlement settlement = settle(subject_, screening->elements);
       if (!settlement.confirmed.empty()) return blame_elements(*screening, settlement);
     }
@@ -151,7 +154,8 @@ class GradientCheck {
     const double guess = subject_.model.scale().typical;
     try {
       Differentiator differentiator(oracle, subject_.input, subject_.survey, *tiles, false);
-      const Index per_tile = std::clamp<Index>(groups / 2 / tiles->colour_count(), 1, std::max<Index>(1, tiles->size() / 16));
+      const Index per_tile = std::clamp<Index>(groups / 2 / tiles->colour_count(), 1,
+                                               std::max<Index>(1, tiles->size() / 16));
       Judgement judgement = GradientCheck(subject_.with_blocks(*tiles, differentiator))
                                 .judge_by_ever_more_groups(per_tile);
       if (judgement.verdict != Verdict::Inconclusive) return judgement;
@@ -370,10 +374,11 @@ class GradientCheck {
   }
 
   Judgement blame_elements(const Screening& screening, const Settlement& settlement) const {
-    return blame(screening,
-                 fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
-                             settlement.over_budget, all_elements()),
-                 settlement.over_budget, settlement.confirmed);
+    return blame(
+        screening,
+        fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
+                    settlement.over_budget, all_elements()),
+        settlement.over_budget, settlement.confirmed);
   }
 
   Judgement blame(const Screening& screening, std::string description, Index count,

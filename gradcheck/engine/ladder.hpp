@@ -13,7 +13,8 @@ namespace gradcheck::detail {
 struct Estimate {
   /// The same estimate, along a direction that is `factor` times as long.
   Estimate scaled(double factor) const {
-    return {value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink, step};
+    return {
+        value * factor, error * std::abs(factor), terms * std::abs(factor), term_count, kink, step};
   }
   /// The differences found a slope, or two at a kink. They do not at a jump or a pole.
   bool is_settled(double typical) const;

@@ -141,9 +141,8 @@ class Line {
                                        pass::Scale{moves_.data(), fraction, distances});
         },
         [&](Index, const DeviceArray<double>& change, Index) {
-          changes =
-              subject_.blocks
-                  .sum_outputs(pass::SumChanges{change.data(), subject_.survey.noise.per_output.data(), 1});
+          changes = subject_.blocks.sum_outputs(
+              pass::SumChanges{change.data(), subject_.survey.noise.per_output.data(), 1});
         });
     return changes;
   }

@@ -53,8 +53,9 @@ void Oracle::require_finite_and_repeatable(Evaluator& evaluator) const {
   const auto require_unchanged = [&](Index, const DeviceArray<double>& change, Index moved) {
     if (moved == 0) return;
     const pass::Found changed = executor.reduce(
-        outputs_.size(), pass::FindChanges{upstream, outputs_.data(), change.data(), root_mean_square(outputs_),
-                                           std::max(kSameValue, 8 * problem_.forward.unit)});
+        outputs_.size(),
+        pass::FindChanges{upstream, outputs_.data(), change.data(), root_mean_square(outputs_),
+                          std::max(kSameValue, 8 * problem_.forward.unit)});
     if (changed.count == 0) return;
     throw Undecidable(
         fmt::format("the forward function gave two values of {} for one input; fix its seed",

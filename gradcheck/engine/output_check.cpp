@@ -53,8 +53,7 @@ class OutputCheck {
     ErrorModel model(slot.dtype, coarsest_unit_, oracle_.config());
     const double typical = typical_magnitude(truth);
     // Masks may be most of the outputs, and must not hide the rest from this first look.
-    model.set_scale(
-        {.typical = std::min(typical, 256 * quantile_of_nonzero(truth, 0.01))});
+    model.set_scale({.typical = std::min(typical, 256 * quantile_of_nonzero(truth, 0.01))});
     const pass::FindUnlike unlike{actual.data(), truth.data(), model.scale().typical,
                                   model.relative_budget()};
     if (executor.reduce(output.size(), unlike).count == 0) return {Verdict::Pass};

@@ -115,7 +115,9 @@ class RelativeCheck {
           for (const Index i : probe)
             distances[i] = can_move(i) ? (side == 0 ? 1 : -1) * step_at(values[i]) : 0;
         },
-        [&](Index side, const DeviceArray<double>& change, Index) { changes[side] = change.download(); });
+        [&](Index side, const DeviceArray<double>& change, Index) {
+          changes[side] = change.download();
+        });
 
     std::vector<Estimate> estimates(probe.size());
     for (std::size_t k = 0; k < probe.size(); ++k) {

@@ -12,11 +12,9 @@ std::vector<double> terms_per_block(const Variable& x, const Survey& survey, con
   // An element that is masked by a huge value moves far, to no effect.
   const double longest = blocks.size() > 1 ? 16 * survey.spacing * x.coordinates.typical : HUGE_VAL;
   const Transects& transects = survey.transects;
-  const std::vector<pass::Sum> changes =
-      blocks
-          .sum_outputs(pass::SumClearChanges{transects.change.data(),
-                                             survey.noise.per_output.data(), transects.count,
-                                             survey.noise.per_output.size()});
+  const std::vector<pass::Sum> changes = blocks.sum_outputs(
+      pass::SumClearChanges{transects.change.data(), survey.noise.per_output.data(),
+                            transects.count, survey.noise.per_output.size()});
   const std::vector<pass::Sum> lengths = blocks.sum_elements(
       pass::SumMoves{transects.moves.data(), longest, transects.count, x.size()});
   std::vector<double> terms(blocks.count());

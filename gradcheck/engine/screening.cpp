@@ -37,7 +37,8 @@ Probes group_probes(const Subject& subject, const Weighting& weighting, Index gr
   for (Index p = some.begin; p < some.begin + some.size; ++p) {
     probes.emplace_back().reserve(blocks.count());
     for (Index block = 0; block < blocks.count(); ++block)
-      probes.back().push_back({block, p * blocks.size() / groups, (p + 1) * blocks.size() / groups});
+      probes.back().push_back(
+          {block, p * blocks.size() / groups, (p + 1) * blocks.size() / groups});
   }
   return {blocks, weighting, probes};
 }
@@ -82,7 +83,8 @@ Screening screen_groups(const Subject& subject, Index groups) {
   const Weighting weighting =
       groups > 1 ? random_weighting(subject)
                  : Weighting{subject.blocks.offsets(), random_weights(subject), subject.kernel};
-  Screening screening{Screening::Cover::Groups, group_probes(subject, weighting, groups, {0, groups})};
+  Screening screening{Screening::Cover::Groups,
+                      group_probes(subject, weighting, groups, {0, groups})};
   screening.readings = read(subject, *screening.probes, &screening.elements);
   return screening;
 }
@@ -94,7 +96,8 @@ Index Screening::kink_count() const {
 double Screening::typical_terms(const Subject& subject) const {
   std::vector<double> terms;
   terms.reserve(readings.size());
-  for (const Reading& reading : readings) terms.push_back(reading.truth.clear_terms() / reading.norm);
+  for (const Reading& reading : readings)
+    terms.push_back(reading.truth.clear_terms() / reading.norm);
   // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
   // kernel's only chooses between the two. A group's rms is about twice its median element.
   const double least = root_mean_square(terms);

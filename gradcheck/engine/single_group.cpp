@@ -32,10 +32,12 @@ SingleGroups::SingleGroups(const Subject& subject)
   const HostTransect transect(subject);
   const DeviceArray<double> kernel = subject.kernel.on_host();
   const Index per_job = std::max<Index>(1, kRangeLength / subject.blocks.size());
-  parallel_for((std::ssize(across_) - 1) / per_job + 1, subject.executor().threads(), [&](Index job, int) {
-    for (Index block = job * per_job; block < std::min(std::ssize(across_), (job + 1) * per_job); ++block)
-      across_[block] = transect.read(block, kernel.data());
-  });
+  parallel_for((std::ssize(across_) - 1) / per_job + 1, subject.executor().threads(),
+               [&](Index job, int) {
+                 for (Index block = job * per_job;
+                      block < std::min(std::ssize(across_), (job + 1) * per_job); ++block)
+                   across_[block] = transect.read(block, kernel.data());
+               });
 
   const double budget = subject.model.relative_budget();
   for (Index block = 0; block < std::ssize(across_); ++block) {

@@ -31,8 +31,8 @@ StepPlanner::StepPlanner(const Variable& variable, double unit, const GradientCh
       config_(config),
       longest_step_(survey.longest_step) {}
 
-Ladder::Plan StepPlanner::plan(const pass::Total& noises, const pass::Extent& extent, const Accuracy& accuracy,
-                               Method method) const {
+Ladder::Plan StepPlanner::plan(const pass::Total& noises, const pass::Extent& extent,
+                               const Accuracy& accuracy, Method method) const {
   if (extent.members == 0) return {};
   const bool real = method.real;
   const double noise_unit = real ? kRealNoise : 1;

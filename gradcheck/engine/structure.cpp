@@ -82,7 +82,8 @@ class Prober {
     run(trials, [&](Index job, std::size_t each, const double* change) {
       if (each != k) return;
       const pass::Axis axis = trials[job].slices_of(output->shape, trials[job].axis).axis;
-      windows[job].reach = executor_.reduce(output->shape.size(), pass::FindMovedRange{change, axis});
+      windows[job].reach =
+          executor_.reduce(output->shape.size(), pass::FindMovedRange{change, axis});
     });
     for (Window& window : windows) {
       const auto [first, last] = window.reach;
@@ -235,7 +236,8 @@ Index colours_for(const Window& window, Index extent) {
 // The shortest tile from `least` on that has the fewest colours, among those that are not much
 // longer. It must divide the axis.
 void choose_tile(Window& window, Index extent, Index least) {
-  const Index span = (window.reach.last - window.reach.first + 1) * window.step / window.output_step;
+  const Index span =
+      (window.reach.last - window.reach.first + 1) * window.step / window.output_step;
   Window best = window;
   best.colours = colours_for(best, extent);
   for (window.tile = 2; window.tile <= 8 * std::max(least, span); ++window.tile) {

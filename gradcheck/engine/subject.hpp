@@ -50,7 +50,8 @@ struct Subject {
   }
 
   Subject with_blocks(const Blocks& other, Differentiator& theirs) const {
-    return {oracle, input, variable, survey, other, theirs, model, candidate, kernel, random, fineness};
+    return {oracle, input,     variable, survey, other,   theirs,
+            model,  candidate, kernel,   random, fineness};
   }
 
   Budget budget(const Measured& measured, double sensitivity = 0) const {

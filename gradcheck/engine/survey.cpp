@@ -56,8 +56,12 @@ Transects walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) 
   const Variable& x = problem.inputs[input];
   const Index outputs = problem.output_count();
   const Index count = problem.weighted_outputs < 16 ? 3 : 1;
-  Transects transects{count, executor.make(count * x.size()), executor.make(count * outputs),
-                      executor.make(count * outputs), executor.make(count * outputs), executor.make(count * outputs)};
+  Transects transects{count,
+                      executor.make(count * x.size()),
+                      executor.make(count * outputs),
+                      executor.make(count * outputs),
+                      executor.make(count * outputs),
+                      executor.make(count * outputs)};
   for (Index t = 0; t < count; ++t) {
     const Random random = problem.random.stream("survey").stream(input).stream(t);
     double* const moves = transects.moves.data() + t * x.size();
@@ -67,7 +71,8 @@ Transects walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) 
                       pass::DifferenceTransect{y[0].data(), y[1].data(), y[2].data(), y[3].data(),
                                                transects.change.data() + t * outputs,
                                                transects.roughness.data() + t * outputs,
-                                               transects.bend.data() + t * outputs, transects.skew.data() + t * outputs});
+                                               transects.bend.data() + t * outputs,
+                                               transects.skew.data() + t * outputs});
   }
   return transects;
 }
@@ -216,7 +221,8 @@ DeviceArray<double> Survey::measure_drift(Oracle& oracle, int input, double shif
                                           const DeviceArray<double>& before) {
   const Problem& problem = oracle.problem();
   const Executor& executor = problem.executor;
-  const auto shifted = Evaluator::with_outputs(oracle.shifted_point(shift, 0), oracle.outputs(), problem, oracle.budget());
+  const auto shifted = Evaluator::with_outputs(oracle.shifted_point(shift, 0), oracle.outputs(),
+                                               problem, oracle.budget());
   const DeviceArray<double> after = executor.make(before.size());
   const DeviceArray<double> changes = executor.make(before.size());
   const DeviceArray<double> least_drift = executor.make(changes.size());

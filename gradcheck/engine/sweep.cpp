@@ -19,8 +19,8 @@ void measure_by_probes(const Subject& subject, ElementTruths& truths) {
   const Weighting weighting = random_weighting(subject);
   const DeviceArray<double> weights = weighting.weights.on_host();
   for (Index first = 0; first < groups; first += per_batch) {
-    const Probes probes = group_probes(subject, weighting, groups,
-                                       {first, std::min(per_batch, groups - first)});
+    const Probes probes =
+        group_probes(subject, weighting, groups, {first, std::min(per_batch, groups - first)});
     const Estimates estimates = subject.differentiator.measure(probes, subject.accuracy());
     for (Index d = 0; d < probes.direction_count(); ++d) {
       const Index i = probes.first_element(d);
@@ -47,7 +47,9 @@ bool take_from_transect(const Subject& subject, ElementTruths& truths) {
       truths.set(i, truth);
       const double length = std::max(accuracy.typical, truth.terms);
       const bool is_off = std::abs(kernel.data()[i] - truth.value) > 4 * accuracy.relative * length;
-      states[i] = !(truth.error <= accuracy.relative * length) ? kRough : is_off ? kSuspect : kSettled;
+      states[i] = !(truth.error <= accuracy.relative * length) ? kRough
+                  : is_off                                     ? kSuspect
+                                                               : kSettled;
     }
   });
 
@@ -57,7 +59,8 @@ bool take_from_transect(const Subject& subject, ElementTruths& truths) {
     if (states[i] == kRough || (states[i] == kSuspect && has_few_suspects)) open.push_back(i);
   }
   for (std::size_t first = 0; first < open.size(); first += kBatch) {
-    const auto batch = std::span(open).subspan(first, std::min<std::size_t>(kBatch, open.size() - first));
+    const auto batch =
+        std::span(open).subspan(first, std::min<std::size_t>(kBatch, open.size() - first));
     for (const Measured& measured : measure_elements(subject, batch, accuracy)) {
       const Estimate before = truths[measured.element];
       const double allowed = 4 * (before.error + measured.truth.error) +
@@ -91,7 +94,8 @@ Screening screen_elements(const Subject& subject, const ElementTruths& truths) {
   const DeviceArray<double> kernel = subject.kernel.on_host();
   const DeviceArray<double> roundings = subject.model.scale().output_rounding.on_host();
   const auto measured_at = [&](Index i) {
-    return Measured{i, kernel.data()[i], truths[i], roundings.size() == 0 ? 0 : roundings.data()[i]};
+    return Measured{i, kernel.data()[i], truths[i],
+                    roundings.size() == 0 ? 0 : roundings.data()[i]};
   };
   const double typical = subject.model.scale().typical;
   const double tightest = subject.model.relative_budget();

@@ -12,7 +12,8 @@ struct Displace {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     const double value = values[i];
     const double distance = distances[i];
-    // A move that rounding absorbed would pass for a zero derivative. This is just over half a step.
+    // A move that rounding absorbed would pass for a zero derivative. This is just over half a
+    // step.
     const double least = std::isinf(value) ? 0 : 0x1.0001p-53 * std::abs(value);
     const double moved = value + std::copysign(std::max(std::abs(distance), least), distance);
     distances[i] = distance == 0 ? value : moved;

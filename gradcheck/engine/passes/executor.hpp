@@ -177,7 +177,9 @@ void Executor::for_each(const Segments& segments, const Pass& pass) const {
   visit_pieces(segments, [&](Index, Index segment, Run run, Index begin, Index end) {
     const Pass own = pass;  // Which no store can alias.
     if (run.offsets == nullptr) {
+#ifdef _OPENMP
 #pragma omp simd
+#endif
       for (Index i = run.start + begin; i < run.start + end; ++i) own(segment, i);
     } else {
       for (Index member = begin; member < end; ++member) own(segment, run[member]);

@@ -21,14 +21,15 @@ class DeviceArray;
 namespace pass {
 
 // A device's code is compiled apart from the engine's, so it has to know every pass.
-using AnyMap = std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displace, MeasureDrift,
-                            Nudge, PlanTransect, RaiseOutputRounding, RelativeBudgets, Scale, Shift,
-                            SizeOutputs, StepAlong, WeighAlike, WeighAtRandom, WeighBySign,
-                            Toss, Widen, ZeroNonFinite>;
+using AnyMap =
+    std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displace, MeasureDrift, Nudge,
+                 PlanTransect, RaiseOutputRounding, RelativeBudgets, Scale, Shift, SizeOutputs,
+                 StepAlong, WeighAlike, WeighAtRandom, WeighBySign, Toss, Widen, ZeroNonFinite>;
 using AnyReduction =
-    std::variant<FindChanges, FindFinerThanF32, FindMovedRange, CountMovedOutside, WeighChanges, FindNonFiniteOutputs, FindNonzero,
-                 FindUnlike, MeasureExtent, RateTransects, SumChanges, SumClaim, SumClearChanges,
-                 SumGroupBudget, SumMoves, SumOctave, SumSquares, TakeMagnitudes>;
+    std::variant<FindChanges, FindFinerThanF32, FindMovedRange, CountMovedOutside, WeighChanges,
+                 FindNonFiniteOutputs, FindNonzero, FindUnlike, MeasureExtent, RateTransects,
+                 SumChanges, SumClaim, SumClearChanges, SumGroupBudget, SumMoves, SumOctave,
+                 SumSquares, TakeMagnitudes>;
 
 }  // namespace pass
 

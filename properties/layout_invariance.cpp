@@ -18,9 +18,15 @@ Tensor repeated(const Tensor& tensor, int rank, Along along) {
   const int axis = along == Along::FirstAxis ? 0 : rank - 1;
   const Index stride = shape.strides()[axis];
   const Index extent = along == Along::EveryAxis ? tensor.size() : shape[axis];
-  std::vector<double> values = tensor.values();
-  for (Index i = 0; i < tensor.size(); ++i) values[i] = values[i - i / stride % extent * stride];
-  return {tensor.dtype(), shape, values};
+  Tensor result = tensor;
+  const std::span<std::byte> bytes = result.bytes();
+  const std::size_t slice = stride * size_of(tensor.dtype());
+  const std::size_t line = std::min(bytes.size(), extent * slice);
+  for (std::size_t first = 0; first < bytes.size(); first += line) {
+    for (std::size_t filled = slice; filled < line; filled *= 2)
+      std::copy_n(&bytes[first], std::min(filled, line - filled), &bytes[first + filled]);
+  }
+  return result;
 }
 
 bool is_near_miss(const Fault& fault) {
@@ -69,8 +75,9 @@ class LayoutCheck {
 
   void compare(Layout layout, std::optional<int> only, const std::vector<Tensor>& inputs,
                const std::vector<Tensor>& upstream) {
-    const KernelResults expected =
-        layout == Layout::Broadcast ? context_.run_at(inputs, upstream) : context_.results();
+    std::optional<KernelResults> repeated_results;
+    if (layout == Layout::Broadcast) repeated_results = context_.run_at(inputs, upstream);
+    const KernelResults& expected = repeated_results ? *repeated_results : context_.results();
     const KernelResults actual =
         context_.run_at(inputs, upstream, {.layout = layout, .layout_only_of = only});
     const std::string circumstance =

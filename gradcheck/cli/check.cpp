@@ -76,11 +76,12 @@ ExitStatus check(const Library& library, const CheckOptions& options) {
   prepare(cases, options);
 
   Console console(options.has_json_on_output(), options.verbose);
+  detail::CaseQueue queue(cases);
   std::vector<Result> results;
   for (std::size_t i = 0; i < cases.size(); ++i) {
     console.show_progress(i, cases.size(),
                           cases[i].operation().name() + " " + to_string(cases[i].dtype()));
-    for (Result& result : run_case(cases[i], options)) {
+    for (Result& result : next_results(queue, options)) {
       console.show_result(result);
       results.push_back(std::move(result));
     }

@@ -56,8 +56,8 @@ void Console::show_totals(const std::vector<Result>& results) {
     const std::string text = fmt::format("{} {}", count, word);
     return count == 0 ? text : painted(text, verdict);
   };
-  double seconds = 0;
-  for (const Result& result : results) seconds += result.seconds;
+  const double seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   out_ << fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n",
                       detail::count_of(std::ssize(results), "case"), total(Verdict::Pass, "pass"),
                       total(Verdict::Fail, "fail"), total(Verdict::Error, "error"),

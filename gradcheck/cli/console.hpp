@@ -1,6 +1,7 @@
 // Prints results as they come. Colour and the progress bar appear on a terminal only.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <ostream>
 #include <string>
@@ -27,6 +28,7 @@ class Console {
   bool is_terminal_;
   bool has_colour_;
   bool verbose_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace gradcheck::cli

@@ -56,9 +56,10 @@ ExitStatus coverage(const Library& library, const RunOptions& options) {
   prepare(cases, options);
 
   Console console(options.has_json_on_output(), false);
+  detail::CaseQueue queue(cases);
   std::vector<Result> results;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    std::ranges::move(run_case(cases[i], options), std::back_inserter(results));
+    std::ranges::move(next_results(queue, options), std::back_inserter(results));
     console.show_progress(i + 1, cases.size(), "");
   }
   console.show_totals(results);

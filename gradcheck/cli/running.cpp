@@ -24,9 +24,9 @@ void prepare(const std::vector<GradientTestCase>& cases, const RunOptions& optio
   if (options.threads > 0) omp_set_num_threads(options.threads);  // For the kernels too.
 }
 
-std::vector<Result> run_case(const GradientTestCase& test_case, const RunOptions& options) {
+std::vector<Result> next_results(detail::CaseQueue& queue, const RunOptions& options) {
   constexpr std::string_view kName = "gradcheck";
-  std::vector<Result> results = test_case.run_on_each_device();
+  std::vector<Result> results = queue.next();
   for (Result& result : results) {
     if (result.replay.starts_with(kName))
       result.replay.replace(0, kName.size(), detail::shell_word(options.program));

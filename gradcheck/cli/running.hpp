@@ -7,7 +7,7 @@
 
 #include <gradcheck/cli/commands.hpp>
 #include <gradcheck/core/parse.hpp>
-#include <gradcheck/suite/test_case.hpp>
+#include <gradcheck/suite/case_queue.hpp>
 
 namespace gradcheck::cli {
 
@@ -31,8 +31,8 @@ std::vector<std::string> selected_ops(const Library& library, const RunOptions& 
 /// done. Then sets the number of threads.
 void prepare(const std::vector<GradientTestCase>& cases, const RunOptions& options);
 
-/// The results on each device, with replay lines that name the program as it was called.
-std::vector<Result> run_case(const GradientTestCase& test_case, const RunOptions& options);
+/// The next case's results, with replay lines that name the program as it was called.
+std::vector<Result> next_results(detail::CaseQueue& queue, const RunOptions& options);
 
 /// To the file or the standard output that `options.json` names.
 void write_json(const std::string& text, const RunOptions& options);

@@ -8,6 +8,16 @@
 #include <gradcheck/core/parallel.hpp>
 
 namespace gradcheck::detail {
+namespace {
+
+bool& works_alone() {
+  thread_local bool flag = false;
+  return flag;
+}
+
+}  // namespace
+
+void keep_to_this_thread() { works_alone() = true; }
 
 int thread_count(int requested) { return requested > 0 ? requested : omp_get_max_threads(); }
 
@@ -15,7 +25,7 @@ void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>
   std::mutex mutex;
   std::exception_ptr exception;
   std::atomic<Index> first_failure = jobs;
-#pragma omp parallel num_threads(threads) if (jobs > 1 && omp_in_parallel() == 0)
+#pragma omp parallel num_threads(threads) if (jobs > 1 && omp_in_parallel() == 0 && !works_alone())
   {
     omp_set_num_threads(1);  // Lasts for this region only.
 #pragma omp for schedule(dynamic)

@@ -18,6 +18,9 @@ int thread_count(int requested);
 /// Inside a team of threads, it starts no other.
 void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>& body);
 
+/// From now on, parallel_for starts no team on the calling thread, which is one of several at work.
+void keep_to_this_thread();
+
 /// Calls `body(begin, end)` on ranges of kRangeLength that cover [0, size).
 void parallel_ranges(Index size, int threads, const std::function<void(Index, Index)>& body);
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -15,12 +16,13 @@ constexpr std::size_t kLeastGuard = Backend::kAlignment;
 constexpr std::size_t kLargestGuard = std::size_t{1} << 20U;
 
 bool all_are(std::span<const std::byte> bytes, std::byte value) {
-  return std::ranges::all_of(bytes, [&](std::byte each) { return each == value; });
+  return bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
 }
 
 }  // namespace
 
-Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned)
+Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned,
+               const void* contents)
     : device_(device),
       backend_(&Backend::of(device)),
       dtype_(dtype),
@@ -31,13 +33,16 @@ Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bo
       storage_(backend_->allocate(lead_bytes_ + bytes_ + guard_bytes_)) {
   backend_->fill(storage_.get(), kGuard, lead_bytes_);
   backend_->fill(begin() + bytes_, kGuard, guard_bytes_);
-  fill_with_poison();
+  if (contents == nullptr) {
+    fill_with_poison();
+  } else {
+    backend_->upload(begin(), contents, bytes_);
+  }
 }
 
 Buffer::Buffer(Device device, const Tensor& contents, Index guard_elements)
-    : Buffer(device, contents.dtype(), contents.shape(), guard_elements) {
-  backend_->upload(begin(), contents.bytes().data(), bytes_);
-}
+    : Buffer(device, contents.dtype(), contents.shape(), guard_elements, false,
+             contents.bytes().data()) {}
 
 TensorView Buffer::view() const { return {begin(), dtype_, device_, shape_}; }
 
@@ -54,6 +59,7 @@ Index Buffer::stray_writes() const {
   std::vector<std::byte> guards(lead_bytes_ + guard_bytes_);
   backend_->download(guards.data(), storage_.get(), lead_bytes_);
   backend_->download(&guards[lead_bytes_], begin() + bytes_, guard_bytes_);
+  if (all_are(guards, kGuard)) return 0;
   const std::size_t width = size_of(dtype_);
   Index written = 0;
   for (std::size_t at = 0; at < guards.size(); at += width) {

@@ -14,8 +14,9 @@ namespace gradcheck::detail {
 class Buffer {
  public:
   /// The zone after the elements holds `guard_elements`, within limits. An unaligned buffer starts
-  /// one element late.
-  Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned = false);
+  /// one element late. `contents` are on the host, and take the place of the poison.
+  Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned = false,
+         const void* contents = nullptr);
   Buffer(Device device, const Tensor& contents, Index guard_elements);
 
   TensorView view() const;

@@ -41,7 +41,7 @@ Kernel with_checked_launches(const Kernel& kernel, detail::LaunchErrorSource tak
 }
 
 template <class Kernel>
-void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
+void add_kernel(OpDefinition& op, std::map<OpDefinition::KernelKey, Kernel>& kernels,
                 const std::vector<DType>& dtypes, Device device, const Kernel& kernel,
                 detail::LaunchErrorSource take_error) {
   if (!kernel) throw Error("the kernel is an empty function");
@@ -52,6 +52,7 @@ void add_kernel(std::map<OpDefinition::KernelKey, Kernel>& kernels,
     kernels[{dtype, &Platform::of(device)}] =
         device.is_cpu() ? kernel : with_checked_launches(kernel, take_error);
   }
+  if (device.is_cpu()) op.thread_safe_kernels = false;
 }
 
 template <class Value>
@@ -195,7 +196,8 @@ Op Op::with_forward(DType dtype, Device device, const ForwardKernel& kernel,
 
 Op Op::with_forward(const std::vector<DType>& dtypes, Device device, const ForwardKernel& kernel,
                     detail::LaunchErrorSource errors) const {
-  return changed([&](OpDefinition& op) { add_kernel(op.forward, dtypes, device, kernel, errors); });
+  return changed(
+      [&](OpDefinition& op) { add_kernel(op, op.forward, dtypes, device, kernel, errors); });
 }
 
 Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel,
@@ -206,21 +208,22 @@ Op Op::with_backward(DType dtype, Device device, const BackwardKernel& kernel,
 Op Op::with_backward(const std::vector<DType>& dtypes, Device device, const BackwardKernel& kernel,
                      detail::LaunchErrorSource errors) const {
   return changed([&](OpDefinition& op) {
-    add_kernel(op.backward, dtypes, device, kernel, errors);
+    add_kernel(op, op.backward, dtypes, device, kernel, errors);
     for (const DType dtype : dtypes) op.promises.erase({dtype, &Platform::of(device)});
   });
 }
 
 Op Op::with_jvp(const std::vector<DType>& dtypes, Device device, const JvpKernel& kernel,
                 detail::LaunchErrorSource errors) const {
-  return changed([&](OpDefinition& op) { add_kernel(op.jvp, dtypes, device, kernel, errors); });
+  return changed([&](OpDefinition& op) { add_kernel(op, op.jvp, dtypes, device, kernel, errors); });
 }
 
 Op Op::with_double_backward(const std::vector<DType>& dtypes, Device device,
                             const DoubleBackwardKernel& kernel,
                             detail::LaunchErrorSource errors) const {
-  return changed(
-      [&](OpDefinition& op) { add_kernel(op.double_backward, dtypes, device, kernel, errors); });
+  return changed([&](OpDefinition& op) {
+    add_kernel(op, op.double_backward, dtypes, device, kernel, errors);
+  });
 }
 
 Op Op::with_layouts(const std::vector<Layout>& layouts) const {

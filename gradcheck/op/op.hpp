@@ -129,7 +129,7 @@ class Op {
 
   /// Keeps all but the kernels and what is said of them, to borrow a catalogue op's reference.
   [[nodiscard]] Op without_kernels() const;
-  /// Lets the f64 forward kernel on the CPU be called from several threads at once.
+  /// Lets the CPU kernels be called from several threads at once, until another one is added.
   [[nodiscard]] Op with_thread_safe_kernels() const;
   /// The backward kernels add to their gradients, which then start as zeros.
   [[nodiscard]] Op with_accumulation() const;

@@ -6,31 +6,48 @@
 namespace gradcheck::detail {
 namespace {
 
-/// Calls `visit(row-major position, position in memory)` for each element.
+/// Calls `visit(an element's byte in row-major order, its byte in memory, its width)` for each one.
+/// The width is a compile-time constant.
 template <class Visit>
-void visit_elements(const Shape& shape, const std::vector<Index>& strides, const Visit& visit) {
-  const std::vector<Index>& extents = shape.extents();
-  for (Index position = 0; position < shape.size(); ++position) {
-    Index place = 0;
-    Index rest = position;
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      place += rest % extents[axis] * strides[axis];
-      rest /= extents[axis];
+void visit_elements(const TensorView& view, const Visit& visit) {
+  const Shape& shape = view.shape();
+  const std::vector<Index>& strides = view.strides();
+  const Index length = shape.rank() == 0 ? 1 : shape[-1];
+  const Index step = shape.rank() == 0 ? 0 : strides.back();
+  const auto visit_all = [&]<Index kWidth>(std::integral_constant<Index, kWidth> width) {
+    for (Index first = 0; first < shape.size(); first += length) {
+      Index place = 0;
+      Index rest = first / length;
+      for (int axis = shape.rank() - 2; axis >= 0; --axis) {
+        place += rest % shape.extents()[axis] * strides[axis];
+        rest /= shape.extents()[axis];
+      }
+      for (Index i = 0; i < length; ++i)
+        visit((first + i) * kWidth, (place + i * step) * kWidth, width);
     }
-    visit(position, place);
+  };
+  switch (size_of(view.dtype())) {
+    case 1:
+      return visit_all(std::integral_constant<Index, 1>());
+    case 2:
+      return visit_all(std::integral_constant<Index, 2>());
+    case 4:
+      return visit_all(std::integral_constant<Index, 4>());
+    case 8:
+      return visit_all(std::integral_constant<Index, 8>());
+    default:
+      return visit_all(std::integral_constant<Index, 16>());
   }
 }
 
-bool is_constant_along(const Shape& shape, int axis, const std::byte* bytes, std::size_t width) {
-  const Index stride = shape.strides()[axis];
-  const Index extent = shape[axis];
-  for (Index i = 0; i < shape.size(); ++i) {
-    if (i / stride % extent > 0 &&
-        std::memcmp(bytes + i * width, bytes + (i - stride) * width, width) != 0) {
-      return false;
-    }
+bool is_constant_along(const Shape& shape, int axis, std::span<const std::byte> bytes) {
+  const std::size_t slice = bytes.size() / shape.size() * shape.strides()[axis];
+  const std::size_t line = slice * shape[axis];
+  if (line == slice) return false;
+  for (std::size_t first = 0; first < bytes.size(); first += line) {
+    if (std::memcmp(&bytes[first], &bytes[first + slice], line - slice) != 0) return false;
   }
-  return extent > 1;
+  return true;
 }
 
 std::vector<Index> strides_for(Layout layout, const Slot& slot, const Tensor& contents) {
@@ -39,8 +56,7 @@ std::vector<Index> strides_for(Layout layout, const Slot& slot, const Tensor& co
   Index stride = layout == Layout::Sliced ? 2 : 1;
   for (int step = 0; step < shape.rank(); ++step) {
     const int axis = layout == Layout::Transposed ? step : shape.rank() - 1 - step;
-    if (layout == Layout::Broadcast &&
-        is_constant_along(shape, axis, contents.bytes().data(), size_of(slot.kernel_dtype()))) {
+    if (layout == Layout::Broadcast && is_constant_along(shape, axis, contents.bytes())) {
       continue;
     }
     strides[axis] = stride;
@@ -52,20 +68,22 @@ std::vector<Index> strides_for(Layout layout, const Slot& slot, const Tensor& co
 }  // namespace
 
 Operand::Operand(const Placement& placement, const Slot& slot, std::vector<Index> strides,
-                 Index span)
+                 Index span, const void* contents)
     : slot_(slot),
       buffer_(placement.device, slot.kernel_dtype(), Shape{span}, placement.guard_elements,
-              placement.layout == Layout::Unaligned),
+              placement.layout == Layout::Unaligned, contents),
       view_(buffer_.view().raw(), slot.kernel_dtype(), placement.device, slot.kernel_shape(),
             std::move(strides)) {}
 
 Operand::Operand(const Placement& placement, const Slot& slot)
-    : Operand(placement, slot, slot.kernel_shape().strides(), slot.kernel_shape().size()) {}
+    : Operand(placement, slot, nullptr) {}
 
 Operand::Operand(const Placement& placement, const Slot& slot, const Tensor& contents)
-    : Operand(placement, slot) {
-  assign(contents);
-}
+    : Operand(placement, slot, contents.bytes().data()) {}
+
+Operand::Operand(const Placement& placement, const Slot& slot, const void* contents)
+    : Operand(placement, slot, slot.kernel_shape().strides(), slot.kernel_shape().size(),
+              contents) {}
 
 Operand Operand::laid_out(const Placement& placement, const Slot& slot, const Tensor& contents) {
   if (!placement.layout || contents.size() == 0) return {placement, slot, contents};
@@ -79,9 +97,10 @@ Operand Operand::laid_out(const Placement& placement, const Slot& slot, const Te
   // The gaps keep their poison. Among integers they hold 0, which is safe as an index.
   Tensor memory = operand.buffer_.contents();
   if (!is_float(slot.dtype)) std::ranges::fill(memory.bytes(), std::byte{0});
-  const std::size_t width = size_of(slot.kernel_dtype());
-  visit_elements(shape, strides, [&](Index position, Index place) {
-    std::memcpy(&memory.bytes()[place * width], &contents.bytes()[position * width], width);
+  std::byte* const to = memory.bytes().data();
+  const std::byte* const from = contents.bytes().data();
+  visit_elements(operand.view_, [&](Index position, Index place, auto width) {
+    std::memcpy(to + place, from + position, width);
   });
   operand.assign(memory);
   return operand;
@@ -93,22 +112,27 @@ Tensor Operand::contents() const {
   return tensor;
 }
 
+double* Operand::widen_into(double* values) const {
+  if (slot_.dtype != DType::F64) return std::ranges::copy(contents().values(), values).out;
+  Backend::of(view_.device()).download(values, view_.raw(), slot_.shape.size() * sizeof(double));
+  return values + slot_.shape.size();
+}
+
 void Operand::assign(const Tensor& contents) const {
   Backend::of(view_.device()).upload(view_.raw(), contents.bytes().data(), contents.bytes().size());
 }
 
 std::optional<Index> Operand::find_change(const Tensor& original) const {
-  const Tensor memory = buffer_.contents();
-  const std::span<const std::byte> now = memory.bytes();
+  const Tensor copy = view_.device().is_cpu() ? Tensor() : buffer_.contents();
+  const auto* const now =
+      view_.device().is_cpu() ? static_cast<const std::byte*>(view_.raw()) : copy.bytes().data();
   const std::span<const std::byte> before = original.bytes();
   if (before.empty() ||
-      (view_.is_contiguous() && std::memcmp(now.data(), before.data(), before.size()) == 0))
+      (view_.is_contiguous() && std::memcmp(now, before.data(), before.size()) == 0))
     return std::nullopt;
-  const std::size_t width = size_of(view_.dtype());
   std::optional<Index> first;
-  visit_elements(view_.shape(), view_.strides(), [&](Index position, Index place) {
-    if (!first && std::memcmp(&now[place * width], &before[position * width], width) != 0)
-      first = position;
+  visit_elements(view_, [&](Index position, Index place, auto width) {
+    if (std::memcmp(now + place, &before[position], width) != 0 && !first) first = position / width;
   });
   return first;
 }

@@ -22,14 +22,18 @@ class Operand {
   Operand(const Placement& placement, const Slot& slot);
   /// The same, starting as `contents`.
   Operand(const Placement& placement, const Slot& slot, const Tensor& contents);
+  /// The same from the host's memory, in the slot's dtype.
+  Operand(const Placement& placement, const Slot& slot, const void* contents);
   /// To be read, in the placement's layout.
   static Operand laid_out(const Placement& placement, const Slot& slot, const Tensor& contents);
 
   const TensorView& view() const { return view_; }
   const Buffer& buffer() const { return buffer_; }
 
-  /// These two are for an operand that is contiguous.
+  /// These three are for an operand that is contiguous.
   Tensor contents() const;
+  /// Into the host's memory. Gives the end of what it wrote.
+  double* widen_into(double* values) const;
   void assign(const Tensor& contents) const;
 
   /// The first element that is no longer that of `original`, which the operand was given.
@@ -38,7 +42,8 @@ class Operand {
   Index stray_writes() const { return buffer_.stray_writes(); }
 
  private:
-  Operand(const Placement& placement, const Slot& slot, std::vector<Index> strides, Index span);
+  Operand(const Placement& placement, const Slot& slot, std::vector<Index> strides, Index span,
+          const void* contents = nullptr);
 
   Slot slot_;
   Buffer buffer_;

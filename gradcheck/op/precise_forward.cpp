@@ -76,16 +76,18 @@ Evaluation<double> from_kernel(const Signature& signature, Device device,
     frame.is_probe = true;
     for (const Slot& slot : signature.inputs) {
       const double* const values = inputs[frame.inputs.size()];
-      frame.inputs.emplace_back(
-          frame.placement, slot,
-          tabulate(slot.dtype, slot.shape, [&](Index i) { return values[i]; }));
+      if (slot.dtype == DType::F64) {
+        frame.inputs.emplace_back(frame.placement, slot, values);
+      } else {
+        frame.inputs.emplace_back(
+            frame.placement, slot,
+            tabulate(slot.dtype, slot.shape, [&](Index i) { return values[i]; }));
+      }
     }
     frame.add_results();
     frame.launch(who, [&] { kernel(ForwardCall(frame)); });
     for (const auto* operands : {&frame.outputs, &frame.saved}) {
-      for (const Operand& operand : *operands) {
-        results = std::ranges::copy(operand.contents().values(), results).out;
-      }
+      for (const Operand& operand : *operands) results = operand.widen_into(results);
     }
   };
 }

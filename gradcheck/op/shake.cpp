@@ -7,6 +7,7 @@
 namespace gradcheck::detail {
 
 Tensor Shake::moved(const Tensor& rounded, const Tensor* unrounded, Index count) const {
+  *was_used = true;
   const DType dtype = rounded.dtype();
   const Random own = random.stream(count);
   const double steps = size_of(dtype) == 2 ? narrow_steps : wide_steps;

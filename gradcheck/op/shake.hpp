@@ -1,6 +1,8 @@
 // Moves of the values that a composite op rounds between its kernels. Private.
 #pragma once
 
+#include <memory>
+
 #include <gradcheck/core/random.hpp>
 #include <gradcheck/core/tensor.hpp>
 
@@ -15,6 +17,8 @@ struct Shake {
   /// How far a 16-bit value moves, in steps of its dtype.
   double narrow_steps;
   double wide_steps;
+  /// Copies share it. It stays false if the op rounds nothing.
+  std::shared_ptr<bool> was_used = std::make_shared<bool>();
 };
 
 }  // namespace gradcheck::detail

@@ -111,6 +111,16 @@ class Effects {
   std::vector<Tensor> base_;
 };
 
+bool rounds_intermediates(const ShakenRun& run, Random random) {
+  const Shake shake{random, kShortNarrowSteps, kShortWideSteps};
+  try {
+    run(shake);
+  } catch (const OpFailure&) {
+    return *shake.was_used;
+  }
+  return *shake.was_used;
+}
+
 // Whether some fault's worst elements are within reach, which spares a hopeless second look.
 bool may_explain(const Allowances& sizes, const std::vector<Slot>& slots,
                  const PropertyResult& result) {
@@ -134,7 +144,9 @@ PropertyResult judge_allowing_for_intermediates(const Op& op, const std::vector<
                                                 const ShakenRun& run, const AllowingJudge& judge,
                                                 Random random) {
   PropertyResult result = judge({});
-  if (result.verdict <= Verdict::Pass || !OpDefinition::of(op).is_composite) return result;
+  if (result.verdict <= Verdict::Pass || !OpDefinition::of(op).is_composite ||
+      !rounds_intermediates(run, random))
+    return result;
   const Effects effects(run, random.stream("intermediates"));
   const Allowances allowed = effects.allowed();
   if (effects.varies_by_itself(allowed)) return result;

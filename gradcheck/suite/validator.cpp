@@ -2,6 +2,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/signature.hpp>
+#include <gradcheck/suite/case_queue.hpp>
 #include <gradcheck/suite/validator.hpp>
 
 namespace gradcheck {
@@ -148,20 +149,16 @@ Result GradientValidator::validate(const GradientTestCase& test_case) const {
 }
 
 std::vector<Result> GradientValidator::validate_op(std::string_view op) const {
-  std::vector<Result> results;
-  for (const GradientTestCase& test_case : generate_test_cases(op)) {
-    std::ranges::move(test_case.run_on_each_device(), std::back_inserter(results));
-  }
-  return results;
+  return detail::run_cases(generate_test_cases(op));
 }
 
 std::vector<Result> GradientValidator::validate_all() const {
-  std::vector<Result> results;
+  std::vector<GradientTestCase> cases;
   for (const std::string& op : registry_.op_names()) {
-    if (!registry_.op(op).is_differentiable()) continue;
-    std::ranges::move(validate_op(op), std::back_inserter(results));
+    if (registry_.op(op).is_differentiable())
+      std::ranges::move(generate_test_cases(op), std::back_inserter(cases));
   }
-  return results;
+  return detail::run_cases(cases);
 }
 
 }  // namespace gradcheck

@@ -45,7 +45,8 @@ Op single_source_op(const std::string& name) {
   if constexpr (requires { &Source::template jvp<CpuMachine>; }) {
     op = op.with_jvp(float_dtypes(), Device::cpu(), on_machine(&Source::template jvp<CpuMachine>))
              .with_double_backward(float_dtypes(), Device::cpu(),
-                                   on_machine(&Source::template double_backward<CpuMachine>));
+                                   on_machine(&Source::template double_backward<CpuMachine>))
+             .with_thread_safe_kernels();
   }
   return op;
 }

@@ -201,8 +201,18 @@ std::vector<typename Pass::Result> Executor::reduce(const Segments& segments,
   std::vector<Result> partial(pieces == 1 ? 0 : segments.count * pieces);
   visit_pieces(segments, [&](Index piece, Index segment, Run run, Index begin, Index end) {
     const Pass own = pass;
+    // Two sums, so that an addition need not wait for the last.
     Result result;
-    for (Index member = begin; member < end; ++member) own(segment, run[member], result);
+    Index member = begin;
+    if (run.offsets == nullptr && end - begin >= 16) {
+      Result other;
+      for (; member + 1 < end; member += 2) {
+        own(segment, run.start + member, result);
+        own(segment, run.start + member + 1, other);
+      }
+      result.merge(other);
+    }
+    for (; member < end; ++member) own(segment, run[member], result);
     (pieces == 1 ? results : partial)[piece] = result;
   });
   for (Index piece = 0; piece < std::ssize(partial); ++piece)

@@ -45,11 +45,13 @@ bool take_from_transect(const Subject& subject, ElementTruths& truths) {
       truth.error += 0x1p-53 * std::abs(truth.value * x.values[i] / transect.move(i));
       truth.step = static_cast<float>(2 * std::abs(transect.move(i)));
       truths.set(i, truth);
-      const double length = std::max(accuracy.typical, truth.terms);
-      const bool is_off = std::abs(kernel.data()[i] - truth.value) > 4 * accuracy.relative * length;
-      states[i] = !(truth.error <= accuracy.relative * length) ? kRough
-                  : is_off                                     ? kSuspect
-                                                               : kSettled;
+      const double budget = 4 * accuracy.relative * std::max(accuracy.typical, truth.terms);
+      const double residual = std::abs(kernel.data()[i] - truth.value);
+      // No better estimate could then put the element over budget.
+      const bool is_clear = residual + truth.error <= budget;
+      states[i] = !(truth.error <= budget / 4) && !is_clear ? kRough
+                  : residual > budget                       ? kSuspect
+                                                            : kSettled;
     }
   });
 

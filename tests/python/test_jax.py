@@ -174,6 +174,18 @@ def test_a_rule_must_give_the_functions_own_outputs(mode, kind):
             gradcheck.jax.check_grads(with_rule(1), (x,), 1, [mode])
 
 
+def test_a_rule_whose_outputs_cannot_be_judged_does_not_pass():
+    def with_rule(offset):
+        function = jax.custom_vjp(jnp.sin)
+        function.defvjp(lambda x: (jnp.sin(x) + offset, x), lambda x, g: (g * jnp.cos(x),))
+        return function
+
+    x = normal(32) + 3e5
+    expect(check(with_rule(0), x), "pass")
+    result = check(with_rule(0.25), x, reference=lambda x: np.sin(x) + 0.25)
+    expect(result, "inconclusive", "may not be the function's")
+
+
 @both
 def test_a_tolerance_that_is_left_out_keeps_its_default(module):
     module.check_grads(lambda x: jax.nn.softmax(x).sum(), (normal(8),), 1, rtol=1e-2)

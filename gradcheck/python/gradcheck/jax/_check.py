@@ -111,6 +111,9 @@ def _check_with_primals(subject: JaxSubject, options: Options) -> Result:
     if not (plain := subject.plain_call("rev" in options.modes)):
         return result
     compared = _subject.compare_values(subject, options, plain)
-    if not any(fault.quantity == "value" for fault in compared.faults):
-        return result
-    return _result.with_remark(compared, "a custom rule's outputs are not the function's")
+    if any(fault.quantity == "value" for fault in compared.faults):
+        return _result.with_remark(compared, "a custom rule's outputs are not the function's")
+    verdicts = [each.verdict for each in compared.properties if each.name == "ForwardConsistency"]
+    if result.passed and verdicts not in (["pass"], ["skipped"]):
+        return _result.as_inconclusive(compared, "a custom rule's outputs may not be the function's")
+    return result

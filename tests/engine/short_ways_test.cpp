@@ -1,0 +1,86 @@
+// The ways to a verdict in few evaluations, which must miss nothing that more would find.
+#include "tests/faults/variants.hpp"
+#include "tests/support/kernels.hpp"
+#include "tests/support/testing.hpp"
+
+namespace gradcheck::testing {
+namespace {
+
+Result run(const Op& op, DType dtype, const std::vector<Shape>& shapes, std::uint64_t seed = 0) {
+  return GradientTestCase(faults::only_in(op, dtype), dtype, shapes).with_seed(seed).run();
+}
+
+TEST_CASE("a million elements of an elementwise op take 12 evaluations") {
+  for (const DType dtype : {DType::F64, DType::BF16}) {
+    const Result result = run(catalogue("tanh"), dtype, {{1024, 1024}});
+    CHECK_THAT(result, Passes());
+    CHECK(result.evaluations <= 12);
+  }
+}
+
+TEST_CASE("a large elementwise case counts and names every wrong element") {
+  const Spoil three = [](Values& gradient) {
+    for (const Index i : {0, 70'001, 300 * 300 - 1}) gradient[i] += 1e-3;
+  };
+  for (const DType dtype : {DType::F64, DType::F32}) {
+    CHECK_THAT(run(catalogue("relu"), dtype, {{300, 300}}), Passes());
+    const Result wrong = run(spoiled(catalogue("relu"), 0, three), dtype, {{300, 300}});
+    CHECK(only_fault(wrong).count == 3);
+    CHECK_THAT(wrong, Fails("[233, 101]"));
+  }
+}
+
+TEST_CASE("a large case that is nearly elementwise is not taken for elementwise") {
+  const Op op = Op("f").with_reference([](auto in, auto out) {
+    for (Index i = 0; i < in[0].size(); ++i) out[0][i] = in[0][i] * in[0][i];
+    out[0][in[0].size() - 1] += in[0][0];
+  });
+  const auto with_coupling = [&](double coupling) {
+    return with_plain_backward(op, [=](const std::vector<Values>& in, std::vector<Values> v) {
+      const double last = v[0].back();
+      for (std::size_t i = 0; i < in[0].size(); ++i) v[0][i] *= 2 * in[0][i];
+      v[0][0] += coupling * last;
+      return v;
+    });
+  };
+  for (std::uint64_t seed = 0; seed < 2; ++seed) {
+    for (const DType dtype : {DType::F64, DType::F32}) {
+      CAPTURE(seed, dtype);
+      CHECK_THAT(run(with_coupling(1), dtype, {{300, 300}}, seed), Passes());
+      CHECK_THAT(run(with_coupling(0), dtype, {{300, 300}}, seed), Fails("[0, 0]"));
+    }
+  }
+}
+
+TEST_CASE("an f64 gradient takes as few evaluations for a long row as for a short one") {
+  for (const Shape& shape : {Shape{64, 64}, Shape{1024}, Shape{64, 4096}}) {
+    const Result result = run(catalogue("softmax"), DType::F64, {shape});
+    CHECK_THAT(result, Passes());
+    CHECK(result.evaluations <= 32);
+    CHECK(result.resolution.value_or(1) < 1e-6);
+  }
+}
+
+TEST_CASE("one group per block hides no f64 fault") {
+  const Spoil cancelling = [](Values& gradient) {
+    gradient[100] += 1e-6;
+    gradient[101] -= 1e-6;
+  };
+  const Spoil swapped = [](Values& gradient) { std::swap(gradient[100], gradient[101]); };
+  for (const Shape& shape : {Shape{16, 64}, Shape{64, 2048}}) {
+    for (std::uint64_t seed = 0; seed < 3; ++seed) {
+      CAPTURE(shape, seed);
+      const auto with = [&](const Spoil& spoil) {
+        return run(spoiled(catalogue("softmax"), 0, spoil), DType::F64, {shape}, seed);
+      };
+      CHECK_THAT(with(cancelling), Fails());
+      CHECK_THAT(with(swapped), Fails());
+      CHECK_THAT(with(scaled_by(1 + 1e-8)), Fails());
+      const Fault fault = only_fault(with(off_by_rms(777, 1e-6)));
+      CHECK(fault.worst.at(0).coordinates == shape.coordinates(777));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gradcheck::testing

@@ -109,12 +109,14 @@ def failures() -> Iterator[Row]:
 
 
 def threads() -> Iterator[Row]:
-    def row(name: str, one: float, two: float) -> Row:
-        return at_least(name, f"{duration(one)} / {duration(two)}", one / two, 1.7)
+    def row(name: str, one: float, two: float, remark: str = "") -> Row:
+        return at_least(name, f"{duration(one)} / {duration(two)}{remark}", one / two, 1.7)
 
     for case in (GELU, SOFTMAX, MATMUL):
-        times = (case.run("f32", "--repeats", "5", threads=count)["seconds"] for count in (1, 2))
-        yield row(f"{case.name} f32", *times)
+        one, two = (case.run("f32", "--repeats", "5", threads=count) for count in (1, 2))
+        slowdown = two["seconds_in_reference"] / one["seconds_in_reference"]
+        remark = f"; a reference call takes {slowdown:.2f} times as long"
+        yield row(f"{case.name} f32", one["seconds"], two["seconds"], remark)
     yield row("the catalogue", catalogue_seconds(1), catalogue_seconds(2))
 
 

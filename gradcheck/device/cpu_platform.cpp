@@ -28,11 +28,15 @@ class HostBackend final : public Backend {
                        host_memory_limit() * 0x1p-30);
   }
 
+  // Aligned here, since glibc cannot give a freed aligned block to the next request of its size.
   std::shared_ptr<std::byte> allocate(std::size_t bytes) override {
-    auto* const memory =
-        static_cast<std::byte*>(::operator new(bytes, std::align_val_t{kAlignment}));
+    std::size_t room = bytes + kAlignment - 1;
+    const std::shared_ptr<void> whole(::operator new(room),
+                                      [](void* used) { ::operator delete(used); });
+    void* memory = whole.get();
+    std::align(kAlignment, bytes, memory, room);
     prefer_huge_pages(memory, bytes);
-    return {memory, [](std::byte* used) { ::operator delete(used, std::align_val_t{kAlignment}); }};
+    return {whole, static_cast<std::byte*>(memory)};
   }
 
   void upload(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }

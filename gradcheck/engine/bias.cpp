@@ -161,7 +161,7 @@ SamplesByOctave probe_octaves(const Subject& subject) {
 std::optional<Bias> find_bias(const Subject& subject, const Screening& screening) {
   const std::optional<double> allowed = subject.model.bias_budget(most_terms(screening.elements));
   if (!allowed) return std::nullopt;
-  const Index block_count = subject.blocks.count();
+  const Index block_count = subject.blocks.size() > 1 ? subject.blocks.count() : 0;
   const auto whole_slope = [&](double output_share) {
     return significant_slope(whole_tensor_samples(subject, screening, output_share), block_count,
                              *allowed, 2);

@@ -171,7 +171,7 @@ class Diagnoser {
       const double move = HostCoordinates(subject_.variable).unit_move(i);
       Displacement displacement = no_displacement(subject_);
       displacement[subject_.input][i] = move;
-      const SlopeRanges slopes(subject_.oracle, std::move(displacement), subject_.survey.noise);
+      const SlopeRanges slopes(subject_.oracle, displacement, subject_.survey.noise);
       Index alike = 0;
       bool is_a_term = false;
       Index rivals = 0;

@@ -119,7 +119,7 @@ class TieTest {
     }
     // Equal shares of a gradient round alike, so their errors add up.
     comparison.budget = std::sqrt(squared_budgets) + relative_budget * std::abs(comparison.kernel);
-    SlopeRanges slopes(oracle_, std::move(displacement), noise_);
+    SlopeRanges slopes(oracle_, displacement, noise_);
     while (true) {
       comparison.range = slopes.total();
       const bool may_widen =

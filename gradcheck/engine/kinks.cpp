@@ -38,7 +38,7 @@ void find_ranges(const Subject& subject, const HostCoordinates& x,
   for (const std::size_t c : chosen) {
     for (const Index i : claims[c].elements) displacement[subject.input][i] = x.unit_move(i);
   }
-  SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
+  SlopeRanges slopes(subject.oracle, displacement, subject.survey.noise);
   // Tied with two other inputs, as in a clamp, an element may count in one order of the six.
   std::optional<std::vector<double>> others;
   const auto may_stir = [&](Index element) {
@@ -95,7 +95,7 @@ bool may_lie_on_kinks(const Subject& subject, std::span<const Index> elements) {
   Displacement displacement = no_displacement(subject);
   for (const Index i : elements)
     displacement[subject.input][i] = x.unit_move(i) * std::exp2(2 - 6 * random.uniform(i));
-  SlopeRanges slopes(subject.oracle, std::move(displacement), subject.survey.noise);
+  SlopeRanges slopes(subject.oracle, displacement, subject.survey.noise);
   if (slopes.total().kink_width == 0) slopes.look_nearby();
   return slopes.total().kink_width > 0;
 }

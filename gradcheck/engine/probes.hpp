@@ -49,7 +49,9 @@ class Probes {
   /// One Result per direction.
   template <class Pass>
   std::vector<typename Pass::Result> sum(const Pass& pass) const {
-    return weighting_.weights.executor().reduce(segments(0, direction_count()), pass);
+    Segments all = segments(0, direction_count());
+    if (all.count == count() * blocks_.count()) all.period = blocks_.count();
+    return weighting_.weights.executor().reduce(all, pass);
   }
 
  private:

@@ -33,7 +33,7 @@ std::optional<double> significant_slope(const std::vector<Sample>& samples, Inde
     const double score = s.lever * (s.error - slope * s.truth);
     scattered += square(score);
     modelled += square(s.lever * s.deviation);
-    per_block[s.block] += score;
+    if (block_count > 0) per_block[s.block] += score;
   }
   double by_block = 0;
   for (const double score : per_block) by_block += square(score);

@@ -26,7 +26,8 @@ struct Sample {
   double lever;
 };
 
-/// The slope, if it is past `allowed` by `standard_errors`.
+/// The slope, if it is past `allowed` by `standard_errors`. A `block_count` of 0 says that no two
+/// samples share a block.
 std::optional<double> significant_slope(const std::vector<Sample>& samples, Index block_count,
                                         double allowed, double standard_errors);
 

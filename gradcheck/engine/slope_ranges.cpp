@@ -38,115 +38,162 @@ double SlopeRange::distance_to(double value) const {
   return std::max(0.0, std::abs(value - nearest_to(value)) - slack);
 }
 
-void SlopeRanges::Bounds::widen(const std::vector<double>& slopes) {
-  if (lowest.empty()) lowest = highest = slopes;
-  for (std::size_t j = 0; j < slopes.size(); ++j) {
-    lowest[j] = std::min(lowest[j], slopes[j]);
-    highest[j] = std::max(highest[j], slopes[j]);
+void SlopeRanges::Bounds::widen(const Sparse& slopes) {
+  std::vector<Entry> wider;
+  const auto add = [&](const Entry& entry, double slope) {
+    wider.push_back(has_piece ? Entry{entry.output, std::min(entry.lowest, slope),
+                                      std::max(entry.highest, slope)}
+                              : Entry{entry.output, slope, slope});
+  };
+  auto next = entries.begin();
+  for (const auto& [output, slope] : slopes) {
+    while (next != entries.end() && next->output < output) add(*next++, 0);
+    add(next != entries.end() && next->output == output ? *next++ : Entry{output}, slope);
   }
+  while (next != entries.end()) add(*next++, 0);
+  entries = std::move(wider);
+  has_piece = true;
 }
 
-SlopeRanges::SlopeRanges(Oracle& oracle, Displacement direction, const Noise& noise)
+SlopeRanges::Bounds::Entry SlopeRanges::Bounds::of(Index output) const {
+  const auto found = std::ranges::lower_bound(entries, output, {}, &Entry::output);
+  return found != entries.end() && found->output == output ? *found : Entry{output};
+}
+
+double SlopeRanges::value_at(const Sparse& values, Index position) {
+  const auto found = std::ranges::lower_bound(values, position, {}, &Sparse::value_type::first);
+  return found != values.end() && found->first == position ? found->second : 0;
+}
+
+SlopeRanges::SlopeRanges(Oracle& oracle, const Displacement& direction, const Noise& noise)
     : oracle_(oracle),
-      direction_(std::move(direction)),
-      inputs_(oracle.host_point()),
-      outputs_(oracle.outputs().download()),
-      upstream_(oracle.problem().upstream.download()),
-      noise_(noise.per_output.download()),
+      here_{{}, oracle.outputs().on_host()},
+      upstream_(oracle.problem().upstream.on_host()),
+      noise_(noise.per_output.on_host()),
       relative_noise_(noise.relative),
       short_step_(std::clamp(std::ldexp(1.0, std::ilogb(noise.relative) + 12), 0x1p-32, 0x1p-12)),
       distance_(32 * short_step_),
       is_singular_(upstream_.size()),
       jumps_nearby_(upstream_.size()) {
-  for (const double side : {1, -1}) {
-    const std::vector<double> near = slopes(inputs_, outputs_, side * short_step_);
-    const std::vector<double> far = slopes(inputs_, outputs_, side * 4 * short_step_);
-    if (far.empty()) continue;
-    add_piece(near);
-    for (Index j = 0; j < std::ssize(far); ++j) {
-      // A slope that grows with the step is only curvature, at a point where it is zero.
-      const bool shrinks =
-          std::abs(near[j]) > 1.25 * std::abs(far[j]) && differ(near[j], far[j], j);
-      if (shrinks || !std::isfinite(near[j])) is_singular_[j] = true;
+  for (const Variable& input : oracle.problem().inputs)
+    here_.inputs.push_back(input.values.on_host());
+  for (const std::vector<double>& moves : direction) {
+    Sparse& kept = direction_.emplace_back();
+    for (Index i = 0; i < std::ssize(moves); ++i) {
+      if (moves[i] != 0) kept.emplace_back(i, moves[i]);
     }
   }
-  if (short_.lowest.empty()) {
-    short_.widen(std::vector<double>(upstream_.size()));
+  for (const double side : {1, -1}) {
+    const std::optional<Sparse> near = slopes(here_, side * short_step_);
+    const std::optional<Sparse> far = slopes(here_, side * 4 * short_step_);
+    if (!near || !far) continue;
+    add_piece(*near);
+    mark_singular(*near, *far);
+  }
+  if (!short_.has_piece) {
+    short_.widen({});
     is_singular_.assign(upstream_.size(), true);
   }
   long_ = short_;
 }
 
-std::vector<double> SlopeRanges::slopes(const HostPoint& from, const std::vector<double>& outputs,
-                                        double step) const {
-  HostPoint to = from;
+DeviceArray<double> SlopeRanges::outputs_at(const Evaluator::Point& point) const {
+  const Problem& problem = oracle_.problem();
+  Evaluator::Point placed = point;
+  if (!problem.executor.device().is_cpu()) {
+    for (DeviceArray<double>& values : placed) values = problem.executor.upload(values.download());
+  }
+  return Evaluator::in_double(placed, problem, oracle_.budget())->outputs().on_host();
+}
+
+std::optional<SlopeRanges::Sparse> SlopeRanges::slopes(const Place& from, double step) const {
+  Evaluator::Point to = from.inputs;
   for (std::size_t input = 0; input < direction_.size(); ++input) {
+    if (direction_[input].empty()) continue;
     Coordinates x = oracle_.problem().inputs[input].coordinates;
-    x.values = from[input].data();
-    for (Index i = 0; i < std::ssize(direction_[input]); ++i) {
-      const double move = step * direction_[input][i];
-      if (move != 0 && std::abs(move) >= x.room(i, move)) return {};
-      to[input][i] += move;
+    x.values = from.inputs[input].data();
+    const Executor& host = from.inputs[input].executor();
+    to[input] = host.make(to[input].size());
+    host.copy(to[input].data(), x.values, to[input].size());
+    for (const auto& [i, length] : direction_[input]) {
+      const double move = step * length;
+      if (move != 0 && std::abs(move) >= x.room(i, move)) return std::nullopt;
+      to[input].data()[i] += move;
     }
   }
-  std::vector<double> slopes = oracle_.outputs_at(to);
-  for (std::size_t j = 0; j < slopes.size(); ++j) {
-    slopes[j] = upstream_[j] == 0 || slopes[j] == outputs[j]
-                    ? 0
-                    : upstream_[j] * (slopes[j] - outputs[j]) / step;
+  const DeviceArray<double> moved = outputs_at(to);
+  const double* const before = from.outputs.data();
+  const double* const after = moved.data();
+  Sparse slopes;
+  for (Index j = 0; j < moved.size(); ++j) {
+    if (after[j] == before[j] || upstream_.data()[j] == 0) continue;
+    const double slope = upstream_.data()[j] * (after[j] - before[j]) / step;
+    if (slope != 0) slopes.emplace_back(j, slope);
   }
   return slopes;
 }
 
+void SlopeRanges::mark_singular(const Sparse& near, const Sparse& far) {
+  for (const auto& [j, slope] : near) {
+    const double further = value_at(far, j);
+    // A slope that grows with the step is only curvature, at a point where it is zero.
+    const bool shrinks = std::abs(slope) > 1.25 * std::abs(further) && differ(slope, further, j);
+    if (shrinks || !std::isfinite(slope)) is_singular_[j] = true;
+  }
+}
+
 // A jump is a change that neither the output's size nor the steepest slope explains.
-void SlopeRanges::mark_jumps_to(const std::vector<double>& nearby_outputs) {
-  const double steepest = std::max(quantile(short_.lowest, 1), quantile(short_.highest, 1));
-  for (std::size_t j = 0; j < nearby_outputs.size(); ++j) {
-    const double change = std::abs(upstream_[j] * (nearby_outputs[j] - outputs_[j]));
-    if (change > 0x1p14 * distance_ * std::max(steepest, noise_[j] / relative_noise_))
+void SlopeRanges::mark_jumps_to(const double* nearby_outputs) {
+  double steepest = 0;
+  for (const Bounds::Entry& entry : short_.entries) {
+    for (const double slope : {entry.lowest, entry.highest}) {
+      if (std::isfinite(slope)) steepest = std::max(steepest, std::abs(slope));
+    }
+  }
+  const double* const outputs = here_.outputs.data();
+  for (Index j = 0; j < upstream_.size(); ++j) {
+    const double change = std::abs(upstream_.data()[j] * (nearby_outputs[j] - outputs[j]));
+    if (change > 0x1p14 * distance_ * std::max(steepest, noise_.data()[j] / relative_noise_))
       jumps_nearby_[j] = true;
   }
 }
 
 void SlopeRanges::look_nearby() {
-  HostPoint point;
-  for (const DeviceArray<double>& values : nearby_point(oracle_.problem(), distance_, looks_))
-    point.push_back(values.download());
-  const std::vector<double> outputs = oracle_.outputs_at(point);
-  if (distance_ < 0x1p-20) mark_jumps_to(outputs);
-  const std::vector<double> near = slopes(point, outputs, short_step_);
-  add_piece(near);
-  long_.widen(near);
+  Place place{nearby_point(oracle_.problem(), distance_, looks_), {}};
+  for (DeviceArray<double>& values : place.inputs) values = values.on_host();
+  place.outputs = outputs_at(place.inputs);
+  if (distance_ < 0x1p-20) mark_jumps_to(place.outputs.data());
+  if (const std::optional<Sparse> near = slopes(place, short_step_)) {
+    add_piece(*near);
+    long_.widen(*near);
+  }
   if (looks_++ >= kLongLooks) return;
-  for (const double side : {1, -1})
-    long_.widen(slopes(point, outputs, side * kLongStep * distance_));
+  for (const double side : {1, -1}) {
+    if (const std::optional<Sparse> far = slopes(place, side * kLongStep * distance_))
+      long_.widen(*far);
+  }
 }
 
 bool SlopeRanges::differ(double a, double b, Index output) const {
   return std::abs(a - b) >
-         std::max(std::abs(a), std::abs(b)) / 64 + 8 * noise_[output] / short_step_;
+         std::max(std::abs(a), std::abs(b)) / 64 + 8 * noise_.data()[output] / short_step_;
 }
 
 SlopeRange SlopeRanges::of_output(Index output) const {
-  const double lowest = long_.lowest[output];
-  const double highest = long_.highest[output];
-  const double noise = lowest == 0 && highest == 0 ? 0 : noise_[output] / short_step_;
+  const auto [j, lowest, highest] = long_.of(output);
+  const Bounds::Entry near = short_.of(j);
+  const double noise = lowest == 0 && highest == 0 ? 0 : noise_.data()[j] / short_step_;
   return {lowest,
           highest,
           noise * noise,
-          differ(lowest, highest, output) ? highest - lowest : 0,
-          is_singular_[output],
-          jumps_nearby_[output] || differ(lowest, short_.lowest[output], output) ||
-              differ(highest, short_.highest[output], output)};
+          differ(lowest, highest, j) ? highest - lowest : 0,
+          is_singular_[j],
+          jumps_nearby_[j] || differ(lowest, near.lowest, j) || differ(highest, near.highest, j)};
 }
 
-void SlopeRanges::add_piece(const std::vector<double>& slopes) {
-  if (slopes.empty()) return;
+void SlopeRanges::add_piece(const Sparse& slopes) {
   short_.widen(slopes);
-  auto& piece = pieces_.emplace_back();
-  for (Index j = 0; j < std::ssize(slopes); ++j) {
-    if (slopes[j] != 0) piece.emplace_back(j, slopes[j]);
-  }
+  pieces_.push_back(slopes);
 }
 
 SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
@@ -157,13 +204,13 @@ SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
   SlopeRange single = sum;
   single.lowest = HUGE_VAL;
   single.highest = -HUGE_VAL;
-  for (const auto& piece : pieces_) {
+  for (const Sparse& piece : pieces_) {
     double slope = 0;
     for (const Index j : outputs) {
-      const auto found = std::ranges::lower_bound(piece, j, {}, &std::pair<Index, double>::first);
-      if (found == piece.end() || found->first != j) continue;
+      const double own = value_at(piece, j);
+      if (own == 0) continue;
       if (slope != 0) return sum;
-      slope = found->second;
+      slope = own;
     }
     single.lowest = std::min(single.lowest, slope);
     single.highest = std::max(single.highest, slope);
@@ -172,8 +219,9 @@ SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
 }
 
 SlopeRange SlopeRanges::total() const {
-  SlopeRange sum;
-  for (Index j = 0; j < std::ssize(upstream_); ++j) sum.merge(of_output(j));
+  SlopeRange sum{.is_singular = std::ranges::find(is_singular_, true) != is_singular_.end(),
+                 .is_incomplete = std::ranges::find(jumps_nearby_, true) != jumps_nearby_.end()};
+  for (const Bounds::Entry& entry : long_.entries) sum.merge(of_output(entry.output));
   return sum;
 }
 

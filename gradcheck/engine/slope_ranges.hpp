@@ -2,6 +2,7 @@
 // inputs. At a kink, any value between the least and the greatest is valid. Private.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include <gradcheck/engine/survey.hpp>
@@ -35,7 +36,7 @@ struct SlopeRange {
   bool is_incomplete = false;
 };
 
-/// Keeps its arrays on the host.
+/// Works on the host, and keeps only what moves.
 class SlopeRanges {
  public:
   /// With this many looks, a piece that one in four nearby points lies on is missed once in 10^6.
@@ -46,7 +47,7 @@ class SlopeRanges {
   static constexpr Index kLongLooks = 12;
 
   /// Starts with the two one-sided slopes.
-  SlopeRanges(Oracle& oracle, Displacement direction, const Noise& noise);
+  SlopeRanges(Oracle& oracle, const Displacement& direction, const Noise& noise);
 
   /// Adds the slopes at one more nearby point. One-sided slopes do not bound those of a sort.
   void look_nearby();
@@ -59,33 +60,53 @@ class SlopeRanges {
   SlopeRange of_outputs(const std::vector<Index>& outputs) const;
 
  private:
+  /// Values that are not zero, in the order of their positions.
+  using Sparse = std::vector<std::pair<Index, double>>;
+
   struct Bounds {
-    void widen(const std::vector<double>& slopes);
-    std::vector<double> lowest;
-    std::vector<double> highest;
+    struct Entry {
+      Index output;
+      double lowest = 0;
+      double highest = 0;
+    };
+
+    void widen(const Sparse& slopes);
+    Entry of(Index output) const;
+
+    /// Of the outputs that have had a slope, in order.
+    std::vector<Entry> entries;
+    bool has_piece = false;
   };
 
-  /// Empty if the step would leave the domain.
-  std::vector<double> slopes(const HostPoint& from, const std::vector<double>& outputs,
-                             double step) const;
-  void mark_jumps_to(const std::vector<double>& nearby_outputs);
-  void add_piece(const std::vector<double>& slopes);
+  /// Inputs, and the outputs there. The host can read both.
+  struct Place {
+    Evaluator::Point inputs;
+    DeviceArray<double> outputs;
+  };
+
+  static double value_at(const Sparse& values, Index position);
+  DeviceArray<double> outputs_at(const Evaluator::Point& point) const;
+  /// Nothing if the step would leave the domain.
+  std::optional<Sparse> slopes(const Place& from, double step) const;
+  void mark_singular(const Sparse& near, const Sparse& far);
+  void mark_jumps_to(const double* nearby_outputs);
+  void add_piece(const Sparse& slopes);
   bool differ(double a, double b, Index output) const;
 
   Oracle& oracle_;
-  Displacement direction_;
-  HostPoint inputs_;
-  std::vector<double> outputs_;
-  std::vector<double> upstream_;
-  std::vector<double> noise_;
+  /// Per input.
+  std::vector<Sparse> direction_;
+  Place here_;
+  DeviceArray<double> upstream_;
+  DeviceArray<double> noise_;
   double relative_noise_;
   double short_step_;
   /// How far the nearby points lie.
   double distance_;
   Bounds short_;
   Bounds long_;
-  /// Per short step: the outputs that it moved, in order, with their slopes.
-  std::vector<std::vector<std::pair<Index, double>>> pieces_;
+  /// Per short step: the outputs' slopes.
+  std::vector<Sparse> pieces_;
   std::vector<bool> is_singular_;
   std::vector<bool> jumps_nearby_;
   Index looks_ = 0;

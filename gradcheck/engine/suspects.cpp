@@ -43,17 +43,19 @@ class Examiner {
         settlement_.had_suspect[subject_.blocks.block_of_element(measured.element)] = true;
       }
     }
-    std::ranges::sort(suspects, {},
-                      [](const auto& s) { return std::pair(-s.first, s.second->element); });
     settlement_.over_budget = std::ssize(suspects);
 
     // The worst few usually decide. If they are excused, so may many more be.
     std::size_t next = 0;
     for (std::size_t count = Fault::kListed; next < suspects.size(); count *= 64) {
+      const auto rest = std::span(suspects).subspan(next);
+      const auto worst = rest.first(std::min(count, rest.size()));
+      std::ranges::partial_sort(rest, rest.begin() + std::ssize(worst), {}, [](const auto& s) {
+        return std::pair(-s.first, s.second->element);
+      });
       std::vector<Measured*> batch;
-      for (; next < suspects.size() && batch.size() < count; ++next) {
-        batch.push_back(suspects[next].second);
-      }
+      for (const auto& suspect : worst) batch.push_back(suspect.second);
+      next += worst.size();
       examine(std::move(batch));
       if (!settlement_.confirmed.empty()) break;
       if (count == Fault::kListed && suspects.size() > 64 * count && is_decided && is_decided())

@@ -158,8 +158,10 @@ void Executor::visit_pieces(const Segments& segments, const Visit& visit) const 
   const Index pieces = pieces_per_segment(segments);
   const Index total = segments.count * pieces;
   const Index per_job = std::max<Index>(1, kRangeLength / segments.length);
-  const auto run_job = [&](Index job, int /*thread*/) {
-    for (Index piece = job * per_job; piece < std::min(total, (job + 1) * per_job); ++piece) {
+  const Index rounds = segments.period > 0 && pieces == 1 ? total / segments.period : 1;
+  const auto run_job = [&](Index job, int /*thread*/) __attribute__((flatten)) {
+    for (Index turn = job * per_job; turn < std::min(total, (job + 1) * per_job); ++turn) {
+      const Index piece = rounds == 1 ? turn : turn % rounds * segments.period + turn / rounds;
       const Index segment = segments.first + (pieces == 1 ? piece : piece / pieces);
       const Index begin = pieces == 1 ? 0 : piece % pieces * kRangeLength;
       const Run run = segments[segment];

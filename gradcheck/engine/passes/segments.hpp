@@ -87,6 +87,9 @@ struct Segments {
   const Direction* directions = nullptr;
   /// A segment is its direction's members, and not the whole block.
   bool are_members = false;
+  /// Segments this far apart lie in one block, so the host takes them while it is in the cache. It
+  /// divides `count`, or is 0.
+  Index period = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -7,10 +7,10 @@
 namespace gradcheck::detail {
 namespace {
 
-// The peak per element of the inputs and outputs. On the host it is that of an elementwise op,
-// which needs most.
-constexpr double kBytesWithHostProbes = 320;
-constexpr double kBytesPerThread = 24;
+// The peak per element of the inputs and outputs. On the host it is that of an elementwise op
+// with every property, which needs most.
+constexpr double kBytesWithHostProbes = 256;
+constexpr double kBytesPerThread = 12;
 constexpr double kBytesWithDeviceProbes = 48;
 
 }  // namespace

@@ -100,6 +100,9 @@ class GradientCheck {
     return !config.step && config.stencil == Stencil::Automatic;
   }
 
+  // A config with few groups wants speed, which single groups and tiles give.
+  bool must_use_groups() const { return subject_.oracle.config().groups >= kLeastGroups; }
+
   // On a device, more groups cost less than taking a gradient through the host.
   bool may_use_f64_backward() const {
     return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() && is_automatic();
@@ -117,7 +120,8 @@ class GradientCheck {
 
   // Nothing if more groups must decide. They also give a small case its exact count of faults.
   std::optional<Judgement> judge_as_single_groups(Index groups) const {
-    if (subject_.blocks.size() <= kLeastGroups || !SingleGroups::suit(subject_))
+    if (subject_.blocks.size() <= kLeastGroups || must_use_groups() ||
+        !SingleGroups::suit(subject_))
       return std::nullopt;
     const bool is_small = groups == subject_.blocks.size();
     // An element with no gradient may be tied with others in a way that no group shows.
@@ -145,7 +149,7 @@ class GradientCheck {
   std::optional<Judgement> judge_by_tiles(Index groups) const {
     Oracle& oracle = subject_.oracle;
     if (subject_.blocks.size() <= kLargestUntiledGroup * groups || is_coarse() ||
-        oracle.config().groups || subject_.differentiator.is_always_real())
+        must_use_groups() || subject_.differentiator.is_always_real())
       return std::nullopt;
     const std::optional<Blocks> tiles =
         find_tiles(oracle, subject_.input, trial_spacing(oracle.problem(), subject_.survey),

@@ -25,6 +25,7 @@ Variable::Variable(const Executor& executor, const InputSlot& slot, const Tensor
     : name(slot.name),
       shape(slot.shape),
       differentiable(slot.differentiable),
+      is_constrained(slot.domain.constraint() != Constraint::None),
       values(executor.widen({&tensor, 1})),
       coordinates(coordinates_of(values, slot.domain)) {}
 

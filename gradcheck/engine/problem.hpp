@@ -19,6 +19,7 @@ struct Variable {
   std::string name;
   Shape shape;
   bool differentiable;
+  bool is_constrained;
   DeviceArray<double> values;
   Coordinates coordinates;
 };

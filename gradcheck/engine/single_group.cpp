@@ -15,9 +15,10 @@ constexpr double kLargestError = 64;
 
 }  // namespace
 
+// A constraint spreads one wrong element over several, which may cancel within a group.
 bool SingleGroups::suit(const Subject& subject) {
   return subject.model.rule().unit == 0x1p-53 && has_plain_slopes(subject) &&
-         !subject.oracle.config().groups;
+         !subject.variable.is_constrained;
 }
 
 SingleGroups::SingleGroups(const Subject& subject)

@@ -61,6 +61,17 @@ TEST_CASE("an f64 gradient takes as few evaluations for a long row as for a shor
   }
 }
 
+TEST_CASE("the fast preset takes no more evaluations than the default") {
+  for (const GradientTestCase& test_case :
+       {GradientTestCase("softmax", DType::F64, {{64, 4096}}),
+        GradientTestCase(faults::only_in(catalogue("avg_pool2d"), DType::BF16), DType::BF16,
+                         {{1, 2, 256, 256}})}) {
+    const Result fast = test_case.with_config(GradientCheckConfig::fast()).run();
+    CHECK_THAT(fast, Passes());
+    CHECK(fast.evaluations <= test_case.run().evaluations);
+  }
+}
+
 TEST_CASE("one group per block hides no f64 fault") {
   const Spoil cancelling = [](Values& gradient) {
     gradient[100] += 1e-6;
@@ -80,6 +91,15 @@ TEST_CASE("one group per block hides no f64 fault") {
       CHECK(fault.worst.at(0).coordinates == shape.coordinates(777));
     }
   }
+}
+
+TEST_CASE("an error in a symmetric input's gradient does not cancel against its mirror image") {
+  const auto with = [](const Spoil& spoil) {
+    return run(spoiled(catalogue("cholesky"), 0, spoil), DType::F64, {{8, 8}});
+  };
+  const double resolution = with(scaled_by(1)).resolution.value_or(0);
+  for (Index position = 0; position < 64; ++position)
+    CHECK_THAT(with(off_by_rms(position, 4 * resolution)), Fails());
 }
 
 }  // namespace

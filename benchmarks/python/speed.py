@@ -136,7 +136,9 @@ def scaling() -> Iterator[Row]:
             ("2e6 / 2e5", "2e7 / 2e6"), results, results[1:], strict=False
         ):
             detail = f"{duration(large['seconds'])} / {duration(small['seconds'])}"
-            yield at_most(f"{op} f32 {sizes}, time", detail, large["seconds"] / small["seconds"], 12)
+            yield at_most(
+                f"{op} f32 {sizes}, time", detail, large["seconds"] / small["seconds"], 12
+            )
             peaks = [each["peak_bytes"] / 2**20 for each in (large, small)]
             detail = f"{peaks[0]:.0f} MiB / {peaks[1]:.0f} MiB"
             yield at_most(f"{op} f32 {sizes}, memory", detail, peaks[0] / peaks[1], 12)

@@ -115,5 +115,7 @@ def _check_with_primals(subject: JaxSubject, options: Options) -> Result:
         return _result.with_remark(compared, "a custom rule's outputs are not the function's")
     verdicts = [each.verdict for each in compared.properties if each.name == "ForwardConsistency"]
     if result.passed and verdicts not in (["pass"], ["skipped"]):
-        return _result.as_inconclusive(compared, "a custom rule's outputs may not be the function's")
+        return _result.as_inconclusive(
+            compared, "a custom rule's outputs may not be the function's"
+        )
     return result

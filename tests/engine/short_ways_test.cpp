@@ -1,6 +1,5 @@
 // The ways to a verdict in few evaluations, which must miss nothing that more would find.
 #include "tests/faults/variants.hpp"
-#include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
@@ -27,28 +26,6 @@ TEST_CASE("a large elementwise case counts and names every wrong element") {
     const Result wrong = run(spoiled(catalogue("relu"), 0, three), dtype, {{300, 300}});
     CHECK(only_fault(wrong).count == 3);
     CHECK_THAT(wrong, Fails("[233, 101]"));
-  }
-}
-
-TEST_CASE("a large case that is nearly elementwise is not taken for elementwise") {
-  const Op op = Op("f").with_reference([](auto in, auto out) {
-    for (Index i = 0; i < in[0].size(); ++i) out[0][i] = in[0][i] * in[0][i];
-    out[0][in[0].size() - 1] += in[0][0];
-  });
-  const auto with_coupling = [&](double coupling) {
-    return with_plain_backward(op, [=](const std::vector<Values>& in, std::vector<Values> v) {
-      const double last = v[0].back();
-      for (std::size_t i = 0; i < in[0].size(); ++i) v[0][i] *= 2 * in[0][i];
-      v[0][0] += coupling * last;
-      return v;
-    });
-  };
-  for (std::uint64_t seed = 0; seed < 2; ++seed) {
-    for (const DType dtype : {DType::F64, DType::F32}) {
-      CAPTURE(seed, dtype);
-      CHECK_THAT(run(with_coupling(1), dtype, {{300, 300}}, seed), Passes());
-      CHECK_THAT(run(with_coupling(0), dtype, {{300, 300}}, seed), Fails("[0, 0]"));
-    }
   }
 }
 

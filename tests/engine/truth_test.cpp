@@ -102,6 +102,16 @@ TEST_CASE("a rare coupling between blocks neither hides a fault nor raises an al
       CHECK_THAT(run(0), Fails());
     }
   }
+  // A large case is first tried as an elementwise one.
+  for (const std::uint64_t seed : {0, 1}) {
+    for (const DType dtype : {DType::F64, DType::F32}) {
+      const auto run = [&](double coupling) {
+        return GradientTestCase(with_coupling(coupling), dtype, {{300, 300}}).with_seed(seed).run();
+      };
+      CHECK_THAT(run(1), Passes());
+      CHECK_THAT(run(0), Fails("[0, 0]"));
+    }
+  }
 }
 
 TEST_CASE("independent blocks share their evaluations") {

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,13 +65,16 @@ def output_of(program: str, *arguments: str, threads: int = 2) -> str:
     return subprocess.check_output([PROGRAMS / program, *arguments], env=environment, text=True)
 
 
-def catalogue_seconds(threads: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        output_of("gradcheck", "check", "--device", "cpu", threads=threads)
-        return time.perf_counter() - start
+def run_catalogue(threads: int) -> dict[str, float]:
+    start = time.perf_counter()
+    output_of("gradcheck", "check", "--device", "cpu", threads=threads)
+    return {"seconds": time.perf_counter() - start}
 
-    return min(once() for _ in range(3))
+
+def on_one_thread_and_two(run: Callable[..., Any], rounds: int) -> list[Any]:
+    """The quickest of each. They take turns, since a machine's speed drifts."""
+    results = [run(threads=count) for _ in range(rounds) for count in (1, 2)]
+    return [min(results[first::2], key=lambda result: result["seconds"]) for first in (0, 1)]
 
 
 def ceres() -> Iterator[Row]:
@@ -113,11 +117,12 @@ def threads() -> Iterator[Row]:
         return at_least(name, f"{duration(one)} / {duration(two)}{remark}", one / two, 1.7)
 
     for case in (GELU, SOFTMAX, MATMUL):
-        one, two = (case.run("f32", "--repeats", "5", threads=count) for count in (1, 2))
+        one, two = on_one_thread_and_two(partial(case.run, "f32", "--repeats", "2"), 3)
         slowdown = two["seconds_in_reference"] / one["seconds_in_reference"]
         remark = f"; a reference call takes {slowdown:.2f} times as long"
         yield row(f"{case.name} f32", one["seconds"], two["seconds"], remark)
-    yield row("the catalogue", catalogue_seconds(1), catalogue_seconds(2))
+    one, two = on_one_thread_and_two(run_catalogue, 10)
+    yield row("the catalogue", one["seconds"], two["seconds"])
 
 
 def memory() -> Iterator[Row]:
@@ -157,7 +162,7 @@ def windows() -> Iterator[Row]:
 
 
 def catalogue() -> Iterator[Row]:
-    yield at_most("gradcheck check", "", catalogue_seconds(2), 10)
+    yield at_most("gradcheck check", "", run_catalogue(2)["seconds"], 10)
 
 
 PARTS: dict[str, tuple[str, Callable[[], Iterator[Row]]]] = {

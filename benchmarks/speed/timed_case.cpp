@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <fstream>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
 #include <nlohmann/json.hpp>
-#include <sys/resource.h>
 
 #include <gradcheck/op/definition.hpp>
 
@@ -30,6 +30,16 @@ struct Options {
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// getrusage would count the peak of the process that started this one.
+Index peak_bytes() {
+  std::ifstream status("/proc/self/status");
+  Index kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kibibytes) return 1024 * kibibytes;
+  }
+  throw Error("/proc/self/status gives no peak of memory");
 }
 
 Op with_timed_reference(const Op& op, std::atomic<double>& seconds) {
@@ -73,9 +83,7 @@ nlohmann::json quickest_run(const Options& options) {
             {"seconds", seconds},
             {"seconds_in_reference", in_reference.load()}};
   }
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  best["peak_bytes"] = 1024 * usage.ru_maxrss;
+  best["peak_bytes"] = peak_bytes();
   return best;
 }
 

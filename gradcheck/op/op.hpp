@@ -73,7 +73,7 @@ class Op {
   /// The forward function, as `(auto in, auto out)` or `(auto in, auto out, const Attrs&)`. It is
   /// compiled for double and for Real, and called from several threads at once.
   template <class Function>
-  [[nodiscard]] Op with_reference(Function function) const {
+  [[nodiscard]] Op with_reference(const Function& function) const {
     return with_references(detail::make_reference<double>(function),
                            detail::make_reference<Real>(function));
   }

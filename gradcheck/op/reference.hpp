@@ -127,7 +127,7 @@ using Reference = std::function<void(Inputs<T>, Outputs<T>, const Attrs&)>;
 namespace detail {
 
 template <class T, class Function>
-Reference<T> make_reference(Function function) {
+Reference<T> make_reference(const Function& function) {
   return [function](Inputs<T> in, Outputs<T> out, [[maybe_unused]] const Attrs& attrs) {
     if constexpr (std::is_invocable_v<Function, Inputs<T>&, Outputs<T>&, const Attrs&>) {
       function(in, out, attrs);

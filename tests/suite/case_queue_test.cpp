@@ -11,6 +11,7 @@ namespace {
 
 std::vector<GradientTestCase> cases_of(const Op& op, int threads, Index size = 4) {
   std::vector<GradientTestCase> cases;
+  cases.reserve(3);
   for (Index extra = 0; extra < 3; ++extra) {
     cases.push_back(
         GradientTestCase(op, DType::F32, {{size + extra}}).with_config({.threads = threads}));

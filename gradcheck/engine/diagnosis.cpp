@@ -118,6 +118,8 @@ class Diagnoser {
   }
 
   std::optional<Diagnosis> scaled() {
+    // Where the wrong elements are all on kinks, the others have only their rounding to show.
+    if (fault_.count > 0 && std::ranges::none_of(known_, &Known::is_wrong)) return std::nullopt;
     double cross = 0;
     double square = 0;
     for (const Known& known : known_) {
@@ -134,7 +136,7 @@ class Diagnoser {
       before += error * error;
       after += left * left;
     }
-    if (std::ranges::count_if(known_, &Known::is_clear) < 2 || after > before / 2)
+    if (std::ranges::count_if(known_, &Known::is_clear) < 2 || after >= before / 2)
       return std::nullopt;
     if (std::ranges::all_of(known_, [](const Known& known) { return known.fits(-known.kernel); }))
       return Diagnosis{Pattern::SignFlipped, "the sign is flipped"};

@@ -89,7 +89,7 @@ class Op {
   /// The reference for cases with a complex tensor. Its scalars are std::complex of double or Real.
   /// A real input comes with no imaginary part, and a real output loses its own.
   template <class Function>
-  [[nodiscard]] Op with_complex_reference(Function function) const {
+  [[nodiscard]] Op with_complex_reference(const Function& function) const {
     return with_complex_references(detail::make_reference<std::complex<double>>(function),
                                    detail::make_reference<std::complex<Real>>(function));
   }

@@ -55,6 +55,20 @@ TEST_CASE("one wrong element has no pattern, wherever it is") {
     check_pattern(softmax_with(off_by_rms(position, 2)), "none");
 }
 
+TEST_CASE("a fault on a kink alone is no scaling of the other elements") {
+  // A slope of 1 leaves them exact, and the others leave rounding errors.
+  for (const double slope : {1.0, 0.1, 0.3, 0.7}) {
+    const Op op = unary([=](auto x) { return slope * math::abs(x); },
+                        [=](double x) { return slope * (x == 0 ? 3 : std::copysign(1.0, x)); });
+    for (const DType dtype : float_dtypes()) {
+      const Result result =
+          GradientTestCase(op, dtype, {{3}}).with_input(0, Tensor(dtype, {3}, {-1, 0, 2})).run();
+      CAPTURE(slope, result);
+      CHECK(pattern_of(result) == "none");
+    }
+  }
+}
+
 TEST_CASE("a fault that keeps to the end of an axis") {
   check_pattern(
       softmax_with(each([](double g, Index, Index column) { return column >= 32 ? g + 0.1 : g; })),

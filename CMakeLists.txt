@@ -24,7 +24,7 @@ include(cmake/Bundle.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Catalogue.cmake)
 
-set(layers core device io op compare engine engine/passes suite report)
+set(layers core device io op compare engine engine/passes suite report runner runner/fuzz)
 list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 gradcheck_catalogue_sources(catalogue_sources cuda_catalogue_sources)
@@ -42,7 +42,13 @@ target_compile_options(gradcheck PRIVATE
 target_compile_definitions(gradcheck PRIVATE EIGEN_DONT_PARALLELIZE)
 target_link_libraries(gradcheck PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
-  ${CMAKE_DL_LIBS})
+  pugixml::pugixml ${CMAKE_DL_LIBS})
+
+set(page gradcheck/report/page.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} page_text)
+file(CONFIGURE OUTPUT generated/page.inc CONTENT [[R"page(@page_text@)page"]] @ONLY)
+set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 set(public_headers
   gradcheck catch2 eigen
@@ -50,19 +56,30 @@ set(public_headers
   core/shape core/tensor core/verdict
   device/device device/launch_error device/view
   io/safetensors
-  op/call op/domain op/kernel_results op/op op/plugin op/promises op/reference op/registry
-  compare/fault
+  op/call op/domain op/fuzz_shapes op/kernel_results op/op op/plugin op/promises op/reference
+  op/registry
+  compare/error_map compare/fault
   engine/config
   suite/check_context suite/harness suite/property suite/result suite/test_case suite/validator
-  report/json)
+  report/json
+  runner/fuzzer)
 list(TRANSFORM public_headers REPLACE "(.+)" "gradcheck/\\1.hpp")
 target_sources(gradcheck PUBLIC FILE_SET HEADERS FILES ${public_headers})
 
+# The Python module holds the subcommands too, for plug-ins that are Python files.
 file(GLOB cli_sources CONFIGURE_DEPENDS gradcheck/cli/*.cpp)
-add_executable(gradcheck_cli ${cli_sources})
+list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
+add_library(gradcheck_commands STATIC ${cli_sources})
+set_target_properties(gradcheck_commands PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(gradcheck_commands PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
+# It runs once, and is compiled twice as fast this way.
+set_property(SOURCE gradcheck/cli/flags.cpp PROPERTY COMPILE_OPTIONS -O0)
+
+add_executable(gradcheck_cli gradcheck/cli/main.cpp)
 add_executable(gradcheck::cli ALIAS gradcheck_cli)
 set_target_properties(gradcheck_cli PROPERTIES OUTPUT_NAME gradcheck EXPORT_NAME cli)
-target_link_libraries(gradcheck_cli PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
+target_link_libraries(gradcheck_cli PRIVATE gradcheck_commands gradcheck)
+include(cmake/AddTests.cmake)
 
 include(cmake/Cuda.cmake)
 if(GRADCHECK_PYTHON)

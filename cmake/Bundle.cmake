@@ -1,5 +1,6 @@
 # One archive with all that the build needs besides its compilers, for hosts with no network. It has
-# a folder of headers for each dependency, and Catch2 v3's static libraries if that is the version.
+# a folder of headers for each dependency, pugixml, and Catch2 v3's static libraries if that is the
+# version.
 set(bundled_targets Eigen3::Eigen Boost::headers fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 Catch2::Catch2)
 set(bundled_folders Eigen boost fmt nlohmann CLI catch2)
 
@@ -17,7 +18,10 @@ if(CMAKE_SCRIPT_MODE_FILE)
       message(FATAL_ERROR "gradcheck: no headers to bundle in ${${folder}}")
     endif()
   endforeach()
-  file(COPY ${LIBRARIES} DESTINATION ${STAGE}/lib)
+  list(TRANSFORM pugixml APPEND /pugi*.?pp)
+  file(GLOB pugixml_files ${pugixml})
+  file(COPY ${pugixml_files} DESTINATION ${STAGE}/include)
+  file(COPY ${LIBRARIES} ${PUGIXML_LIBRARY} DESTINATION ${STAGE}/lib FOLLOW_SYMLINK_CHAIN)
   file(WRITE ${STAGE}/boost-definitions "${BOOST_DEFINITIONS}")
   execute_process(COMMAND ${CMAKE_COMMAND} -E tar cJf ${STAGE}.tar.xz .
     WORKING_DIRECTORY ${STAGE} COMMAND_ERROR_IS_FATAL ANY)
@@ -38,6 +42,12 @@ function(gradcheck_add_bundle_target)
     list(APPEND arguments
       "-DLIBRARIES=$<TARGET_FILE:Catch2::Catch2WithMain>$<SEMICOLON>$<TARGET_FILE:Catch2::Catch2>")
   endif()
+  list(APPEND arguments "-Dpugixml=$<TARGET_PROPERTY:pugixml::pugixml,INTERFACE_INCLUDE_DIRECTORIES>")
+  if(TARGET pugixml::shared)
+    list(APPEND arguments -DPUGIXML_LIBRARY=$<TARGET_SONAME_FILE:pugixml::shared>)
+  elseif(TARGET pugixml::static)
+    list(APPEND arguments -DPUGIXML_LIBRARY=$<TARGET_FILE:pugixml::static>)
+  endif()
   add_custom_target(bundle VERBATIM COMMAND ${CMAKE_COMMAND} ${arguments}
     "-DBOOST_DEFINITIONS=$<TARGET_PROPERTY:Boost::headers,INTERFACE_COMPILE_DEFINITIONS>"
     -DSTAGE=${PROJECT_BINARY_DIR}/bundle-stage -DARCHIVE=${PROJECT_SOURCE_DIR}/gradcheck-bundle.tar.xz
@@ -55,13 +65,20 @@ function(gradcheck_use_bundle)
     file(ARCHIVE_EXTRACT INPUT ${GRADCHECK_BUNDLE} DESTINATION ${root}-partial)
     file(RENAME ${root}-partial ${root})
   endif()
-  foreach(target IN LISTS bundled_targets)
+  foreach(target IN LISTS bundled_targets ITEMS pugixml::pugixml)
     add_library(${target} INTERFACE IMPORTED)
     target_include_directories(${target} INTERFACE ${root}/include)
   endforeach()
   target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
   file(READ ${root}/boost-definitions definitions)
   target_compile_definitions(Boost::headers INTERFACE ${definitions})
+
+  file(GLOB pugixml_library ${root}/lib/libpugixml*)
+  if(pugixml_library)
+    target_link_libraries(pugixml::pugixml INTERFACE ${pugixml_library})
+  else()
+    target_compile_definitions(pugixml::pugixml INTERFACE PUGIXML_HEADER_ONLY)
+  endif()
 
   file(GLOB catch2_main ${root}/lib/libCatch2Main*)
   if(catch2_main)

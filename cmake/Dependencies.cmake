@@ -26,6 +26,7 @@ else()
   find_package(fmt 8 CONFIG QUIET)
   find_package(nlohmann_json 3.10 CONFIG QUIET)
   find_package(CLI11 2.1 CONFIG QUIET)
+  find_package(pugixml 1.11 CONFIG QUIET)
 endif()
 
 if(NOT TARGET Eigen3::Eigen)
@@ -52,6 +53,11 @@ endif()
 
 if(NOT TARGET CLI11::CLI11)
   gradcheck_download(CLI11::CLI11 include https://github.com/CLIUtils/CLI11@v2.4.2)
+endif()
+
+if(NOT TARGET pugixml::pugixml)
+  gradcheck_download(pugixml::pugixml src https://github.com/zeux/pugixml@v1.14)
+  target_compile_definitions(pugixml::pugixml INTERFACE PUGIXML_HEADER_ONLY)
 endif()
 
 # Defines gradcheck_catch2_main, which is Catch2 v2 or v3 with a main().

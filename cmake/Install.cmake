@@ -15,7 +15,10 @@ endif()
 install(EXPORT gradcheck NAMESPACE gradcheck:: FILE gradcheck-targets.cmake
   DESTINATION ${package_folder})
 file(CONFIGURE OUTPUT gradcheck-config.cmake @ONLY
-  CONTENT [[include("${CMAKE_CURRENT_LIST_DIR}/gradcheck-targets.cmake")]])
+  CONTENT [[
+include("${CMAKE_CURRENT_LIST_DIR}/gradcheck-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/AddTests.cmake")
+]])
 write_basic_package_version_file(gradcheck-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/gradcheck-config.cmake
+install(FILES cmake/AddTests.cmake ${PROJECT_BINARY_DIR}/gradcheck-config.cmake
   ${PROJECT_BINARY_DIR}/gradcheck-config-version.cmake DESTINATION ${package_folder})

@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB python_sources CONFIGURE_DEPENDS gradcheck/python/*.cpp)
 nanobind_add_module(_core NB_STATIC NB_DOMAIN gradcheck NB_SUPPRESS_WARNINGS ${python_sources})
-target_link_libraries(_core PRIVATE gradcheck fmt::fmt)
+target_link_libraries(_core PRIVATE gradcheck_commands gradcheck fmt::fmt)
 # A RUNPATH would hide the interpreter's own folders. Under conda, the system's older libstdc++ would
 # then load first, and a later `import torch` would fail.
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)

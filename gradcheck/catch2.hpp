@@ -53,6 +53,24 @@ class PassesGradcheck : public detail::MatcherBase<GradientTestCase> {
   mutable std::string report_;
 };
 
+/// Runs a fuzzer, and matches only the verdict `pass`. A failure prints each shrunk case as C++.
+///
+///     CHECK_THAT(GradientFuzzer(op).with_cases(500), SurvivesFuzzing());
+class SurvivesFuzzing : public detail::MatcherBase<GradientFuzzer> {
+ public:
+  bool match(const GradientFuzzer& fuzzer) const override {
+    const std::vector<Result> results = fuzzer.run();
+    report_.clear();
+    for (const Result& result : results) report_ += "\n" + to_string(result);
+    return overall_verdict(results) == Verdict::Pass;
+  }
+
+  std::string describe() const override { return "survives fuzzing" + report_; }
+
+ private:
+  mutable std::string report_;
+};
+
 /// Calls `body(target)` in a section of its own for each available target, so that a failure names
 /// the device and does not stop the others. Warns of each target that it skips.
 template <class Body>

@@ -7,6 +7,7 @@
 #include <gradcheck/op/plugin.hpp>
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/report/json.hpp>
+#include <gradcheck/runner/fuzzer.hpp>
 #include <gradcheck/suite/check_context.hpp>
 #include <gradcheck/suite/harness.hpp>
 #include <gradcheck/suite/test_case.hpp>

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include <gradcheck/op/registry.hpp>
+#include <gradcheck/cli/entry.hpp>
+#include <gradcheck/report/shard.hpp>
 
 namespace gradcheck::cli {
 
@@ -14,25 +15,41 @@ enum ExitStatus : std::uint8_t { kPassed = 0, kFailed = 1, kBadUsage = 2, kUndec
 
 /// The catalogue, with some plug-ins.
 struct Library {
-  explicit Library(const std::vector<std::string>& plugins);
+  Library(const std::vector<std::string>& plugins, const Host& host, bool is_worker);
 
   Registry registry = Registry::builtin();
   /// What "every op" means: those of the plug-ins, if there are plug-ins.
   std::vector<std::string> default_ops;
 };
 
-/// The flags of each subcommand that runs cases.
-struct RunOptions {
-  bool has_json_on_output() const { return json == "-"; }
+/// A path of "-" is standard output.
+struct ReportOptions {
+  std::optional<std::string> json;
+  std::optional<std::string> junit;
+  std::optional<std::string> html;
+  std::optional<std::string> baseline;
+  bool verbose = false;
+};
 
+/// The flags of each subcommand that runs cases.
+struct RunOptions : ReportOptions {
   /// How the command was called, for replay lines.
   std::string program;
+  /// Starts a worker with the same flags.
+  std::vector<std::string> worker_command;
+  /// It then answers requests, and reports nothing.
+  bool is_worker = false;
+
   std::vector<std::string> ops;
   std::vector<std::string> dtypes;
   std::vector<std::string> devices;
   std::uint64_t seed = 0;
   int threads = 0;
-  std::optional<std::string> json;
+  /// In seconds and in bytes.
+  std::optional<double> timeout;
+  std::optional<double> max_memory;
+  std::optional<detail::Shard> shard;
+  std::string run_id;
 };
 
 struct CheckOptions : RunOptions {
@@ -44,12 +61,23 @@ struct CheckOptions : RunOptions {
   std::optional<std::string> precision;
   std::optional<Index> max_evaluations;
   bool probe_on_host = false;
-  bool verbose = false;
 };
 
-ExitStatus list(const Library& library);
+struct FuzzOptions : CheckOptions {
+  std::optional<Index> cases;
+  /// In seconds.
+  std::optional<double> time;
+  std::optional<Index> max_elements;
+  std::string out = "gradcheck-failures";
+};
+
+ExitStatus list(const Library& library, bool names_only);
 ExitStatus devices();
 ExitStatus check(const Library& library, const CheckOptions& options);
 ExitStatus coverage(const Library& library, const RunOptions& options);
+ExitStatus fuzz(const Library& library, const FuzzOptions& options);
+ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
+                  const RunOptions& options);
+ExitStatus merge(const std::vector<std::string>& paths, const ReportOptions& options);
 
 }  // namespace gradcheck::cli

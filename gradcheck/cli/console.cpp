@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <iostream>
 
 #include <unistd.h>
 
 #include <gradcheck/cli/console.hpp>
+#include <gradcheck/cli/output.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/report/baseline.hpp>
 
 namespace gradcheck::cli {
 namespace {
@@ -20,10 +21,9 @@ std::string_view environment(const char* name) {
 
 }  // namespace
 
-Console::Console(bool to_standard_error, bool verbose)
-    : out_(to_standard_error ? std::cerr : std::cout),
-      is_terminal_(isatty(to_standard_error ? STDERR_FILENO : STDOUT_FILENO) != 0 &&
-                   environment("TERM") != "dumb"),
+Console::Console(std::FILE* out, bool verbose)
+    : out_(out),
+      is_terminal_(isatty(fileno(out)) != 0 && environment("TERM") != "dumb"),
       has_colour_(is_terminal_ && environment("NO_COLOR").empty()),
       verbose_(verbose) {}
 
@@ -33,37 +33,64 @@ std::string Console::painted(const std::string& text, Verdict verdict) const {
   return fmt::format("\033[{}m{}\033[0m", kCodes.at(static_cast<std::size_t>(verdict)), text);
 }
 
-void Console::show_progress(std::size_t done, std::size_t total, const std::string& label) {
+void Console::show_progress(double share, const std::string& label) {
   constexpr std::size_t kWidth = 24;
   if (!is_terminal_) return;
-  out_ << fmt::format("{}[{:<{}}] {}/{} {:.32}", kClearLine,
-                      std::string(kWidth * done / total, '#'), kWidth, done, total, label)
-       << std::flush;
+  show_text(fmt::format("[{:<{}}] {:.44}",
+                        std::string(static_cast<std::size_t>(kWidth * share), '#'), kWidth, label));
+}
+
+void Console::show_text(const std::string& text) {
+  print(fmt::format("{}{}", is_terminal_ ? kClearLine : "", text), out_);
 }
 
 void Console::show_result(const Result& result) {
   const std::string text =
       verbose_ || result.verdict > Verdict::Pass ? to_string(result) : summary(result);
   const std::string verdict = to_string(result.verdict);
-  out_ << (is_terminal_ ? kClearLine : "") << painted(verdict, result.verdict)
-       << text.substr(verdict.size()) << '\n'
-       << std::flush;
+  show_text(painted(verdict, result.verdict) + text.substr(verdict.size()) + "\n");
 }
 
-void Console::show_totals(const std::vector<Result>& results) {
-  const auto total = [&](Verdict verdict, std::string_view word) {
-    const auto count = std::ranges::count(results, verdict, &Result::verdict);
-    const std::string text = fmt::format("{} {}", count, word);
+void Console::show_totals(const detail::Report& report) {
+  const auto total = [&](Verdict verdict) {
+    const auto count = std::ranges::count(report.cases, verdict, &Result::verdict);
+    const std::string text = fmt::format("{} {}", count, to_string(verdict));
     return count == 0 ? text : painted(text, verdict);
   };
+  Index drawn = 0;
+  for (const Result& result : report.cases)
+    drawn += result.fuzz && result.shapes.empty() ? result.fuzz->cases : 0;
+  const std::string whole = drawn == 0 ? detail::count_of(std::ssize(report.cases), "case")
+                                       : detail::count_of(drawn, "drawn case") + " in " +
+                                             detail::count_of(std::ssize(report.cases), "result");
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  out_ << fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n",
-                      detail::count_of(std::ssize(results), "case"), total(Verdict::Pass, "pass"),
-                      total(Verdict::Fail, "fail"), total(Verdict::Error, "error"),
-                      total(Verdict::Inconclusive, "inconclusive"),
-                      total(Verdict::Skipped, "skipped"), seconds)
-       << std::flush;
+  show_text(fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n", whole, total(Verdict::Pass),
+                        total(Verdict::Fail), total(Verdict::Error), total(Verdict::Inconclusive),
+                        total(Verdict::Skipped), seconds));
+  if (report.is_partial)
+    show_text(painted("The run was stopped, so this report is partial.\n", Verdict::Inconclusive));
+}
+
+void Console::show_changes(const std::vector<detail::CaseChange>& changes) {
+  constexpr Index kMostListed = 10;
+  show_text(changes.empty() ? "No change since the baseline.\n" : "\nSince the baseline:\n");
+  for (auto first = changes.begin(); first != changes.end();) {
+    const auto last =
+        std::ranges::upper_bound(changes, first->change, {}, &detail::CaseChange::change);
+    std::string title = to_string(first->change);
+    std::ranges::replace(title, '_', ' ');
+    const bool is_worse = detail::is_worse(first->change);
+    show_text(
+        fmt::format("  {} {}\n", last - first, is_worse ? painted(title, Verdict::Fail) : title));
+    const auto end =
+        is_worse || verbose_ ? last : first + std::min<Index>(last - first, kMostListed);
+    for (; first != end; ++first)
+      show_text(
+          fmt::format("    {}{}{}\n", first->id, first->note.empty() ? "" : ": ", first->note));
+    if (end != last) show_text(fmt::format("    and {} more\n", last - end));
+    first = last;
+  }
 }
 
 }  // namespace gradcheck::cli

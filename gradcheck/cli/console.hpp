@@ -2,29 +2,29 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
-#include <ostream>
+#include <cstdio>
 #include <string>
 #include <vector>
 
-#include <gradcheck/suite/result.hpp>
+#include <gradcheck/report/report.hpp>
 
 namespace gradcheck::cli {
 
 class Console {
  public:
-  /// Writes to standard output, or to standard error if a report needs that.
-  Console(bool to_standard_error, bool verbose);
+  Console(std::FILE* out, bool verbose);
 
-  /// Stays until the next result.
-  void show_progress(std::size_t done, std::size_t total, const std::string& label);
+  /// Stays until the next text.
+  void show_progress(double share, const std::string& label);
+  void show_text(const std::string& text);
   void show_result(const Result& result);
-  void show_totals(const std::vector<Result>& results);
+  void show_totals(const detail::Report& report);
+  void show_changes(const std::vector<detail::CaseChange>& changes);
 
  private:
   std::string painted(const std::string& text, Verdict verdict) const;
 
-  std::ostream& out_;
+  std::FILE* out_;
   bool is_terminal_;
   bool has_colour_;
   bool verbose_;

@@ -1,8 +1,7 @@
 // gradcheck coverage
-#include <iostream>
-
-#include <gradcheck/cli/console.hpp>
+#include <gradcheck/cli/reporter.hpp>
 #include <gradcheck/cli/running.hpp>
+#include <gradcheck/cli/selection.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/report/coverage.hpp>
 #include <gradcheck/suite/validator.hpp>
@@ -11,10 +10,9 @@ namespace gradcheck::cli {
 namespace {
 
 detail::CoverageScope scope_of(const Library& library, const RunOptions& options) {
-  detail::CoverageScope scope{
-      {}, parse_items(options.dtypes, parse_dtype), parse_items(options.devices, Device::parse)};
-  for (const std::string& op : selected_ops(library, options))
-    scope.ops.push_back(library.registry.op(op));
+  detail::CoverageScope scope{selected_ops(library, options),
+                              parse_items(options.dtypes, parse_dtype),
+                              parse_items(options.devices, Device::parse)};
   for (const DType dtype : scope.dtypes) {
     if (!is_float(real_dtype(dtype)))
       detail::throw_error("--dtype: expected a floating-point dtype, got {}", to_string(dtype));
@@ -53,19 +51,16 @@ std::vector<GradientTestCase> plan(const Registry& registry, const detail::Cover
 ExitStatus coverage(const Library& library, const RunOptions& options) {
   const detail::CoverageScope scope = scope_of(library, options);
   const std::vector<GradientTestCase> cases = plan(library.registry, scope, options);
-  prepare(cases, options);
-
-  Console console(options.has_json_on_output(), false);
-  detail::CaseQueue queue(cases);
-  std::vector<Result> results;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    std::ranges::move(next_results(queue, options), std::back_inserter(results));
-    console.show_progress(i + 1, cases.size(), "");
-  }
-  console.show_totals(results);
-  (options.has_json_on_output() ? std::cerr : std::cout) << detail::coverage_text(scope, results);
-  if (options.json) write_json(detail::coverage_json(scope, results), options);
-  return status_of(results);
+  if (options.is_worker) return serve_cases(cases, options);
+  const Listing listing = listing_of(cases);
+  Reporter reporter(options);
+  const detail::Report report = run_listing(listing, options, reporter.console(), false);
+  // In a partial table, a kernel with cases left would pass for one that is implemented.
+  const ExitStatus status = reporter.finish(report, [&](const detail::Report& run) {
+    return run.is_partial ? detail::json_text(run) : detail::coverage_json(scope, run);
+  });
+  if (!report.is_partial) reporter.console().show_text(detail::coverage_text(scope, report.cases));
+  return status;
 }
 
 }  // namespace gradcheck::cli

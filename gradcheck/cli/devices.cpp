@@ -1,7 +1,6 @@
 // gradcheck devices
-#include <iostream>
-
 #include <gradcheck/cli/commands.hpp>
+#include <gradcheck/cli/output.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/suite/harness.hpp>
 
@@ -10,9 +9,9 @@ namespace gradcheck::cli {
 ExitStatus devices() {
   const HardwareHarness harness;
   for (const DeviceTestTarget& target : harness.targets()) {
-    std::cout << fmt::format("{:<7} {:<11}  {}\n", target.name,
-                             target.available ? "available" : "unavailable",
-                             target.available ? target.description : target.reason);
+    print(fmt::format("{:<7} {:<11}  {}\n", target.name,
+                      target.available ? "available" : "unavailable",
+                      target.available ? target.description : target.reason));
   }
   return kPassed;
 }

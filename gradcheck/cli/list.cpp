@@ -1,20 +1,18 @@
 // gradcheck list
 #include <algorithm>
-#include <iostream>
 
 #include <gradcheck/cli/commands.hpp>
+#include <gradcheck/cli/output.hpp>
 #include <gradcheck/core/text.hpp>
 
 namespace gradcheck::cli {
 
-Library::Library(const std::vector<std::string>& plugins) {
-  for (const std::string& plugin : plugins) {
-    std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
+ExitStatus list(const Library& library, bool names_only) {
+  if (names_only) {
+    print(
+        detail::join(library.default_ops, "", [](const std::string& name) { return name + "\n"; }));
+    return kPassed;
   }
-  if (plugins.empty()) default_ops = registry.op_names();
-}
-
-ExitStatus list(const Library& library) {
   std::size_t width = 0;
   for (const std::string& name : library.default_ops) {
     width = std::max(width, to_string(library.registry.op(name)).size());
@@ -30,8 +28,8 @@ ExitStatus list(const Library& library) {
                         detail::join(dtypes, " ", [](DType dtype) { return to_string(dtype); }));
     }
     if (!op.is_differentiable()) kernels = {"not differentiable"};
-    std::cout << fmt::format("{:<{}}  {}\n", to_string(op), width,
-                             kernels.empty() ? "no backward kernel" : detail::join(kernels, "; "));
+    print(fmt::format("{:<{}}  {}\n", to_string(op), width,
+                      kernels.empty() ? "no backward kernel" : detail::join(kernels, "; ")));
   }
   return kPassed;
 }

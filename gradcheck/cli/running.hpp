@@ -1,42 +1,40 @@
 // What the subcommands that run cases share.
 #pragma once
 
-#include <algorithm>
-#include <string>
-#include <vector>
-
 #include <gradcheck/cli/commands.hpp>
-#include <gradcheck/core/parse.hpp>
-#include <gradcheck/suite/case_queue.hpp>
+#include <gradcheck/cli/console.hpp>
+#include <gradcheck/runner/worker_pool.hpp>
 
 namespace gradcheck::cli {
 
-/// The items of flags that may be repeated, or hold lists with commas. Each comes once.
-template <class Parse>
-auto parse_items(const std::vector<std::string>& flags, const Parse& parse) {
-  std::vector<decltype(parse(""))> items;
-  for (const std::string& flag : flags) {
-    for (const std::string_view text : detail::split(flag, ",")) {
-      const auto item = parse(text);
-      if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
-    }
-  }
-  return items;
-}
+/// In seconds.
+inline constexpr double kCheckTimeout = 600;
+inline constexpr double kFuzzTimeout = 60;
 
-/// The ops that were named, each once, or else the library's.
-std::vector<std::string> selected_ops(const Library& library, const RunOptions& options);
+/// From now on an interrupt only stops the pool.
+detail::WorkerPool start_pool(const RunOptions& options, double default_timeout);
+/// In a worker.
+ExitStatus serve(const detail::Handler& handler, const RunOptions& options);
 
-/// Throws if a case or the report's path is unusable, so that bad usage shows before any work is
-/// done. Then sets the number of threads.
-void prepare(const std::vector<GradientTestCase>& cases, const RunOptions& options);
+/// With a replay line that names the program as it was called.
+Result as_called(Result result, const RunOptions& options);
+/// With no cases yet. `work` describes all that the run does, in any shard.
+detail::Report blank_report(const std::string& work, const RunOptions& options);
 
-/// The next case's results, with replay lines that name the program as it was called.
-std::vector<Result> next_results(detail::CaseQueue& queue, const RunOptions& options);
+/// A fixed list of jobs.
+struct Listing {
+  /// One for each job: a result that names it.
+  std::vector<Result> blanks;
+  std::function<detail::Job(Index position)> job_at;
+  std::string work;
+};
+/// Runs the jobs of this shard.
+detail::Report run_listing(const Listing& listing, const RunOptions& options, Console& console,
+                           bool shows_results = true);
 
-/// To the file or the standard output that `options.json` names.
-void write_json(const std::string& text, const RunOptions& options);
-
-ExitStatus status_of(const std::vector<Result>& results);
+/// A job for each case on each of its devices. Throws if a case is unusable.
+Listing listing_of(const std::vector<GradientTestCase>& cases);
+/// In a worker, whose flags give it the same cases.
+ExitStatus serve_cases(const std::vector<GradientTestCase>& cases, const RunOptions& options);
 
 }  // namespace gradcheck::cli

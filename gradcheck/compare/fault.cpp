@@ -40,12 +40,15 @@ void FaultCollector::compare(Index position, double actual, double expected, dou
   ++fault_.count;
   const double used =
       std::isfinite(error) && budget > 0 ? error / budget : std::numeric_limits<double>::infinity();
+  if (fault_.map.empty()) fault_.map = ErrorMap(shape_);
+  fault_.map.add(position, used);
   if (!is_among_worst(fault_.worst, used)) return;
   keep_if_among_worst(fault_.worst, {shape_.coordinates(position), actual, expected, used});
 }
 
 Fault FaultCollector::fault(const std::string& what) const {
   Fault fault = fault_;
+  fault.map.pass_the_rest();
   fault.description =
       fmt::format("{} of {} {}", fault.count, detail::count_of(shape_.size(), "element"), what);
   return fault;

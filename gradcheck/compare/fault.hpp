@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <gradcheck/core/shape.hpp>
+#include <gradcheck/compare/error_map.hpp>
 
 namespace gradcheck {
 
@@ -55,6 +55,8 @@ struct Fault {
   std::optional<Diagnosis> diagnosis{};
   /// What is wrong of `input`: its "gradient", "value", "tangent" or "second gradient".
   std::string quantity = "gradient";
+  /// Empty if the check did not go element by element.
+  ErrorMap map{};
 };
 
 /// Whether keep_if_among_worst would keep such an element.

@@ -130,7 +130,9 @@ class GradientCheck {
     const SingleGroups single_groups(subject_);
     if (const std::optional<double> resolution = single_groups.resolution();
         resolution && *resolution <= 1)
-      return Judgement{Verdict::Pass, "", resolution};
+      return Judgement{.verdict = Verdict::Pass,
+                       .resolution = resolution,
+                       .budget_used = single_groups.budget_used()};
     if (std::optional<Screening> screening =
             is_small ? std::nullopt : single_groups.with_suspects()) {
       const Settlement settlement = settle(subject_, screening->elements);
@@ -195,9 +197,11 @@ class GradientCheck {
     const Settlement settlement = settle(subject_, elements);
     if (settlement.confirmed.empty()) return Judgement::inconclusive(settlement.doubt);
     require_sound_reference(elements);
-    return Judgement::fail({subject_.variable.name,
-                            fmt::format("{} of {} not finite", count, all_elements()), count,
-                            settlement.confirmed, diagnose_non_finite(gradient, positions)});
+    Fault fault{subject_.variable.name, fmt::format("{} of {} not finite", count, all_elements()),
+                count, settlement.confirmed, diagnose_non_finite(gradient, positions)};
+    fault.map = ErrorMap(gradient.shape());
+    for (const Index i : positions) fault.map.add(i, HUGE_VAL);
+    return Judgement::fail(std::move(fault));
   }
 
   // `typical` is 0 if no slope showed. Tells whether the gradient has a size of its own.
@@ -282,7 +286,11 @@ class GradientCheck {
     if (!settlement.doubt.empty()) return {Judgement::inconclusive(settlement.doubt)};
 
     const Resolution resolution(subject_, screening);
-    if (resolution.value() <= 1 && !unexplained) return {{Verdict::Pass, "", resolution.value()}};
+    if (resolution.value() <= 1 && !unexplained) {
+      return {{.verdict = Verdict::Pass,
+               .resolution = resolution.value(),
+               .budget_used = resolution.budget_used}};
+    }
     return {Judgement::inconclusive(why_unresolved(resolution), resolution.value()),
             !screening.is_by_element() && resolution.budget + resolution.differences <= 1};
   }
@@ -368,6 +376,15 @@ class GradientCheck {
     return worst;
   }
 
+  ErrorMap map_of(const std::vector<Measured>& elements) const {
+    ErrorMap map(subject_.variable.shape);
+    for (const Measured& measured : elements) {
+      if (!measured.truth.kink)
+        map.add(measured.element, measured.budget_used(subject_.budget(measured).full));
+    }
+    return map;
+  }
+
   // Throws OpFailure if the reference differs in Real.
   void require_sound_reference(const std::vector<Measured>& elements) const {
     Oracle& oracle = subject_.oracle;
@@ -393,6 +410,7 @@ class GradientCheck {
                                   std::abs(worst.front().expected) / 16;
     Fault fault{subject_.variable.name, std::move(description), count, std::move(worst)};
     fault.diagnosis = diagnose(subject_, screening, fault);
+    fault.map = map_of(screening.elements);
     Judgement judgement = Judgement::fail(std::move(fault));
     if (is_near_miss)
       judgement.message = "the errors are small, so the formula may be right but lose accuracy";

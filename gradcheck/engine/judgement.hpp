@@ -54,6 +54,8 @@ struct Judgement {
   std::optional<Fault> fault{};
   Kinks kinks{};
   std::optional<Lean> lean{};
+  /// See PropertyResult.
+  std::optional<double> budget_used{};
 };
 
 }  // namespace gradcheck::detail

@@ -77,7 +77,7 @@ Evaluator& Oracle::in_real() {
   for (Index j = 0; j < std::ssize(plain); ++j) {
     const double allowed = kSameValue * std::max(size, std::abs(plain[j]));
     if (upstream[j] == 0 || std::abs(plain[j] - precise[j]) <= allowed) continue;
-    throw OpFailure(fmt::format(
+    throw UnsoundReference(fmt::format(
         "the reference gives {} = {} in double, but {} in Real; call its functions through "
         "gradcheck::math (a bare abs() takes an int), and avoid formulas that cancel",
         problem_.name_output(j), plain[j], precise[j]));

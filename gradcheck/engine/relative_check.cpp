@@ -56,10 +56,13 @@ class RelativeCheck {
         keep_if_among_worst(confirmed, again.second);
     }
     if (!confirmed.empty()) {
-      return Judgement::fail({x.name,
-                              fmt::format("{} of {} inaccurate relative to their own size",
-                                          wrong.size(), count_of(resolved, "element")),
-                              std::ssize(wrong), std::move(confirmed)});
+      Fault fault{x.name,
+                  fmt::format("{} of {} inaccurate relative to their own size", wrong.size(),
+                              count_of(resolved, "element")),
+                  std::ssize(wrong), std::move(confirmed)};
+      fault.map = ErrorMap(x.shape);
+      for (const auto& [found, element] : wrong) fault.map.add(element, found.budget_used);
+      return Judgement::fail(std::move(fault));
     }
     return {resolved == 0 ? Verdict::Skipped : Verdict::Pass};
   }

@@ -22,8 +22,11 @@ Resolution::Resolution(const Subject& subject, const Screening& screening) {
     const double length = pass::yardstick(typical, size);
     // A large element is taken to be as ill-conditioned as a typical one.
     const double sensitivity = subject.model.scale().condition * size;
-    measured_budgets.push_back(subject.budget(measured, sensitivity).conclusive / length);
+    const double allowed = subject.budget(measured, sensitivity).conclusive;
+    measured_budgets.push_back(allowed / length);
     if (truth.kink) continue;
+    const double certain = std::abs(measured.kernel - truth.value) - truth.error;
+    if (certain > 0) budget_used = std::max(budget_used, std::min(1.0, certain / allowed));
     differences = std::max(differences, 2 * truth.error / length);
     // An error that an element's own conditioning excused was not caught.
     excused = std::max(excused, std::min(1.0, std::abs(measured.kernel - truth.value) / length));

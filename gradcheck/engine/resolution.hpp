@@ -21,6 +21,8 @@ struct Resolution {
   double groups = 0;
   /// From the largest error that was measured and let pass.
   double excused = 0;
+  /// No limit: that error, less the error of its difference, as a share of its budget.
+  double budget_used = 0;
 };
 
 }  // namespace gradcheck::detail

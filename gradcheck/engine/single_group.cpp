@@ -48,6 +48,7 @@ SingleGroups::SingleGroups(const Subject& subject)
     const double residual = std::abs(along.residual());
     is_smooth_ = is_smooth_ && along.truth.error <= kLargestError * budget * length;
     hidden_ = std::max(hidden_, (residual + along.truth.error) / length);
+    budget_used_ = std::max(budget_used_, (residual - along.truth.error) / (budget * length));
     // Two faults may cancel along one direction, but hardly along both.
     if (residual > along.truth.error + budget * typical ||
         std::abs(across.residual()) > 2 * across.truth.error + budget * across.truth.terms)

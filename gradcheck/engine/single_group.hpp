@@ -18,6 +18,8 @@ class SingleGroups {
 
   /// The resolution, if no element can be over budget by more than that.
   std::optional<double> resolution() const;
+  /// The largest residual that its difference's error does not explain, in budgets.
+  double budget_used() const { return budget_used_; }
   /// With the worst element of each block that is off, if the probes were smooth and some are.
   std::optional<Screening> with_suspects() const;
 
@@ -30,6 +32,7 @@ class SingleGroups {
   std::vector<Index> off_;
   bool is_smooth_ = true;
   double hidden_ = 0;
+  double budget_used_ = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -14,6 +14,12 @@ void AtomicFile::require_writable(const fs::path& path) {
   if (!fs::is_fifo(path)) AtomicFile(path).require_no_error();
 }
 
+void AtomicFile::write_text(const fs::path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(text)));
+  file.commit();
+}
+
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   if (fs::is_regular_file(path)) path_ = fs::canonical(path);  // Keeps a symbolic link.
   if (fs::is_regular_file(path) || !fs::exists(path)) {

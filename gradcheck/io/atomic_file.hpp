@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <span>
+#include <string_view>
 
 namespace gradcheck::detail {
 
@@ -13,6 +14,8 @@ class AtomicFile {
  public:
   /// Throws now what writing would throw later, and leaves nothing behind.
   static void require_writable(const std::filesystem::path& path);
+
+  static void write_text(const std::filesystem::path& path, std::string_view text);
 
   explicit AtomicFile(const std::filesystem::path& path);
   AtomicFile(const AtomicFile&) = delete;

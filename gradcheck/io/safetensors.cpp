@@ -64,12 +64,19 @@ Entry read_entry(const std::string& name, const Json& entry) {
 }
 
 // The entries in the order of their bytes, which they must cover exactly.
-std::vector<Entry> read_header(const std::string& text, std::uint64_t data_size) {
+std::vector<Entry> read_header(const std::string& text, std::uint64_t data_size,
+                               TensorFileMetadata& metadata) {
   const Json header = Json::parse(text, nullptr, false);
   if (!header.is_object()) throw Error("the safetensors header is not a JSON object");
   std::vector<Entry> entries;
   for (const auto& [name, entry] : header.items()) {
-    if (name != "__metadata__") entries.push_back(read_entry(name, entry));
+    if (name != "__metadata__") {
+      entries.push_back(read_entry(name, entry));
+      continue;
+    }
+    for (const auto& [key, value] : entry.items()) {
+      if (value.is_string()) metadata[key] = value;
+    }
   }
   std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
   std::uint64_t end = 0;
@@ -84,7 +91,7 @@ std::vector<Entry> read_header(const std::string& text, std::uint64_t data_size)
   return entries;
 }
 
-NamedTensors read_file(const std::string& path) {
+NamedTensors read_file(const std::string& path, TensorFileMetadata& metadata) {
   std::error_code error;
   const std::uint64_t size = std::filesystem::file_size(path, error);
   if (error) throw Error(error.message());
@@ -105,7 +112,7 @@ NamedTensors read_file(const std::string& path) {
   read(header.data(), length);
 
   NamedTensors tensors;
-  for (const Entry& entry : read_header(header, size - sizeof(length) - length)) {
+  for (const Entry& entry : read_header(header, size - sizeof(length) - length, metadata)) {
     Tensor& tensor = tensors[entry.name] = Tensor(entry.dtype, entry.shape);
     if (!read(tensor.bytes().data(), tensor.bytes().size())) {
       throw_error("cannot read tensor '{}'", entry.name);
@@ -120,15 +127,22 @@ NamedTensors read_file(const std::string& path) {
 }  // namespace
 
 NamedTensors read_safetensors(const std::string& path) {
+  TensorFileMetadata ignored;
+  return read_safetensors(path, ignored);
+}
+
+NamedTensors read_safetensors(const std::string& path, TensorFileMetadata& metadata) {
   try {
-    return read_file(path);
+    return read_file(path, metadata);
   } catch (const Error& error) {
     throw_error("{}: {}", path, error.what());
   }
 }
 
-void write_safetensors(const std::string& path, const NamedTensors& tensors) {
+void write_safetensors(const std::string& path, const NamedTensors& tensors,
+                       const TensorFileMetadata& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) header["__metadata__"] = metadata;
   std::uint64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.dtype() == DType::C128)

@@ -9,10 +9,15 @@
 namespace gradcheck {
 
 using NamedTensors = std::map<std::string, Tensor>;
+using TensorFileMetadata = std::map<std::string, std::string>;
 
 /// Every tensor of a file. Throws an Error that names the file and the damage.
 NamedTensors read_safetensors(const std::string& path);
 
-void write_safetensors(const std::string& path, const NamedTensors& tensors);
+/// The same, and the header's `__metadata__`.
+NamedTensors read_safetensors(const std::string& path, TensorFileMetadata& metadata);
+
+void write_safetensors(const std::string& path, const NamedTensors& tensors,
+                       const TensorFileMetadata& metadata = {});
 
 }  // namespace gradcheck

@@ -8,6 +8,8 @@
 
 namespace gradcheck::detail {
 
+struct Delegate;
+
 struct InputDeclaration {
   std::string name;
   Domain domain = Domain::normal();
@@ -53,6 +55,8 @@ struct OpDefinition {
   Attrs attrs;
   ShapeRule shape_rule;
   std::vector<Example> examples;
+  ShapeGenerator fuzz_shapes = FuzzShapes::like_examples();
+  std::map<std::string, std::vector<AttrValue>> attr_choices;
   Reference<double> reference_in_double;
   Reference<Real> reference_in_real;
   Reference<std::complex<double>> complex_reference_in_double;
@@ -75,6 +79,8 @@ struct OpDefinition {
   bool is_composite = false;
   /// See PreciseForward::may_be_flat.
   bool may_be_flat = false;
+  /// Checks a case of an op that a Python framework runs. Its kernels here only say which exist.
+  std::shared_ptr<const Delegate> delegate;
   /// Set by published(), and cleared by any change.
   std::optional<std::string> source;
 };

@@ -153,6 +153,17 @@ Domain Domain::with_special_values(std::vector<double> values) const {
   return domain;
 }
 
+Domain Domain::as_free() const {
+  if (constraint_ != Constraint::None) throw Error("a constrained domain cannot be free");
+  Domain domain = *this;
+  domain.is_free_ = true;
+  return domain;
+}
+
+std::optional<Index> Domain::indexed_extent(const std::vector<Shape>& input_shapes) const {
+  return indexed_ ? std::optional(indexed_->extent(input_shapes)) : std::nullopt;
+}
+
 bool Domain::has_inside(double value) const {
   return value > lower_ && value < upper_ && (has_zero_ || value != 0);
 }

@@ -68,6 +68,10 @@ class Domain {
   /// Where the op has a kink or a special branch. Subgradient puts inputs there.
   [[nodiscard]] Domain with_special_values(std::vector<double> values) const;
 
+  /// For a custom generator whose values need not fit together, so that properties and the fuzzer
+  /// may put in others.
+  [[nodiscard]] Domain as_free() const;
+
   Constraint constraint() const { return constraint_; }
   const std::vector<double>& special_values() const { return special_values_; }
   /// Whether an element may take any of the domain's values, whatever the others are. Not so under
@@ -80,6 +84,9 @@ class Domain {
   double upper() const { return upper_; }
   /// The integer or bool dtype that the values call for, if they do.
   std::optional<DType> dtype() const { return dtype_; }
+
+  /// For indices(), the extent of the axis that they index.
+  std::optional<Index> indexed_extent(const std::vector<Shape>& input_shapes) const;
 
   Tensor generate(const Draw& draw) const;
   /// Throws if given values break the constraint, or would make a kernel read out of bounds.

@@ -15,6 +15,12 @@ class OpFailure : public Error {
   using Error::Error;
 };
 
+/// The reference gives other values in double than in Real.
+class UnsoundReference : public OpFailure {
+ public:
+  using OpFailure::OpFailure;
+};
+
 /// Turns whatever `function` throws into an OpFailure that names `who`.
 template <class Function>
 void guarded_call(std::string_view who, const Function& function) {

@@ -165,6 +165,21 @@ Op Op::with_example(std::vector<Shape> shapes, Attrs attrs) const {
       [&](OpDefinition& op) { op.examples.push_back({std::move(shapes), std::move(attrs)}); });
 }
 
+Op Op::with_fuzz_shapes(ShapeGenerator generator) const {
+  return changed([&](OpDefinition& op) {
+    if (!generator) throw Error("the shape generator is an empty function");
+    op.fuzz_shapes = std::move(generator);
+  });
+}
+
+Op Op::with_attr_choices(const std::string& name, std::vector<AttrValue> values) const {
+  return changed([&](OpDefinition& op) {
+    if (values.empty()) throw_error("expected at least one value for the attribute '{}'", name);
+    for (const AttrValue& value : values) Attrs(op.attrs).replace(name, value);
+    op.attr_choices[name] = std::move(values);
+  });
+}
+
 Op Op::with_references(Reference<double> in_double, Reference<Real> in_real) const {
   return changed([&](OpDefinition& op) {
     op.reference_in_double = std::move(in_double);

@@ -14,6 +14,7 @@
 #include <gradcheck/device/launch_error.hpp>
 #include <gradcheck/op/call.hpp>
 #include <gradcheck/op/domain.hpp>
+#include <gradcheck/op/fuzz_shapes.hpp>
 #include <gradcheck/op/promises.hpp>
 #include <gradcheck/op/reference.hpp>
 
@@ -30,12 +31,6 @@ using SavedShapeRule = std::function<Shape(const std::vector<Shape>& inputs, con
 /// A precision that a kernel computes in although its tensors are wider.
 enum class Arithmetic : std::uint8_t { F32, TF32, F16, BF16 };
 std::string to_string(Arithmetic arithmetic);
-
-/// Shapes and attributes that an op is checked with when none are asked for.
-struct Example {
-  std::vector<Shape> shapes;
-  Attrs attrs;
-};
 
 /// A value that is cheap to copy. Each `with_` gives a changed copy.
 class Op {
@@ -68,7 +63,13 @@ class Op {
   [[nodiscard]] Op with_attr(const std::string& name, AttrValue default_value) const;
   /// Without a rule, every output has the inputs' broadcast shape.
   [[nodiscard]] Op with_shape_rule(ShapeRule rule) const;
+  /// Adds shapes and attributes to check the op with when none are asked for.
   [[nodiscard]] Op with_example(std::vector<Shape> shapes, Attrs attrs = {}) const;
+  /// How the fuzzer draws shapes: one of FuzzShapes, or a function of a FuzzDraw.
+  [[nodiscard]] Op with_fuzz_shapes(ShapeGenerator generator) const;
+  /// The values that the fuzzer gives an attribute. Otherwise they are the generator's, or else
+  /// both of a flag, or else the default and those of the examples.
+  [[nodiscard]] Op with_attr_choices(const std::string& name, std::vector<AttrValue> values) const;
 
   /// The forward function, as `(auto in, auto out)` or `(auto in, auto out, const Attrs&)`. It is
   /// compiled for double and for Real, and called from several threads at once.

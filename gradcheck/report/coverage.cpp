@@ -2,11 +2,9 @@
 #include <array>
 #include <map>
 
-#include <nlohmann/json.hpp>
-
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/report/coverage.hpp>
-#include <gradcheck/report/json.hpp>
+#include <gradcheck/report/json_values.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -177,10 +175,9 @@ std::string coverage_text(const CoverageScope& scope, const std::vector<Result>&
          section("Exempt", exemption_lines(scope.ops));
 }
 
-std::string coverage_json(const CoverageScope& scope, const std::vector<Result>& results) {
-  using Json = nlohmann::ordered_json;
+std::string coverage_json(const CoverageScope& scope, const Report& run) {
   Json coverage = Json::array();
-  for (const Cell& cell : cells_of(scope, results)) {
+  for (const Cell& cell : cells_of(scope, run.cases)) {
     coverage.push_back({{"op", cell.op->name()},
                         {"dtype", to_string(cell.dtype)},
                         {"device", to_string(cell.device)},
@@ -192,10 +189,10 @@ std::string coverage_json(const CoverageScope& scope, const std::vector<Result>&
     for (const auto& [property, reason] : op.exemptions())
       exemptions.push_back({{"op", op.name()}, {"property", property}, {"reason", reason}});
   }
-  Json report = Json::parse(to_json(results));
+  Json report = json_of(run);
   report["coverage"] = std::move(coverage);
   report["exemptions"] = std::move(exemptions);
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return text_of(report);
 }
 
 }  // namespace gradcheck::detail

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <gradcheck/suite/result.hpp>
+#include <gradcheck/report/report.hpp>
 
 namespace gradcheck::detail {
 
@@ -30,8 +30,8 @@ Support declared_support(const Op& op, DType dtype, Device device);
 /// The table, why any kernel is partial or unchecked, and the ops' exemptions.
 std::string coverage_text(const CoverageScope& scope, const std::vector<Result>& results);
 
-/// The JSON report of `results`, with `coverage` and `exemptions` added. docs/command-line.md lists
+/// The JSON report, with `coverage` and `exemptions` added. docs/command-line.md lists
 /// the fields.
-std::string coverage_json(const CoverageScope& scope, const std::vector<Result>& results);
+std::string coverage_json(const CoverageScope& scope, const Report& run);
 
 }  // namespace gradcheck::detail

@@ -1,15 +1,13 @@
+// Writing the JSON report.
+#include <array>
 #include <cmath>
 
-#include <nlohmann/json.hpp>
-
 #include <gradcheck/report/json.hpp>
+#include <gradcheck/report/json_values.hpp>
 
 namespace gradcheck {
+namespace detail {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-constexpr int kFormat = 1;
 
 // JSON has no NaN or infinity, and null would not tell them apart.
 Json number(double value) {
@@ -20,17 +18,85 @@ Json number(double value) {
 
 Json number(const std::optional<double>& value) { return value ? number(*value) : nullptr; }
 
-Json json_of(const WrongElement& element);
-Json json_of(const Fault& fault);
-Json json_of(const PropertyResult& property);
-Json json_of(const Result& result);
-Json json_of(const Shape& shape) { return shape.extents(); }
-
-template <class Item>
-Json json_of(const std::vector<Item>& items) {
+template <class Item, class Convert>
+Json array_of(const std::vector<Item>& items, const Convert& convert) {
   Json array = Json::array();
-  for (const Item& item : items) array.push_back(json_of(item));
+  for (const Item& item : items) array.push_back(convert(item));
   return array;
+}
+
+Json element_json(const WrongElement& element) {
+  return {{"coordinates", element.coordinates},
+          {"actual", number(element.actual)},
+          {"expected", number(element.expected)},
+          {"budget_used", number(element.budget_used)}};
+}
+
+Json map_json(const ErrorMap& map) {
+  if (map.empty()) return nullptr;
+  std::vector<std::string> rows(map.cells.size() / map.columns);
+  for (std::size_t i = 0; i < map.cells.size(); ++i)
+    rows[i / map.columns] += kLevelLetters.at(map.cells[i] - ErrorMap::kUnmeasured);
+  return {{"shape", map.shape.extents()}, {"rows", rows}, {"histogram", map.histogram}};
+}
+
+Json fault_json(const Fault& fault) {
+  return {{"input", fault.input},
+          {"quantity", fault.quantity},
+          {"description", fault.description},
+          {"pattern", fault.diagnosis ? Json(to_string(fault.diagnosis->pattern)) : nullptr},
+          {"diagnosis", fault.diagnosis ? Json(fault.diagnosis->description) : nullptr},
+          {"count", fault.count},
+          {"worst", array_of(fault.worst, element_json)},
+          {"map", map_json(fault.map)}};
+}
+
+// Assigning fields is several times quicker than a list of pairs, which fuzzing notices.
+Json property_json(const PropertyResult& property) {
+  Json json;
+  json["name"] = property.name;
+  json["verdict"] = to_string(property.verdict);
+  json["message"] = property.message;
+  json["resolution"] = number(property.resolution);
+  json["faults"] = array_of(property.faults, fault_json);
+  return json;
+}
+
+Json result_json(const Result& result) {
+  Json json;
+  json["id"] = result.id;
+  json["op"] = result.op;
+  json["dtype"] = to_string(result.dtype);
+  json["device"] = to_string(result.device);
+  json["shapes"] = json_of(result.shapes);
+  json["attrs"] = json_of(result.attrs);
+  json["seed"] = result.seed;
+  json["arithmetic"] = result.arithmetic ? Json(to_string(*result.arithmetic)) : nullptr;
+  json["verdict"] = to_string(result.verdict);
+  json["message"] = result.message;
+  json["resolution"] = number(result.resolution);
+  json["budget_used"] = number(result.budget_used);
+  json["evaluations"] = result.evaluations;
+  json["probe_device"] = result.probe_device ? Json(to_string(*result.probe_device)) : nullptr;
+  json["seconds"] = result.seconds;
+  json["properties"] = array_of(result.properties, property_json);
+  json["replay"] = result.replay;
+  if (const std::optional<FuzzRecord>& fuzz = result.fuzz) {
+    json["fuzz"] = {{"cases", fuzz->cases},
+                    {"passed", fuzz->passed},
+                    {"failed", fuzz->failed},
+                    {"file", fuzz->file},
+                    {"code", fuzz->code}};
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string to_string(Change change) {
+  constexpr std::array kNames{
+      "newly_failing", "less_accurate", "newly_undecided", "still_failing", "fixed", "new", "gone"};
+  return kNames.at(static_cast<std::size_t>(change));
 }
 
 Json json_of(const Attrs& attrs) {
@@ -44,55 +110,40 @@ Json json_of(const Attrs& attrs) {
   return object;
 }
 
-Json json_of(const WrongElement& element) {
-  return {{"coordinates", element.coordinates},
-          {"actual", number(element.actual)},
-          {"expected", number(element.expected)},
-          {"budget_used", number(element.budget_used)}};
+Json json_of(const std::vector<Shape>& shapes) {
+  return array_of(shapes, [](const Shape& shape) { return shape.extents(); });
 }
 
-Json json_of(const Fault& fault) {
-  return {{"input", fault.input},
-          {"quantity", fault.quantity},
-          {"description", fault.description},
-          {"pattern", fault.diagnosis ? Json(to_string(fault.diagnosis->pattern)) : nullptr},
-          {"diagnosis", fault.diagnosis ? Json(fault.diagnosis->description) : nullptr},
-          {"count", fault.count},
-          {"worst", json_of(fault.worst)}};
+Json json_of(const Report& report) {
+  Json json{{"format", kReportFormat}, {"run", report.run}, {"partial", report.is_partial}};
+  if (report.shard) {
+    json["shard"] = {{"index", report.shard->index},
+                     {"count", report.shard->count},
+                     {"positions", report.positions}};
+  }
+  if (report.changes) {
+    json["changes"] = array_of(*report.changes, [](const CaseChange& each) {
+      return Json{{"id", each.id}, {"change", to_string(each.change)}, {"note", each.note}};
+    });
+  }
+  json["cases"] = array_of(report.cases, result_json);
+  return json;
 }
 
-Json json_of(const PropertyResult& property) {
-  return {{"name", property.name},
-          {"verdict", to_string(property.verdict)},
-          {"message", property.message},
-          {"resolution", number(property.resolution)},
-          {"faults", json_of(property.faults)}};
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-Json json_of(const Result& result) {
-  return {{"id", result.id},
-          {"op", result.op},
-          {"dtype", to_string(result.dtype)},
-          {"device", to_string(result.device)},
-          {"shapes", json_of(result.shapes)},
-          {"attrs", json_of(result.attrs)},
-          {"seed", result.seed},
-          {"arithmetic", result.arithmetic ? Json(to_string(*result.arithmetic)) : nullptr},
-          {"verdict", to_string(result.verdict)},
-          {"message", result.message},
-          {"resolution", number(result.resolution)},
-          {"evaluations", result.evaluations},
-          {"probe_device", result.probe_device ? Json(to_string(*result.probe_device)) : nullptr},
-          {"seconds", result.seconds},
-          {"properties", json_of(result.properties)},
-          {"replay", result.replay}};
+std::string json_text(const Report& report) { return text_of(json_of(report)); }
+
+std::string encode(const Result& result) {
+  std::string bytes;
+  Json::to_cbor(result_json(result), bytes);
+  return bytes;
 }
 
-}  // namespace
+}  // namespace detail
 
-std::string to_json(const std::vector<Result>& results) {
-  const Json report{{"format", kFormat}, {"cases", json_of(results)}};
-  return report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string to_json(const std::vector<Result>& results) { return detail::json_text({results}); }
 
 }  // namespace gradcheck

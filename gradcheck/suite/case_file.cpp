@@ -2,23 +2,13 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/io/safetensors.hpp>
+#include <gradcheck/io/numbered_tensors.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/test_case.hpp>
 
 namespace gradcheck {
-namespace {
 
-// Removes and gives `stem`0, `stem`1, ..., as far as they go.
-std::vector<Tensor> take_numbered(NamedTensors& tensors, std::string_view stem) {
-  std::vector<Tensor> taken;
-  while (auto node = tensors.extract(fmt::format("{}{}", stem, taken.size()))) {
-    taken.push_back(std::move(node.mapped()));
-  }
-  return taken;
-}
-
-}  // namespace
+using detail::take_numbered;
 
 GradientTestCase GradientTestCase::from_file(const Op& operation, const std::string& path,
                                              std::optional<DType> dtype) {

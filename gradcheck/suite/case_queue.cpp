@@ -34,10 +34,14 @@ bool may_run_beside_others(const GradientTestCase& test_case) {
   const OpDefinition& op = OpDefinition::of(test_case.operation());
   return op.thread_safe_kernels && !op.serial_reference &&
          std::ranges::all_of(test_case.properties(), &GradientProperty::is_built_in) &&
-         stays_on_cpu(test_case) && is_small(test_case);
+         needs_one_thread(test_case);
 }
 
 }  // namespace
+
+bool needs_one_thread(const GradientTestCase& test_case) {
+  return stays_on_cpu(test_case) && is_small(test_case);
+}
 
 std::vector<Result> CaseQueue::next() {
   const std::span<const GradientTestCase> cases = rest_;

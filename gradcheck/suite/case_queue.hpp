@@ -11,6 +11,9 @@
 
 namespace gradcheck::detail {
 
+/// Whether a case stays on the CPU, and is too small to use several threads.
+bool needs_one_thread(const GradientTestCase& test_case);
+
 /// Cases run side by side only if they are too small to use several threads each, stay on the CPU,
 /// have only built-in properties, and their op is thread-safe. Any other runs alone, on the thread
 /// that calls next().

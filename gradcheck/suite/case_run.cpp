@@ -6,7 +6,9 @@
 #include <gradcheck/engine/evaluator.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
+#include <gradcheck/suite/case_labels.hpp>
 #include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/delegate.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/misshapen_gradient.hpp>
 
@@ -73,16 +75,10 @@ void GradientTestCase::validate() const { detail::Instance::of(*this); }
 
 Result GradientTestCase::run_on(Device device, const detail::Instance& instance) const {
   const auto start = std::chrono::steady_clock::now();
-  Result result;
-  result.id = id(device);
-  result.op = operation_.name();
-  result.dtype = dtype_;
-  result.device = device;
-  result.shapes = input_shapes_;
-  result.attrs = changed_attrs();
-  result.seed = seed_;
-  result.arithmetic = detail::OpDefinition::of(operation_).arithmetic;
-  result.replay = replay(device);
+  Result result = detail::CaseLabels::blank_result(*this, device);
+  if (const auto& delegate = detail::OpDefinition::of(operation_).delegate;
+      delegate && !why_skipped(*this, instance.signature, device))
+    return delegate->check(*this, instance, std::move(result));
 
   CheckContext context(*this, instance, device);
   const PropertyResult kernels = outcome_of([&] {
@@ -101,7 +97,10 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
             : PropertyResult::skipped("");
     outcome.name = property.name();
     result.verdict = std::max(result.verdict, outcome.verdict);
-    if (property == GradientProperty::NumericalConsistency) result.resolution = outcome.resolution;
+    if (property == GradientProperty::NumericalConsistency) {
+      result.resolution = outcome.resolution;
+      result.budget_used = outcome.budget_used;
+    }
     result.properties.push_back(std::move(outcome));
   }
   // With no backward kernel, a right forward pass alone is no pass.
@@ -118,8 +117,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
 
 std::vector<Result> GradientTestCase::run_on_each_device() const {
   const detail::Instance instance = detail::Instance::of(*this);
-  std::vector<Device> devices = device_ ? std::vector{*device_} : operation_.devices(dtype_);
-  if (devices.empty()) devices.push_back(Device::cpu());
+  const std::vector<Device> devices = detail::CaseLabels::devices(*this);
   std::vector<Result> results;
   results.reserve(devices.size());
   for (const Device device : devices) results.push_back(run_on(device, instance));

@@ -1,6 +1,7 @@
 // A case as text: its id, its C++, and the command that replays it.
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <iomanip>
 #include <ostream>
 #include <sstream>
@@ -8,7 +9,7 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/platform.hpp>
 #include <gradcheck/op/definition.hpp>
-#include <gradcheck/suite/test_case.hpp>
+#include <gradcheck/suite/case_labels.hpp>
 
 namespace gradcheck {
 namespace {
@@ -36,12 +37,18 @@ std::string literal(const AttrValue& value) {
 
 std::string literal(const Shape& shape) { return "{" + join(shape.extents(), ", ") + "}"; }
 
+std::string literal(double value) {
+  if (std::isnan(value)) return "NAN";
+  if (std::isinf(value)) return value > 0 ? "HUGE_VAL" : "-HUGE_VAL";
+  return value == 0 && std::signbit(value) ? "-0.0" : fmt::format("{}", value);
+}
+
 std::string literal(const Tensor& tensor) {
-  constexpr Index kLongest = 16;
   if (is_complex(tensor.dtype())) return "Tensor::from_parts(" + literal(tensor.parts()) + ")";
-  if (tensor.size() > kLongest) return "/* the given " + to_string(tensor.shape()) + " tensor */";
+  if (tensor.size() > detail::CaseLabels::kLongestLiteral)
+    return "/* the given " + to_string(tensor.shape()) + " tensor */";
   return fmt::format("Tensor({}, {}, {{{}}})", literal(tensor.dtype()), literal(tensor.shape()),
-                     join(tensor.values(), ", "));
+                     join(tensor.values(), ", ", [](double value) { return literal(value); }));
 }
 
 template <class Items>
@@ -79,6 +86,26 @@ bool has_default_properties(const std::vector<GradientProperty>& properties) {
 }
 
 }  // namespace
+
+std::vector<Device> detail::CaseLabels::devices(const GradientTestCase& test_case) {
+  if (test_case.device_) return {*test_case.device_};
+  const std::vector<Device> devices = test_case.operation_.devices(test_case.dtype_);
+  return devices.empty() ? std::vector{Device::cpu()} : devices;
+}
+
+Result detail::CaseLabels::blank_result(const GradientTestCase& test_case, Device device) {
+  Result result;
+  result.id = test_case.id(device);
+  result.op = test_case.operation_.name();
+  result.dtype = test_case.dtype_;
+  result.device = device;
+  result.shapes = test_case.input_shapes_;
+  result.attrs = test_case.changed_attrs();
+  result.seed = test_case.seed_;
+  result.arithmetic = OpDefinition::of(test_case.operation_).arithmetic;
+  result.replay = test_case.replay(device);
+  return result;
+}
 
 Attrs GradientTestCase::changed_attrs() const {
   Attrs changed;

@@ -86,7 +86,7 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
     if (ties.fault) result = PropertyResult::pass();
     merge(result, "ties", std::move(ties));
   }
-  if (result.verdict != Verdict::Pass) result.resolution.reset();
+  if (result.verdict != Verdict::Pass) result.resolution = result.budget_used = std::nullopt;
   return result;
 }
 
@@ -133,6 +133,7 @@ void merge(PropertyResult& result, const std::string& label, Judgement judgement
   if (judgement.resolution) {
     result.resolution = std::max(result.resolution.value_or(0), *judgement.resolution);
   }
+  result.budget_used = std::max(result.budget_used, judgement.budget_used);
   if (judgement.fault) result.faults.push_back(std::move(*judgement.fault));
   if (!judgement.message.empty()) {
     result.message +=

@@ -29,6 +29,19 @@ struct PropertyResult {
   std::string message{};
   std::optional<double> resolution{};
   std::vector<Fault> faults{};
+  /// For a gradient that passed: the largest error that was measured, as a share of its budget.
+  std::optional<double> budget_used{};
+};
+
+/// What a result of the fuzzer stands for: all the cases of one kernel, or those of one failure.
+struct FuzzRecord {
+  Index cases = 0;
+  Index passed = 0;
+  /// With errors. The rest could not be decided.
+  Index failed = 0;
+  /// Of a failure: where it is saved, if it is, and the C++ that builds its case.
+  std::string file{};
+  std::string code{};
 };
 
 /// The verdict on one case, on one device.
@@ -55,6 +68,8 @@ struct Result {
   /// The smallest error in one element, relative to a typical element, that NumericalConsistency
   /// would have caught.
   std::optional<double> resolution;
+  /// That of NumericalConsistency. It grows as a kernel gets less accurate.
+  std::optional<double> budget_used;
   /// Calls of the reference, or of the f64 forward kernel that stands in for it.
   Index evaluations = 0;
   /// Where NumericalConsistency's finite differences were taken, if any were.
@@ -63,6 +78,7 @@ struct Result {
   std::vector<PropertyResult> properties;
   /// A shell command that runs the case again, or C++ where the command cannot express it.
   std::string replay;
+  std::optional<FuzzRecord> fuzz;
 };
 
 /// One line, which starts with the verdict.

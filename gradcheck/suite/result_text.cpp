@@ -50,10 +50,19 @@ std::string summary(const Result& result) {
                                  to_string(result.device), format_shapes(result.shapes));
   if (!result.attrs.empty()) name += " " + to_string(result.attrs);
   std::vector<std::string> notes;
+  if (result.fuzz && result.shapes.empty()) {
+    const FuzzRecord& fuzz = *result.fuzz;
+    notes.push_back(fmt::format("{}: {} pass, {} fail, {} undecided",
+                                detail::count_of(fuzz.cases, "case"), fuzz.passed, fuzz.failed,
+                                fuzz.cases - fuzz.passed - fuzz.failed));
+  } else if (result.fuzz) {
+    notes.push_back("found in " + detail::count_of(result.fuzz->cases, "case"));
+  }
   if (!result.message.empty()) notes.push_back(result.message);
   if (result.resolution) notes.push_back(fmt::format("resolution {:.1e}", *result.resolution));
   if (result.arithmetic) notes.push_back("judged as " + to_string(*result.arithmetic));
-  if (result.evaluations > 0) notes.push_back(detail::count_of(result.evaluations, "evaluation"));
+  if (result.evaluations > 0 && !result.fuzz)
+    notes.push_back(detail::count_of(result.evaluations, "evaluation"));
   if (result.probe_device && result.probe_device != result.device)
     notes.emplace_back("probed on the host");
   const std::string verdict = to_string(result.verdict);
@@ -75,7 +84,10 @@ std::string to_string(const Result& result) {
       if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
     }
   }
-  if (result.verdict > Verdict::Pass) text += "\n  replay: " + result.replay;
+  if (result.verdict > Verdict::Pass && !result.replay.empty())
+    text += "\n  replay: " + result.replay;
+  if (result.fuzz && !result.fuzz->code.empty() && !result.replay.starts_with(result.fuzz->code))
+    text += "\n  in C++: " + result.fuzz->code;
   return text;
 }
 

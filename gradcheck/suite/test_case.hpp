@@ -16,8 +16,9 @@
 namespace gradcheck {
 
 namespace detail {
+struct CaseLabels;
 struct Instance;
-}
+}  // namespace detail
 
 /// A value that is cheap to copy. Each `with_` gives a changed copy. Misuse throws an Error that
 /// names the op: from the builder where it can tell, and else from validate() or run().
@@ -77,6 +78,7 @@ class GradientTestCase {
   friend std::string to_string(const GradientTestCase& test_case);
 
  private:
+  friend struct detail::CaseLabels;
   friend struct detail::Instance;
 
   Attrs changed_attrs() const;

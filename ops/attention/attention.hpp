@@ -14,11 +14,21 @@ struct Attention {
         .with_attr("causal", false)
         .with_attr("scale", 0.0)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_saved("logsumexp", [](const std::vector<Shape>& in,
                                     const Attrs& /*attrs*/) { return in[0].without_axis(-1); })
         .with_example({{2, 7, 5}, {2, 7, 5}, {2, 7, 5}})
         .with_example({{2, 1, 5, 3}, {2, 1, 7, 3}, {2, 1, 7, 5}},
                       {{"causal", true}, {"scale", 0.75}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const auto of = [&](const char* rows, const char* columns) {
+      // The work is the product of three extents.
+      return concatenated(draw.shape("batch", 0, 2),
+                          {draw.extent(rows, 0, 257), draw.extent(columns, 0, 129)});
+    };
+    return {{of("queries", "width"), of("keys", "width"), of("keys", "values")}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {

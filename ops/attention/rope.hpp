@@ -14,8 +14,14 @@ struct Rope {
         .with_attr("offset", 0)
         .with_attr("interleaved", false)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{3, 7, 10}})
         .with_example({{9, 22}}, {{"base", 100.0}, {"offset", 3}, {"interleaved", true}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape head{draw.extent("length"), 2 * draw.extent("pairs")};
+    return {{concatenated(draw.shape("batch", 0, 2), head)}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

@@ -15,9 +15,24 @@ struct Conv2d {
         .with_attr("dilation", std::vector<Index>{1})
         .with_attr("groups", 1)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{2, 3, 5, 7}, {3, 3, 3, 3}, {3}})
         .with_example({{1, 4, 7, 5}, {6, 2, 3, 2}, {6}},
                       {{"stride", "2,1"}, {"padding", 1}, {"dilation", "1,2"}, {"groups", 2}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Index groups = draw.integer("groups", 1, 3);
+    const Index depth = draw.extent("depth", 0, 65);
+    const Index filters = groups * draw.extent("filters", 0, 65);
+    return {
+        {{draw.extent("batch"), groups * depth, draw.extent("height", 1), draw.extent("width", 1)},
+         {filters, depth, draw.integer("rows", 1, 3), draw.integer("columns", 1, 3)},
+         {filters}},
+        {{"groups", groups},
+         {"stride", draw_pair(draw, "stride", 1, 3)},
+         {"padding", draw_pair(draw, "padding", 0, 2)},
+         {"dilation", draw_pair(draw, "dilation", 1, 2)}}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

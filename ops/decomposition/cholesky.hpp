@@ -10,6 +10,7 @@ struct Cholesky {
   static Op declare(const Op& op) {
     return op.with_input("a", Domain::positive_definite())
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(square_shapes)
         .with_example({{13, 13}})
         .with_example({{3, 5, 5}});
   }

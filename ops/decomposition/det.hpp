@@ -8,8 +8,9 @@ namespace gradcheck::ops {
 
 struct Det {
   static Op declare(const Op& op) {
-    return op.with_input("a", well_conditioned())
+    return op.with_input("a", well_conditioned().as_free())
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(square_shapes)
         .with_example({{13, 13}})
         .with_example({{3, 5, 5}});
   }

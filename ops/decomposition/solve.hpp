@@ -11,8 +11,15 @@ struct Solve {
     return op.with_input("a", well_conditioned())
         .with_input("b")
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{11, 11}, {11, 7}})
         .with_example({{3, 5, 5}, {3, 5}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape a = square_shapes(draw).shapes[0];
+    return {{a, draw.flag("is a vector") ? a.without_axis(-1)
+                                         : with_extent(a, -1, draw.extent("columns"))}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {

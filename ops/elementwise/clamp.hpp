@@ -10,6 +10,8 @@ struct Clamp : Elementwise<Clamp> {
     return Elementwise::declare(op)
         .with_attr("min", -1.0)
         .with_attr("max", 1.0)
+        .with_attr_choices("min", {-1.0, 0.0, 1.0})
+        .with_attr_choices("max", {1.0, 0.75, 0.0})
         .with_example({{7, 29}}, {{"min", 0.0}, {"max", 0.75}});
   }
 

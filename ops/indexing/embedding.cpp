@@ -59,6 +59,10 @@ Op embedding_op() {
       Op("embedding")
           .with_input("weight")
           .with_input("indices", Domain::indices(0, 0))
+          .with_fuzz_shapes([](const FuzzDraw& draw) {
+            return Example{
+                {{draw.extent("rows", 1), draw.extent("width")}, draw.shape("indices", 0, 3)}};
+          })
           .with_shape_rule(shape_rule)
           .with_reference([](auto in, auto out) { reference(in, out); })
           .with_example({{11, 17}, {23}})

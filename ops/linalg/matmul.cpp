@@ -6,6 +6,16 @@
 namespace gradcheck::ops {
 namespace {
 
+Example fuzz_shapes(const FuzzDraw& draw) {
+  const Shape batch = draw.shape("batch", 0, 2);
+  const Index k = draw.extent("k");
+  const auto operand = [&](const std::string& name, const Shape& matrix) {
+    if (draw.integer(name + " is a vector", 0, 4) == 4) return Shape{k};
+    return concatenated(draw.broadcast_part(name, batch), matrix);
+  };
+  return {{operand("a", {draw.extent("m"), k}), operand("b", {k, draw.extent("n")})}};
+}
+
 std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
   if (in[0].rank() < 1 || in[1].rank() < 1 || in[0][-1] != in[1][in[1].rank() > 1 ? -2 : 0])
     reject_shapes(
@@ -96,6 +106,7 @@ Op matmul_op() {
           .with_input("a")
           .with_input("b")
           .with_shape_rule(shape_rule)
+          .with_fuzz_shapes(fuzz_shapes)
           .with_reference([](auto in, auto out) { reference(in, out); })
           .with_complex_reference([](auto in, auto out) { reference(in, out); })
           .with_forward(complex_dtypes(), Device::cpu(), Kernels::forward<std::complex<double>>)

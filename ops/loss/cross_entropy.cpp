@@ -110,6 +110,8 @@ Op cross_entropy_op() {
           .with_attr("reduction", "mean")
           .with_attr("ignore_index", kDefaultIgnored)
           .with_shape_rule(shape_rule)
+          .with_fuzz_shapes(FuzzShapes::rowwise())
+          .with_attr_choices("reduction", {"mean", "sum", "none"})
           .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
           .with_example({{7, 29}, {7}})
           .with_example({{2, 3, 17}, {2, 3}}, {{"reduction", "none"}})

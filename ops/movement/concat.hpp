@@ -9,8 +9,19 @@ struct Concat : Joining<Concat> {
   static Op declare(const Op& op) {
     return op.with_attr("axis", 0)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{3, 29}, {4, 29}})
         .with_example({{3, 5, 7}, {3, 1, 7}, {3, 3, 7}}, {{"axis", -2}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape first = draw.shape("shape", 1);
+    const Index axis = draw.axis("axis", first);
+    Example example{{first}, {{"axis", axis}}};
+    for (Index i = 0; i < draw.integer("more inputs", 0, 3); ++i)
+      example.shapes.push_back(
+          with_extent(first, axis, draw.extent("length " + std::to_string(i))));
+    return example;
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

@@ -14,6 +14,7 @@ struct Pad : Movement<Pad> {
         .with_attr("padding", std::vector<Index>{1, 1})
         .with_attr("value", 0.0)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{7, 29}})
         .with_example({{3, 5, 13}}, {{"padding", "-1,3,2,0"}, {"value", 1.5}});
   }
@@ -26,6 +27,14 @@ struct Pad : Movement<Pad> {
     std::vector<Index> result(x.rank());
     for (Index k = side; k < std::ssize(padding); k += 2) result[x.rank() - 1 - k / 2] = padding[k];
     return result;
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape shape = draw.shape("shape", 1);
+    std::vector<Index> padding(2 * draw.integer("padded axes", 1, shape.rank()));
+    for (std::size_t k = 0; k < padding.size(); ++k)
+      padding[k] = draw.integer("amount " + std::to_string(k), -1, 3);
+    return {{shape}, {{"padding", padding}}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

@@ -10,8 +10,15 @@ struct Permute : AxisOrder<Permute> {
     return op.with_input("x")
         .with_attr("axes", std::vector<Index>{})
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{3, 5, 13}})
         .with_example({{3, 5, 13}}, {{"axes", "1,-1,0"}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape shape = draw.shape("shape");
+    const Random random(draw.integer("order", 0, 99));
+    return {{shape}, {{"axes", random.permutation(shape.rank())}}};
   }
 
   static std::vector<Index> order(const Shape& x, const Attrs& attrs) {

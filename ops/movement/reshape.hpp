@@ -12,8 +12,17 @@ struct Reshape : Movement<Reshape> {
     return op.with_input("x")
         .with_attr("shape", std::vector<Index>{-1})
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{7, 29}})
         .with_example({{3, 5, 13}}, {{"shape", "13,-1,3"}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape rows = draw.shape("rows", 0, 2);
+    const Shape columns = draw.shape("columns", 0, 2);
+    std::vector<Index> extents = columns.extents();
+    extents.push_back(draw.flag("is open") ? -1 : rows.size());
+    return {{concatenated(rows, columns)}, {{"shape", extents}}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

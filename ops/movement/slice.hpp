@@ -15,6 +15,7 @@ struct Slice : Movement<Slice> {
         .with_attr("end", std::numeric_limits<Index>::max())
         .with_attr("step", 1)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{7, 29}}, {{"start", 1}})
         .with_example({{3, 13, 5}}, {{"axis", 1}, {"start", -12}, {"end", -1}, {"step", 2}});
   }
@@ -24,6 +25,17 @@ struct Slice : Movement<Slice> {
     const Index extent = x[attrs.integer("axis")];
     const Index given = attrs.integer(name);
     return std::clamp<Index>(given < 0 ? given + extent : given, 0, extent);
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape shape = draw.shape("shape", 1);
+    const Index axis = draw.axis("axis", shape);
+    const Index reach = shape[axis] + 1;
+    Attrs attrs{{"axis", axis},
+                {"start", draw.integer("start", -reach, reach)},
+                {"step", draw.integer("step", 1, 3)}};
+    if (draw.flag("ends")) attrs.set("end", draw.integer("end", -reach, reach));
+    return {{shape}, attrs};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

@@ -10,6 +10,7 @@ struct Squeeze : Movement<Squeeze> {
     return op.with_input("x")
         .with_attr("axes", std::vector<Index>{})
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(FuzzShapes::reduction())
         .with_example({{7, 1, 29, 1}})
         .with_example({{1, 7, 1, 29}}, {{"axes", -2}});
   }

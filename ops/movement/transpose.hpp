@@ -13,8 +13,14 @@ struct Transpose : AxisOrder<Transpose> {
         .with_attr("axis0", -2)
         .with_attr("axis1", -1)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_example({{7, 29}})
         .with_example({{3, 5, 13}}, {{"axis0", 0}, {"axis1", 2}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape shape = draw.shape("shape", 1);
+    return {{shape}, {{"axis0", draw.axis("axis0", shape)}, {"axis1", draw.axis("axis1", shape)}}};
   }
 
   static std::vector<Index> order(const Shape& x, const Attrs& attrs) {

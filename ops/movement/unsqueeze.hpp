@@ -10,6 +10,7 @@ struct Unsqueeze : Movement<Unsqueeze> {
     return op.with_input("x")
         .with_attr("axis", 0)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(FuzzShapes::reduction())
         .with_example({{7, 29}})
         .with_example({{3, 5, 13}}, {{"axis", -2}});
   }

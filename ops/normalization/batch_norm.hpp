@@ -16,10 +16,17 @@ struct BatchNorm {
         .with_input("bias", Domain::normal(0, 0.25))
         .with_attr("eps", 1e-5)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(fuzz_shapes)
         .with_saved("mean", channels)
         .with_saved("rstd", channels)
         .with_example({{3, 5, 3, 5}, {5}, {5}})
         .with_example({{29, 7}, {7}, {7}}, {{"eps", 0.1}});
+  }
+
+  static Example fuzz_shapes(const FuzzDraw& draw) {
+    const Shape channels{draw.extent("channels")};
+    const Shape x = concatenated({draw.extent("batch"), channels[0]}, draw.shape("image", 0, 2));
+    return {{x, channels, channels}};
   }
 
   static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {

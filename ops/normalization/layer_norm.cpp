@@ -2,6 +2,7 @@
 #include "ops/normalization/layer_norm.hpp"
 
 #include "ops/support/cpu.hpp"
+#include "ops/support/shapes.hpp"
 
 namespace gradcheck::ops {
 namespace {
@@ -103,6 +104,7 @@ Op layer_norm_op() {
           .with_input("weight", Domain::normal(1, 0.25))
           .with_input("bias", Domain::normal(0, 0.25))
           .with_attr("eps", 1e-5)
+          .with_fuzz_shapes(normalized_shapes)
           .with_shape_rule(shape_rule)
           .with_saved("mean", statistics_shape)
           .with_saved("rstd", statistics_shape)

@@ -11,6 +11,7 @@ struct RmsNorm {
         .with_input("weight", Domain::normal(1, 0.25))
         .with_attr("eps", 1e-5)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(normalized_shapes)
         .with_saved("rstd", rows)
         .with_example({{7, 29}, {29}})
         .with_example({{2, 3, 5, 7}, {5, 7}}, {{"eps", 0.1}});

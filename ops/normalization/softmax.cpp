@@ -64,6 +64,7 @@ Op softmax_op() {
       Op("softmax")
           .with_input("x")
           .with_attr("axis", -1)
+          .with_fuzz_shapes(FuzzShapes::reduction())
           .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
             in[0].resolve_axis(attrs.integer("axis"));
             return in;

@@ -17,7 +17,9 @@ struct Prod : Reduction<Prod> {
     return values;
   }
 
-  static Op declare(const Op& op) { return Reduction::declare(op, Domain::custom(near_one)); }
+  static Op declare(const Op& op) {
+    return Reduction::declare(op, Domain::custom(near_one).as_free());
+  }
 
   template <class T>
   static T definition(std::span<const T> x) {

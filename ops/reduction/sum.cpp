@@ -49,6 +49,7 @@ Op sum_op() {
           .with_input("x")
           .with_attr("axes", std::vector<Index>{})
           .with_attr("keepdims", false)
+          .with_fuzz_shapes(FuzzShapes::reduction())
           .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
             return std::vector{reduced_shape(in[0], attrs, attrs.flag("keepdims"))};
           })

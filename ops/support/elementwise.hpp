@@ -28,7 +28,7 @@ template <class F, int N>
 struct ElementwiseReference {
   static Op declare(Op op, const std::vector<std::string>& names, const Domain& domain) {
     for (const std::string& name : names) op = op.with_input(name, domain);
-    op = op.with_example(std::vector<Shape>(N, {7, 29}));
+    op = op.with_fuzz_shapes(FuzzShapes::broadcast()).with_example(std::vector<Shape>(N, {7, 29}));
     if (N == 1) return op.with_example({{}});
     if (N == 2) return op.with_example({{3, 1, 17}, {5, 1}}).with_example({{}, {37}});
     return op;

@@ -40,6 +40,7 @@ struct Reduction {
         .with_attr("axes", std::vector<Index>{})
         .with_attr("keepdims", false)
         .with_shape_rule(F::shape_rule)
+        .with_fuzz_shapes(FuzzShapes::reduction())
         .with_example({{7, 29}})
         .with_example({{3, 5, 13}}, {{"axes", "0,2"}})
         .with_example({{7, 29}}, last_example);
@@ -96,6 +97,7 @@ struct Lanewise {
     return op.with_input("x")
         .with_attr("axis", -1)
         .with_shape_rule(shape_rule)
+        .with_fuzz_shapes(FuzzShapes::reduction())
         .with_example({{7, 29}})
         .with_example({{3, 13, 5}}, {{"axis", 1}});
   }

@@ -12,7 +12,20 @@ inline Op with_indexed_inputs(const Op& op) {
     for (Index i = 0; i < draw.shape.size(); ++i) values[i] = draw.random.below(extent, i);
     return values;
   });
-  return op.with_input("x").with_input("indices", indices, DType::I64).with_attr("axis", 0);
+  const auto fuzz_shapes = [](const FuzzDraw& draw) {
+    const Shape x = draw.shape("shape", 1);
+    const Index axis = draw.axis("axis", x);
+    const Shape part = draw.flag("is partial") ? with_extent(x, -1, (x[-1] + 1) / 2) : x;
+    Example example{std::vector(draw.operation().input_names().size(),
+                                with_extent(part, axis, draw.extent("indices"))),
+                    {{"axis", axis}}};
+    example.shapes[0] = x;
+    return example;
+  };
+  return op.with_input("x")
+      .with_input("indices", indices, DType::I64)
+      .with_attr("axis", 0)
+      .with_fuzz_shapes(fuzz_shapes);
 }
 
 inline void require_indices_fit(const std::vector<Shape>& in, const Attrs& attrs) {

@@ -31,6 +31,12 @@ Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent) {
   return Shape(extents);
 }
 
+Example normalized_shapes(const FuzzDraw& draw) {
+  Example example{std::vector(draw.operation().input_names().size(), draw.shape("row", 1, 2))};
+  example.shapes[0] = concatenated(draw.shape("rows", 0, 2), example.shapes[0]);
+  return example;
+}
+
 Shape sub_shape(const Shape& shape, int begin, int end) {
   return Shape(std::vector(shape.extents().begin() + begin, shape.extents().begin() + end));
 }

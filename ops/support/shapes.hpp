@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <gradcheck/core/attrs.hpp>
-#include <gradcheck/core/error.hpp>
+#include <gradcheck/op/op.hpp>
 
 namespace gradcheck::ops {
 
@@ -19,6 +18,9 @@ namespace gradcheck::ops {
 
 /// `shape` with one more axis, which is the result's attribute "axis".
 Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent);
+
+/// For the fuzzer: x, and parameters with its trailing extents.
+Example normalized_shapes(const FuzzDraw& draw);
 
 /// The axes of `shape` from `begin` up to `end`.
 Shape sub_shape(const Shape& shape, int begin, int end);

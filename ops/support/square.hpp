@@ -14,6 +14,12 @@ inline Index count_squares(const Shape& shape) {
   return sub_shape(shape, 0, shape.rank() - 2).size();
 }
 
+/// The work grows with the cube of n.
+inline Example square_shapes(const FuzzDraw& draw) {
+  const Index n = draw.extent("n", 0, 33);
+  return {{concatenated(draw.shape("batch", 0, 2), {n, n})}};
+}
+
 /// A small perturbation of the identity, with its rows rotated so that elimination has to pivot.
 inline Domain well_conditioned() {
   return Domain::custom([](const Draw& draw) {

@@ -49,12 +49,27 @@ Window Window::of_pooling(const Shape& x, const Attrs& attrs) {
   return {slide(0), slide(1)};
 }
 
+std::vector<Index> draw_pair(const FuzzDraw& draw, const std::string& name, Index least,
+                             Index most) {
+  return {draw.integer(name + " down", least, most), draw.integer(name + " across", least, most)};
+}
+
 Op with_pooling_window(const Op& op) {
+  const auto fuzz_shapes = [](const FuzzDraw& draw) {
+    const Shape image{draw.extent("height", 1), draw.extent("width", 1)};
+    Attrs attrs{{"kernel_size", draw_pair(draw, "kernel_size", 1, 3)},
+                {"stride", draw_pair(draw, "stride", 1, 3)},
+                {"padding", draw_pair(draw, "padding", 0, 1)}};
+    if (draw.operation().default_attrs().contains("dilation"))
+      attrs.set("dilation", draw_pair(draw, "dilation", 1, 2));
+    return Example{{concatenated(draw.shape("batch", 0, 2), image)}, attrs};
+  };
   return op.with_input("x")
       .with_attr("kernel_size", std::vector<Index>{2})
       .with_attr("stride", std::vector<Index>{})
       .with_attr("padding", std::vector<Index>{0})
       .with_attr("ceil_mode", false)
+      .with_fuzz_shapes(fuzz_shapes)
       .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
         return std::vector{Window::of_pooling(in[0], attrs).output_shape(in[0])};
       })

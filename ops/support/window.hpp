@@ -81,6 +81,10 @@ struct Window {
   Slide across;
 };
 
+/// For the fuzzer: an attribute's values for the two axes.
+std::vector<Index> draw_pair(const FuzzDraw& draw, const std::string& name, Index least,
+                             Index most);
+
 /// Declares x and the attributes that both kinds of pooling have.
 Op with_pooling_window(const Op& op);
 

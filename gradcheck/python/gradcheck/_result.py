@@ -106,6 +106,7 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
             )
             for e in fields["worst"]
         )
+        del fields["map"]
         return Fault(**{**fields, "worst": worst})
 
     (case,) = json.loads(report)["cases"]

@@ -1,0 +1,256 @@
+// The command's flags.
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <map>
+
+#include <CLI/CLI.hpp>
+
+#include <gradcheck/cli/commands.hpp>
+#include <gradcheck/cli/output.hpp>
+#include <gradcheck/core/parse.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/runner/serve.hpp>
+
+namespace gradcheck::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  gradcheck check                                   every op of the catalogue
+  gradcheck check softmax --dtype f32,bf16 --shapes 1024x1024
+  gradcheck check layer_norm --shapes 8x16,16,16 --attr eps=1e-6 --property Linearity
+  gradcheck check --device cuda --property DeviceConsistency
+  gradcheck check --plugin ./libmy_ops.so --json report.json
+  gradcheck check my_op --plugin ./libmy_ops.so --inputs batch.safetensors
+  gradcheck coverage --plugin ./libmy_ops.so        which kernels exist, and pass
+  gradcheck fuzz --plugin ./libmy_ops.so --time 1m --out failures
+  gradcheck replay failures --plugin ./libmy_ops.so
+  gradcheck check --shard 1/4 --json 1.json
+  gradcheck merge [1-4].json --baseline last-night.json --html report.html
+
+Exit status:
+  0  all passed, skips aside
+  1  a failure or an error; with --baseline, only one that is new, or lost accuracy
+  2  bad usage, or an unreadable input
+  3  nothing failed, but something was inconclusive, the run was stopped, or nothing was checked)";
+
+// Each use of the flag takes one value, so that op names may follow it.
+CLI::Option* add_repeatable(CLI::App& command, const std::string& flag,
+                            std::vector<std::string>& values, const std::string& type,
+                            const std::string& help) {
+  return command.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+// CLI11 alone would wrap a negative number around, and read 010 as octal.
+template <class Number, class Target>
+void add_count(CLI::App& command, const std::string& flag, Target& target,
+               const std::string& help) {
+  const auto store = [flag, &target](const std::string& text) {
+    const auto value = detail::parse_number<Number>(text);
+    if (!value || text.starts_with('-')) {
+      throw CLI::ValidationError(flag, "expected a whole number, got '" + text + "'");
+    }
+    const Number count = *value;
+    target = count;
+  };
+  command.add_option_function<std::string>(flag, store, help)->type_name("N");
+}
+
+using Units = std::map<std::string, double>;
+
+// A number above 0, and a unit.
+void add_amount(CLI::App& command, const std::string& flag, std::optional<double>& target,
+                const Units& units, const std::string& example, const std::string& help) {
+  const auto store = [=, &target](const std::string& text) {
+    const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+    const auto unit = units.find(CLI::detail::to_lower(CLI::detail::trim_copy(text.substr(end))));
+    const double number = detail::parse_number<double>(text.substr(0, end)).value_or(0);
+    if (unit == units.end() || number <= 0)
+      throw CLI::ValidationError(flag,
+                                 "expected an amount such as " + example + ", got '" + text + "'");
+    target = number * unit->second;
+  };
+  command.add_option_function<std::string>(flag, store, help)->type_name(example);
+}
+
+void add_time(CLI::App& command, const std::string& flag, std::optional<double>& seconds,
+              const std::string& help) {
+  add_amount(command, flag, seconds,
+             {{"ms", 1e-3}, {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}, "30s|10m|2h",
+             help);
+}
+
+void add_json_flag(CLI::App& command, ReportOptions& options) {
+  command.add_option("--json", options.json, "Write a report; - is standard output")
+      ->type_name("FILE");
+}
+
+void add_report_flags(CLI::App& command, ReportOptions& options) {
+  add_json_flag(command, options);
+  command.add_option("--junit", options.junit, "Write JUnit XML")->type_name("FILE");
+  command.add_option("--html", options.html, "Write one self-contained page")->type_name("FILE");
+  command.add_option("--baseline", options.baseline, "Compare with an earlier JSON report")
+      ->type_name("REPORT");
+  command.add_flag("-v,--verbose", options.verbose, "Show more of the cases that pass");
+}
+
+void add_worker_flags(CLI::App& command, RunOptions& options, const std::string& default_timeout) {
+  add_count<int>(command, "--threads", options.threads, "Default: every core");
+  add_time(command, "--timeout", options.timeout, "For each case. Default: " + default_timeout);
+  Units bytes;
+  for (const std::string suffix : {"", "b", "ib"})
+    bytes.insert({{"m" + suffix, 0x1p20}, {"g" + suffix, 0x1p30}, {"t" + suffix, 0x1p40}});
+  add_amount(command, "--max-memory", options.max_memory, bytes, "500M|8G",
+             "For all workers together. Default: 3/4 of the machine's");
+}
+
+void add_shard_flags(CLI::App& command, RunOptions& options) {
+  const auto store = [&options](const std::string& text) {
+    options.shard = detail::Shard::parse(text);
+  };
+  command.add_option_function<std::string>("--shard", store, "Do the Ith of N parts of the work")
+      ->type_name("I/N");
+  command
+      .add_option("--run-id", options.run_id,
+                  "Lets merge tell this run's shards from another night's")
+      ->type_name("TEXT");
+}
+
+void add_selection_flags(CLI::App& command, RunOptions& options,
+                         const std::string& default_columns) {
+  command.add_option("ops", options.ops, "Default: every op, of the plug-in if there is one")
+      ->type_name("OP");
+  add_repeatable(command, "--dtype", options.dtypes, "LIST",
+                 "f64, f32, f16, bf16, c128, c64. Default: " + default_columns);
+  add_repeatable(command, "--device", options.devices, "LIST",
+                 "cpu, cuda, cuda:N, gpu. Default: " + default_columns);
+  add_count<std::uint64_t>(command, "--seed", options.seed, "Default: 0");
+}
+
+void add_case_flags(CLI::App& command, CheckOptions& options, const std::string& default_shapes) {
+  add_selection_flags(command, options, "each that has a kernel");
+  add_repeatable(command, "--shapes", options.shapes, "SHAPES",
+                 "One per input, as in 8x16,16,scalar. Default: " + default_shapes);
+  add_repeatable(command, "--attr", options.attrs, "KEY=VALUE", "Set an attribute");
+  add_repeatable(command, "--property", options.properties, "NAME",
+                 "Also check this property, or all. docs/cases.md lists them");
+  command.add_option("--preset", options.preset, "default, strict, relaxed or fast")
+      ->type_name("NAME");
+  command.add_option("--precision", options.precision, "Difference in this type only")
+      ->type_name("TYPE")
+      ->check(CLI::IsMember({"double", "real"}));
+  add_count<Index>(command, "--max-evaluations", options.max_evaluations,
+                   "The most forward calls per case");
+  command.add_flag("--probe-on-host", options.probe_on_host,
+                   "Take differences on the host, even if the op has an f64 forward on the GPU");
+}
+
+void add_fuzz_flags(CLI::App& command, FuzzOptions& options) {
+  add_time(command, "--time", options.time, "Stop drawing cases after this long");
+  add_count<Index>(command, "--cases", options.cases,
+                   "Stop after this many, over all ops and dtypes");
+  command.add_option("--out", options.out, "Where failures are saved. Default: " + options.out)
+      ->type_name("DIR");
+  add_count<Index>(command, "--max-elements", options.max_elements,
+                   "Of a case's inputs and outputs. Default: 524288");
+  add_case_flags(command, options, "drawn");
+}
+
+constexpr const char* kWorkerFlag = "--worker";
+
+int parse_and_run(std::vector<std::string> arguments, const Host& host) {
+  FuzzOptions options;
+  options.program = host.program;
+  options.is_worker = !arguments.empty() && arguments.front() == kWorkerFlag;
+  if (options.is_worker) {
+    detail::become_worker();
+    arguments.erase(arguments.begin());
+  }
+  options.worker_command = host.command;
+  options.worker_command.emplace_back(kWorkerFlag);
+  std::ranges::copy(arguments, std::back_inserter(options.worker_command));
+
+  CLI::App app(
+      "Tells whether a backward kernel is right, in the dtype and at the size that it ships in.",
+      "gradcheck");
+  app.footer(kExamples);
+  CLI::App& list_command = *app.add_subcommand("list", "List ops and their kernels");
+  CLI::App& check_command =
+      *app.add_subcommand("check", "Check backward kernels against finite differences");
+  CLI::App& fuzz_command =
+      *app.add_subcommand("fuzz", "Search for the inputs that break a kernel, and shrink them");
+  CLI::App& replay_command = *app.add_subcommand("replay", "Run the cases that fuzz has saved");
+  CLI::App& merge_command = *app.add_subcommand("merge", "Join the JSON reports of a run's shards");
+  CLI::App& coverage_command = *app.add_subcommand(
+      "coverage", "Show which dtypes and devices each op has a kernel for that passes");
+  CLI::App& devices_command =
+      *app.add_subcommand("devices", "List the devices, and why any is not available");
+  devices_command.footer("");
+  list_command.footer("Example:\n  gradcheck list --plugin ./libmy_ops.so");
+  app.require_subcommand(0, 1);
+
+  std::vector<std::string> plugins;
+  for (CLI::App* command :
+       {&list_command, &check_command, &fuzz_command, &replay_command, &coverage_command})
+    add_repeatable(*command, "--plugin", plugins, "LIB",
+                   "Load ops from a shared library, or a Python file");
+  bool names_only = false;
+  list_command.add_flag("--names", names_only, "Only the names, one to a line");
+  add_case_flags(check_command, options, "the op's examples");
+  check_command
+      .add_option("--inputs", options.inputs,
+                  "A safetensors file of inputs, and optionally 'upstream'")
+      ->type_name("FILE")
+      ->excludes("--shapes");
+  add_fuzz_flags(fuzz_command, options);
+  std::vector<std::string> paths;
+  replay_command.add_option("files", paths, "Replay files, or folders of them")
+      ->type_name("PATH")
+      ->required();
+  for (CLI::App* command : {&check_command, &fuzz_command, &replay_command}) {
+    add_worker_flags(*command, options, command == &fuzz_command ? "60s" : "10m");
+    add_shard_flags(*command, options);
+    add_report_flags(*command, options);
+  }
+  merge_command.add_option("reports", paths, "One for each shard")->type_name("REPORT")->required();
+  add_report_flags(merge_command, options);
+  add_selection_flags(coverage_command, options, "every kind");
+  add_worker_flags(coverage_command, options, "10m");
+  add_json_flag(coverage_command, options);
+
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  if (!arguments.empty() && !arguments[0].starts_with('-') &&
+      std::ranges::count(commands, arguments[0]) == 0)
+    throw Error(detail::unknown_name("command", arguments[0], commands));
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  }
+  own_output();  // Before a plug-in can print.
+  const auto library = [&] { return Library(plugins, host, options.is_worker); };
+  if (list_command.parsed()) return list(library(), names_only);
+  if (devices_command.parsed()) return devices();
+  if (check_command.parsed()) return check(library(), options);
+  if (fuzz_command.parsed()) return fuzz(library(), options);
+  if (replay_command.parsed()) return replay(library(), paths, options);
+  if (merge_command.parsed()) return merge(paths, options);
+  if (coverage_command.parsed()) return coverage(library(), options);
+  std::cerr << app.help();
+  return kBadUsage;
+}
+
+}  // namespace
+
+int run(std::vector<std::string> arguments, const Host& host) {
+  try {
+    return parse_and_run(std::move(arguments), host);
+  } catch (const std::exception& error) {
+    std::cerr << "gradcheck: " << error.what() << '\n';
+    return kBadUsage;
+  }
+}
+
+}  // namespace gradcheck::cli

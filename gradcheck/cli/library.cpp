@@ -1,0 +1,31 @@
+// Loading plug-ins.
+#include <algorithm>
+
+#include <gradcheck/cli/commands.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
+
+namespace gradcheck::cli {
+
+Library::Library(const std::vector<std::string>& plugins, const Host& host, bool is_worker) {
+  for (const std::string& plugin : plugins) {
+    if (!plugin.ends_with(".py")) {
+      std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
+      continue;
+    }
+    if (!host.load_python)
+      detail::throw_error("plug-in {}: a Python file needs the command that `pip install` brings",
+                          plugin);
+    try {
+      for (const Op& op : host.load_python(plugin, is_worker)) {
+        registry.add(detail::OpDefinition::published(op, plugin));
+        default_ops.push_back(op.name());
+      }
+    } catch (const Error& error) {
+      detail::throw_error("plug-in {}: {}", plugin, error.what());
+    }
+  }
+  if (plugins.empty()) default_ops = registry.op_names();
+}
+
+}  // namespace gradcheck::cli

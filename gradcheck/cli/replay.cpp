@@ -1,0 +1,73 @@
+// gradcheck replay
+#include <algorithm>
+#include <filesystem>
+
+#include <gradcheck/cli/reporter.hpp>
+#include <gradcheck/cli/running.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
+#include <gradcheck/runner/fuzz/trial_formats.hpp>
+#include <gradcheck/runner/fuzz/trial_jobs.hpp>
+#include <gradcheck/suite/case_labels.hpp>
+
+namespace gradcheck::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Hidden files are left out, since macOS and editors put them beside the real ones.
+std::vector<std::string> files_in(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    if (!fs::is_directory(path)) {
+      files.push_back(path);
+      continue;
+    }
+    const Index first = std::ssize(files);
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+      if (entry.path().extension() == detail::kReplaySuffix &&
+          !entry.path().filename().string().starts_with('.'))
+        files.push_back(entry.path());
+    }
+    std::sort(files.begin() + first, files.end());
+  }
+  return files;
+}
+
+Result blank_result(const detail::Trial& trial, const Registry& registry, const std::string& file) {
+  try {
+    // The upstream gradient of a Python op cannot be matched with its outputs until it runs.
+    detail::Trial known = trial;
+    if (detail::OpDefinition::of(registry.op(trial.op)).delegate) known.upstream.clear();
+    const GradientTestCase test_case = detail::case_of(known, registry);
+    test_case.validate();
+    Result blank = detail::CaseLabels::blank_result(test_case, trial.device);
+    blank.replay = detail::replay_command(file, test_case.operation());
+    return blank;
+  } catch (const Error& error) {
+    const bool is_known = std::ranges::count(registry.op_names(), trial.op) > 0;
+    detail::throw_error(
+        "{}: {}", file,
+        is_known ? error.what()
+                 : "its op '" + trial.op + "' is not loaded; name its plug-in with --plugin");
+  }
+}
+
+}  // namespace
+
+ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
+                  const RunOptions& options) {
+  if (options.is_worker) return serve(detail::trial_handler(library.registry), options);
+  std::vector<detail::Job> jobs;
+  Listing listing;
+  for (const std::string& file : files_in(paths)) {
+    const detail::Trial trial = detail::read_replay(file);
+    listing.work += listing.blanks.emplace_back(blank_result(trial, library.registry, file)).id;
+    jobs.push_back(detail::job_of(detail::Task::Replay, trial));
+  }
+  listing.job_at = [&](Index position) { return jobs[position]; };
+  Reporter reporter(options);
+  return reporter.finish(run_listing(listing, options, reporter.console()));
+}
+
+}  // namespace gradcheck::cli

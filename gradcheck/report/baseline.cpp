@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <map>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/report/baseline.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Another order of summation moves an error by less than both of these.
+constexpr double kLeastGrowth = 2;
+constexpr double kLeastShareOfBudget = 1.0 / 16;
+
+bool is_failing(Verdict verdict) { return verdict >= Verdict::Fail; }
+
+// A known failure must not hide a new one in the same case.
+std::optional<std::string> new_fault(const Result& was, const Result& now) {
+  if (now.verdict > was.verdict) return "was fail";
+  for (const PropertyResult& property : now.properties) {
+    const auto old = std::ranges::find(was.properties, property.name, &PropertyResult::name);
+    if (is_failing(property.verdict) && old != was.properties.end() &&
+        old->verdict == Verdict::Pass)
+      return property.name + " was pass";
+  }
+  return std::nullopt;
+}
+
+std::optional<CaseChange> change_of(const Result* was, const Result& now) {
+  const auto as = [&](Change change, std::string note) {
+    return CaseChange{now.id, change, std::move(note)};
+  };
+  if (was == nullptr)
+    return is_failing(now.verdict) ? as(Change::NewlyFailing, "a new case") : as(Change::New, "");
+  const std::string before = "was " + to_string(was->verdict);
+  if (is_failing(now.verdict)) {
+    if (!is_failing(was->verdict)) return as(Change::NewlyFailing, before);
+    const std::optional<std::string> fault = new_fault(*was, now);
+    return fault ? as(Change::NewlyFailing, *fault) : as(Change::StillFailing, "");
+  }
+  if (!now.passed()) {
+    if (!was->passed() && !is_failing(was->verdict)) return std::nullopt;
+    return as(Change::NewlyUndecided, before + ", is " + to_string(now.verdict));
+  }
+  if (is_failing(was->verdict)) return as(Change::Fixed, before);
+  if (was->budget_used && now.budget_used > kLeastGrowth * *was->budget_used &&
+      now.budget_used > *was->budget_used + kLeastShareOfBudget) {
+    return as(Change::LessAccurate,
+              fmt::format("its largest error grew from {:.1f}% to {:.1f}% of the budget",
+                          100 * *was->budget_used, 100 * *now.budget_used));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const std::string& shard_key(const Result& result) { return result.fuzz ? result.op : result.id; }
+
+std::vector<CaseChange> changes_since(const Report& baseline, const Report& report) {
+  std::map<std::string_view, const Result*> before;
+  for (const Result& result : baseline.cases) before.emplace(result.id, &result);
+  std::vector<CaseChange> changes;
+  for (const Result& result : report.cases) {
+    const auto was = before.find(result.id);
+    if (auto change = change_of(was == before.end() ? nullptr : was->second, result))
+      changes.push_back(std::move(*change));
+  }
+  for (const Result& result : report.cases) before.erase(result.id);
+  for (const Result& result : baseline.cases) {
+    if (before.erase(result.id) > 0 && !report.is_partial &&
+        report.shard.value_or(Shard()).owns(shard_key(result)))
+      changes.push_back({result.id, Change::Gone, "was " + to_string(result.verdict)});
+  }
+  std::ranges::stable_sort(changes, {}, &CaseChange::change);
+  return changes;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,17 @@
+// What changed since an earlier run. Private.
+#pragma once
+
+#include <gradcheck/report/report.hpp>
+
+namespace gradcheck::detail {
+
+/// Cases are matched by id. The changes are in the order of Change, and then of the cases.
+std::vector<CaseChange> changes_since(const Report& baseline, const Report& report);
+
+inline bool is_worse(Change change) { return change <= Change::LessAccurate; }
+
+/// What a result belongs to a shard by: its id, or for the fuzzer its op, whose failures are
+/// grouped.
+const std::string& shard_key(const Result& result);
+
+}  // namespace gradcheck::detail

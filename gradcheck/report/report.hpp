@@ -1,0 +1,59 @@
+// A run's results with what is known of the run, and the forms that it is written in. Private.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradcheck/report/shard.hpp>
+#include <gradcheck/suite/result.hpp>
+
+namespace gradcheck::detail {
+
+/// How a case differs from the baseline's. The first two are what got worse.
+enum class Change : std::uint8_t {
+  NewlyFailing,
+  LessAccurate,
+  NewlyUndecided,
+  StillFailing,
+  Fixed,
+  New,
+  Gone,
+};
+/// "newly_failing" and so on.
+std::string to_string(Change change);
+
+struct CaseChange {
+  std::string id;
+  Change change;
+  /// Such as "was pass".
+  std::string note;
+};
+
+struct Report {
+  std::vector<Result> cases;
+  /// The same for runs that were asked to do the same work, whatever their shard.
+  std::string run{};
+  /// It was stopped, and has only the cases that had finished.
+  bool is_partial = false;
+  std::optional<Shard> shard{};
+  /// In a shard, what orders each case among those of the whole run.
+  std::vector<Index> positions{};
+  /// If it was compared with a baseline: the cases that changed or still fail.
+  std::optional<std::vector<CaseChange>> changes{};
+};
+
+/// docs/reports.md describes all three.
+std::string json_text(const Report& report);
+std::string junit_text(const Report& report);
+std::string html_text(const Report& report);
+
+/// Reads a JSON report, without its changes. Throws an Error that names the file and the damage.
+Report read_report(const std::string& path);
+
+/// One result as bytes and back, for a worker's reply.
+std::string encode(const Result& result);
+Result decode_result(const std::string& bytes);
+
+}  // namespace gradcheck::detail

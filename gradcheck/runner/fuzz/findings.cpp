@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <iomanip>
+#include <sstream>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
+#include <gradcheck/runner/fuzz/findings.hpp>
+#include <gradcheck/runner/fuzz/trial_formats.hpp>
+#include <gradcheck/suite/case_labels.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// After this many of one symptom in one op, the others count as duplicates.
+constexpr int kMostShrinks = 4;
+
+std::string file_name(const Trial& trial) {
+  std::string stem = trial.op.substr(0, 64);
+  std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  Trial anywhere = trial;
+  anywhere.config.threads = 0;
+  return fmt::format("{}-{}-{:08x}{}", stem, to_string(trial.dtype),
+                     Random(0).stream(encode(anywhere)).bits(0) >> 32U, kReplaySuffix);
+}
+
+bool fits_in_code(const Trial& trial) {
+  const auto is_short = [](const Tensor& tensor) {
+    return tensor.size() <= CaseLabels::kLongestLiteral;
+  };
+  return std::ranges::all_of(trial.inputs, is_short) &&
+         std::ranges::all_of(trial.upstream, is_short);
+}
+
+// With its values if they are few, or else with its seed if that gives them, or else from its file.
+std::string code_of(const Finding& finding, const Registry& registry) {
+  Trial trial = fits_in_code(finding.shrunk.saved) ? finding.shrunk.saved
+                                                   : finding.shrunk.failure.drawn.trial;
+  trial.config.threads = 0;
+  const bool is_seeded = trial.has_usual_inputs() && trial.upstream_pattern.is_usual();
+  if (!trial.inputs.empty() || is_seeded || finding.file.empty())
+    return to_string(case_of(trial, registry));
+  std::ostringstream code;
+  code << "load_replay(" << std::quoted(finding.file) << ", ";
+  if (OpDefinition::of(registry.op(trial.op)).source != "") return code.str() + trial.op + ")";
+  code << "catalogue(" << std::quoted(trial.op) << "))";
+  return code.str();
+}
+
+}  // namespace
+
+bool Findings::is_like(const Finding& finding, const Result& result) const {
+  return finding.shrunk.saved.op == result.op && finding.shrunk.saved.device == result.device &&
+         has_symptom(result, finding.symptom);
+}
+
+bool Findings::count_if_known(const Failure& failure) {
+  const bool is_enough =
+      shrinks_[{failure.result.op, symptoms_of(failure.result).front()}] >= kMostShrinks;
+  const auto is_similar = [&](const Finding& each) { return is_like(each, failure.result); };
+  auto known = std::ranges::find_if(findings_, [&](const Finding& each) {
+    return is_similar(each) && has_trigger_of(failure.drawn, each.shrunk.failure.drawn);
+  });
+  if (known == findings_.end() && is_enough) known = std::ranges::find_if(findings_, is_similar);
+  if (known != findings_.end()) ++known->cases;
+  return known != findings_.end();
+}
+
+const Finding* Findings::add(const Failure& failure, const CaseDrawer& drawer) {
+  Finding found{symptoms_of(failure.result).front(), shrink(failure, drawer, registry_, workers_)};
+  const bool is_known = count_if_known(found.shrunk.failure);
+  ++shrinks_[{failure.result.op, found.symptom}];
+  if (is_known) return nullptr;
+  save(found);
+  // It takes the place of a larger one that has its trigger.
+  const auto larger = std::ranges::find_if(findings_, [&](const Finding& each) {
+    return is_like(found, each.shrunk.result) &&
+           has_trigger_of(each.shrunk.failure.drawn, found.shrunk.failure.drawn);
+  });
+  if (larger == findings_.end()) return &findings_.emplace_back(std::move(found));
+  found.cases += larger->cases;
+  return &(*larger = std::move(found));
+}
+
+void Findings::save(Finding& finding) const {
+  if (folder_.empty()) return;
+  std::filesystem::create_directories(folder_);
+  finding.file = std::filesystem::path(folder_) / file_name(finding.shrunk.saved);
+  write_replay(finding.file, finding.shrunk.saved);
+}
+
+Result Findings::result_of(const Finding& finding) const {
+  const Op& operation = registry_.op(finding.shrunk.saved.op);
+  const OpDefinition& op = OpDefinition::of(operation);
+  Result result = finding.shrunk.result;
+  const std::string code = op.delegate ? "" : code_of(finding, registry_);
+  result.fuzz = {finding.cases, 0, finding.cases, finding.file, code};
+  result.replay = finding.file.empty() || !op.source ? code + ".run()"
+                                                     : replay_command(finding.file, operation);
+  return result;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,24 @@
+// What a worker does with a trial. Private.
+#pragma once
+
+#include <gradcheck/runner/fuzz/trial.hpp>
+#include <gradcheck/runner/workers.hpp>
+
+namespace gradcheck::detail {
+
+enum class Task : char {
+  /// Gives the trial's result.
+  Replay = 'r',
+  /// The same, but `inconclusive` where the drawn values leave the kernel no way to be right.
+  Fuzz = 'f',
+  /// Gives the trial with its tensors, or nothing. A Python op's shape rule runs its kernel.
+  Pin = 'p',
+};
+
+Job job_of(Task task, const Trial& trial);
+/// The registry must outlive the handler.
+Handler trial_handler(const Registry& registry);
+/// For Replay and Fuzz.
+Result result_of(const Reply& reply, const Trial& trial, const Registry& registry);
+
+}  // namespace gradcheck::detail

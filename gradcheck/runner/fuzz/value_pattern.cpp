@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/runner/fuzz/value_pattern.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+using Kind = ValuePattern::Kind;
+
+// What frameworks add to a score that is masked out. f16 holds it.
+constexpr double kMask = -1e4;
+
+// Half of them are moderate, where functions saturate. f64 gets the range of f32, so that a
+// reference in double has room for its squares.
+double drawn_magnitude(DType dtype, Random random) {
+  const Index most = random.below(2, 0) == 0 ? 8 : dtype == DType::F16 ? 14 : 124;
+  return std::ldexp(1.0, static_cast<int>(2 + random.below(most - 1, 1)));
+}
+
+std::vector<double> special_values(const Domain& domain, const Attrs& attrs) {
+  std::vector<double> values = domain.special_values();
+  values.insert(values.end(), {0, 1, -1, 2, 0.5});
+  for (const auto& attr : attrs) {
+    if (const double* const number = std::get_if<double>(&attr.second.variant()))
+      values.push_back(*number);
+  }
+  return values;
+}
+
+}  // namespace
+
+ValuePattern ValuePattern::draw_for_input(const InputSlot& input, Random random) {
+  if (!input.domain.is_free()) return {};
+  if (input.dtype == DType::Bool)
+    return {random.below(2, 0) == 0 ? Kind::Masked : Kind::Constant,
+            static_cast<double>(random.below(2, 1))};
+  if (!is_float(input.dtype)) return {random.below(2, 0) == 0 ? Kind::Ties : Kind::Last};
+  const double magnitude = drawn_magnitude(input.dtype, random.stream("magnitude"));
+  const std::array<ValuePattern, 12> patterns{
+      {{Kind::Constant, random.sign(1) * std::array{0.0, 1.0, magnitude}[random.below(3, 2)] + 0.0},
+       {Kind::Ties},
+       {Kind::Ties},
+       {Kind::Zeros},
+       {Kind::Special},
+       {Kind::Special},
+       {Kind::Offset, random.sign(1) * std::ldexp(1.0, static_cast<int>(3 + random.below(10, 2)))},
+       {Kind::Scaled, magnitude},
+       {Kind::Scaled, magnitude},
+       {Kind::Scaled, 1 / magnitude},
+       {Kind::Mixed, magnitude},
+       {Kind::Masked, kMask}}};
+  return patterns[random.below(patterns.size(), 0)];
+}
+
+ValuePattern ValuePattern::draw_for_upstream(Random random) {
+  constexpr std::array<ValuePattern, 4> kPatterns{
+      {{Kind::Constant, 1}, {Kind::Zeros}, {Kind::OneHot}, {Kind::Masked, 0}}};
+  return kPatterns[random.below(kPatterns.size(), 0)];
+}
+
+Tensor ValuePattern::applied_to(const Tensor& usual, const Domain& domain,
+                                const Signature& signature, Random random) const {
+  if (is_usual() || usual.size() == 0) return usual;
+  const DType dtype = usual.dtype();
+  const std::vector<double> values = usual.values();
+  const std::vector<double> special = special_values(domain, signature.attrs);
+  const Index size = usual.size();
+  const Index width = usual.shape().rank() == 0 ? 1 : usual.shape()[-1];
+  const Index few = std::min(size, 1 + random.below(3, -1));
+  // It keeps one element, since an upstream gradient of zeros would hide every fault.
+  const Index kept = random.below(size, -2);
+  const std::optional<Index> extent = domain.indexed_extent(signature.input_shapes());
+  const Random rows = random.stream("rows");
+
+  const auto changed = [&](Index i) -> double {
+    const double x = values[i];
+    switch (kind) {
+      case Kind::Usual:
+        return x;
+      case Kind::Constant:
+        return number;
+      case Kind::Ties:
+        return std::round(2 * values[random.below(few, i)]) / 2 + 0.0;
+      case Kind::Zeros:
+        return i != kept && random.below(2, i) == 0 ? 0 : x;
+      case Kind::Special:
+        return special[random.below(std::ssize(special), i)];
+      case Kind::Offset:
+        return x + number;
+      case Kind::Scaled:
+        return x * number;
+      case Kind::Mixed:
+        return std::array{0.0, x, x * number, x * number, x / number}[random.below(5, i)];
+      case Kind::Masked: {
+        const Index start = rows.below(3, i / width) == 0 ? 0 : rows.below(width + 1, ~(i / width));
+        return i % width < start || (number == 0 && i == kept && is_float(dtype)) ? x : number;
+      }
+      case Kind::OneHot:
+        return i == kept ? x : 0;
+      case Kind::Last:
+        return extent ? static_cast<double>(*extent - 1 - random.below(std::min(*extent, few), i))
+                      : x;
+    }
+    return x;
+  };
+  return tabulate(dtype, usual.shape(), [&](Index i) {
+    if (!is_float(dtype)) return changed(i);
+    const double value = round_to(dtype, changed(i));
+    const bool is_declared = std::ranges::count(domain.special_values(), value) > 0;
+    return is_declared || domain.has_inside(value) ? value : values[i];
+  });
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,26 @@
+#include <atomic>
+#include <csignal>
+
+#include <gradcheck/runner/interrupt.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+}  // namespace
+
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+  // Under nohup it stays ignored.
+  if (struct sigaction old{}; sigaction(SIGHUP, nullptr, &old) == 0 && old.sa_handler != SIG_IGN)
+    sigaction(SIGHUP, &action, nullptr);
+}
+
+bool is_interrupted() { return interrupted; }
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,10 @@
+// Ctrl-C, SIGTERM and SIGHUP as a request to stop and report. Private.
+#pragma once
+
+namespace gradcheck::detail {
+
+/// From now on those signals only set a flag. Only the command calls this.
+void catch_interrupts();
+bool is_interrupted();
+
+}  // namespace gradcheck::detail

@@ -1,5 +1,6 @@
 // The JVP kernel agrees with finite differences, and with the backward kernel: v . (J t) is
 // (J^T v) . t.
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -8,6 +9,10 @@
 
 namespace gradcheck {
 namespace {
+
+bool has_infinity(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.values(), [](double value) { return std::isinf(value); });
+}
 
 PropertyResult check_against_backward(CheckContext& context, const std::vector<Tensor>& tangents,
                                       const std::vector<Tensor>& output_tangents) {
@@ -39,6 +44,9 @@ PropertyResult check_against_backward(CheckContext& context, const std::vector<T
     }
   }
   if (std::abs(forward - reverse) <= 2 * budget) return PropertyResult::pass();
+  // Whether it should be finite is judged element by element.
+  if (!std::isfinite(forward) && std::ranges::any_of(output_tangents, has_infinity))
+    return PropertyResult::inconclusive("a tangent overflows; use smaller inputs");
   return PropertyResult::fail(
       fmt::format("the two modes disagree: upstream . tangent is {:.9g} by the JVP kernel, and "
                   "{:.9g} by the backward kernel",

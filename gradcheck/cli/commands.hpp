@@ -15,7 +15,7 @@ enum ExitStatus : std::uint8_t { kPassed = 0, kFailed = 1, kBadUsage = 2, kUndec
 
 /// The catalogue, with some plug-ins.
 struct Library {
-  Library(const std::vector<std::string>& plugins, const Host& host, bool is_worker);
+  Library(const std::vector<std::string>& plugins, const Host& host);
 
   Registry registry = Registry::builtin();
   /// What "every op" means: those of the plug-ins, if there are plug-ins.

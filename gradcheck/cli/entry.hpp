@@ -14,8 +14,8 @@ struct Host {
   std::string program;
   /// Starts it again, before the arguments.
   std::vector<std::string> command;
-  /// Gives the ops of a plug-in that is a Python file. Only a worker may run their kernels.
-  std::function<std::vector<Op>(const std::string& path, bool is_worker)> load_python{};
+  /// Gives the ops of a plug-in that is a Python file.
+  std::function<std::vector<Op>(const std::string& path)> load_python{};
 };
 
 /// Gives the exit status.

@@ -230,7 +230,7 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
     return app.exit(help);
   }
   own_output();  // Before a plug-in can print.
-  const auto library = [&] { return Library(plugins, host, options.is_worker); };
+  const auto library = [&] { return Library(plugins, host); };
   if (list_command.parsed()) return list(library(), names_only);
   if (devices_command.parsed()) return devices();
   if (check_command.parsed()) return check(library(), options);

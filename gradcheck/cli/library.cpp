@@ -7,7 +7,7 @@
 
 namespace gradcheck::cli {
 
-Library::Library(const std::vector<std::string>& plugins, const Host& host, bool is_worker) {
+Library::Library(const std::vector<std::string>& plugins, const Host& host) {
   for (const std::string& plugin : plugins) {
     if (!plugin.ends_with(".py")) {
       std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
@@ -17,7 +17,7 @@ Library::Library(const std::vector<std::string>& plugins, const Host& host, bool
       detail::throw_error("plug-in {}: a Python file needs the command that `pip install` brings",
                           plugin);
     try {
-      for (const Op& op : host.load_python(plugin, is_worker)) {
+      for (const Op& op : host.load_python(plugin)) {
         registry.add(detail::OpDefinition::published(op, plugin));
         default_ops.push_back(op.name());
       }

@@ -5,7 +5,6 @@
 #include <gradcheck/cli/reporter.hpp>
 #include <gradcheck/cli/running.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/op/definition.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
 #include <gradcheck/suite/case_labels.hpp>
@@ -36,10 +35,7 @@ std::vector<std::string> files_in(const std::vector<std::string>& paths) {
 
 Result blank_result(const detail::Trial& trial, const Registry& registry, const std::string& file) {
   try {
-    // The upstream gradient of a Python op cannot be matched with its outputs until it runs.
-    detail::Trial known = trial;
-    if (detail::OpDefinition::of(registry.op(trial.op)).delegate) known.upstream.clear();
-    const GradientTestCase test_case = detail::case_of(known, registry);
+    const GradientTestCase test_case = detail::case_of(trial, registry);
     test_case.validate();
     Result blank = detail::CaseLabels::blank_result(test_case, trial.device);
     blank.replay = detail::replay_command(file, test_case.operation());

@@ -6,6 +6,7 @@
 #include <gradcheck/engine/certified.hpp>
 #include <gradcheck/engine/descent.hpp>
 #include <gradcheck/engine/diagnosis.hpp>
+#include <gradcheck/engine/extremes.hpp>
 #include <gradcheck/engine/gradient_check.hpp>
 #include <gradcheck/engine/jumps.hpp>
 #include <gradcheck/engine/long_steps.hpp>
@@ -440,8 +441,14 @@ Judgement check_gradient(Oracle& oracle, int input, const Candidate& candidate, 
     return judge_without_upstream(oracle, input, candidate.gradient);
   try {
     if (oracle.has_real_within(kAlwaysCompared)) oracle.in_real();
-    return with_subject(oracle, input, candidate, model,
-                        [&](const Subject& subject) { return GradientCheck(subject).run(); });
+    Judgement judgement =
+        with_subject(oracle, input, candidate, model,
+                     [&](const Subject& subject) { return GradientCheck(subject).run(); });
+    if (!judgement.fault || !real_sides_with_kernel(oracle, input, judgement.fault->worst))
+      return judgement;
+    return Judgement::inconclusive(
+        "the inputs are too large, too small or too far apart for finite differences; use other "
+        "inputs");
   } catch (const Undecidable& reason) {
     return Judgement::inconclusive(reason.what());
   }

@@ -90,6 +90,7 @@ SlopeRanges::SlopeRanges(Oracle& oracle, const Displacement& direction, const No
     add_piece(*near);
     mark_singular(*near, *far);
   }
+  mark_unweighted_kinks();
   if (!short_.has_piece) {
     short_.widen({});
     is_singular_.assign(upstream_.size(), true);
@@ -106,7 +107,8 @@ DeviceArray<double> SlopeRanges::outputs_at(const Evaluator::Point& point) const
   return Evaluator::in_double(placed, problem, oracle_.budget())->outputs().on_host();
 }
 
-std::optional<SlopeRanges::Sparse> SlopeRanges::slopes(const Place& from, double step) const {
+std::optional<DeviceArray<double>> SlopeRanges::outputs_after(const Place& from,
+                                                              double step) const {
   Evaluator::Point to = from.inputs;
   for (std::size_t input = 0; input < direction_.size(); ++input) {
     if (direction_[input].empty()) continue;
@@ -121,7 +123,37 @@ std::optional<SlopeRanges::Sparse> SlopeRanges::slopes(const Place& from, double
       to[input].data()[i] += move;
     }
   }
-  const DeviceArray<double> moved = outputs_at(to);
+  return outputs_at(to);
+}
+
+// The pieces of a sort that move only outputs with no upstream gradient all look flat, and may be
+// far more than those that move the others.
+void SlopeRanges::mark_unweighted_kinks() {
+  const Problem& problem = oracle_.problem();
+  Index float_outputs = 0;
+  for (const Slot& slot : problem.outputs)
+    float_outputs += is_float(slot.dtype) ? slot.shape.size() : 0;
+  if (problem.weighted_outputs == float_outputs) return;
+  const auto ahead = outputs_after(here_, short_step_);
+  const auto behind = outputs_after(here_, -short_step_);
+  if (!ahead || !behind) return;
+  Index first = 0;
+  for (const Slot& slot : problem.outputs) {
+    for (Index j = first; j < first + slot.shape.size() && is_float(slot.dtype); ++j) {
+      const double up = std::abs(ahead->data()[j] - here_.outputs.data()[j]);
+      const double down = std::abs(behind->data()[j] - here_.outputs.data()[j]);
+      const double rounding = 0x1p-44 * std::abs(here_.outputs.data()[j]);
+      if (upstream_.data()[j] == 0 && std::min(up, down) == 0 && up + down > rounding)
+        jumps_nearby_[j] = true;
+    }
+    first += slot.shape.size();
+  }
+}
+
+std::optional<SlopeRanges::Sparse> SlopeRanges::slopes(const Place& from, double step) const {
+  const std::optional<DeviceArray<double>> outputs = outputs_after(from, step);
+  if (!outputs) return std::nullopt;
+  const DeviceArray<double>& moved = *outputs;
   const double* const before = from.outputs.data();
   const double* const after = moved.data();
   Sparse slopes;

@@ -86,8 +86,10 @@ class SlopeRanges {
 
   static double value_at(const Sparse& values, Index position);
   DeviceArray<double> outputs_at(const Evaluator::Point& point) const;
-  /// Nothing if the step would leave the domain.
+  /// These two give nothing if the step would leave the domain.
+  std::optional<DeviceArray<double>> outputs_after(const Place& from, double step) const;
   std::optional<Sparse> slopes(const Place& from, double step) const;
+  void mark_unweighted_kinks();
   void mark_singular(const Sparse& near, const Sparse& far);
   void mark_jumps_to(const double* nearby_outputs);
   void add_piece(const Sparse& slopes);

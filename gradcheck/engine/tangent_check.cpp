@@ -129,15 +129,18 @@ class TangentCheck {
     for (std::size_t j = 0; j < truths_.size(); ++j) {
       Ladder ladder({.first_step = step,
                      .longest_step = 2 * step,
-                     .least_noise = 2 * noise_[j] + std::abs(changes[0][j]) * step_rounding_ / step,
+                     .least_noise = 2 * noise_[j] +
+                                    std::max(std::abs(changes[0][j]) / step, truths_[j].terms) *
+                                        step_rounding_,
                      .fixed_rungs = 2,
                      .most_runs = 1});
       for (const int rung : {0, 2}) {
         if (!ladder.done())
           ladder.add_rung({.sum = changes[rung][j]}, {.sum = changes[rung + 1][j]});
       }
-      const Estimate& estimate = ladder.estimate();
+      Estimate estimate = ladder.estimate();
       Estimate& best = truths_[j];
+      estimate.terms = std::max(estimate.terms, best.terms);
       if (estimate.error < best.error &&
           !(std::abs(estimate.value - best.value) > estimate.error + best.error))
         best = estimate;

@@ -6,6 +6,7 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/python/kernels.hpp>
+#include <gradcheck/python/plugin.hpp>
 #include <gradcheck/python/request.hpp>
 #include <gradcheck/report/json.hpp>
 
@@ -38,6 +39,9 @@ void bind_domain(nb::module_& module) {
       .def_static("simplex", &Domain::simplex)
       .def_static("symmetric", &Domain::symmetric)
       .def_static("positive_definite", &Domain::positive_definite)
+      .def_static("integers", &Domain::integers, "lower"_a, "upper"_a)
+      .def_static("indices", &Domain::indices, "input"_a, "axis"_a)
+      .def_static("mask", &Domain::mask, "probability_of_true"_a = 0.5)
       .def("with_bounds", &Domain::with_bounds, "lower"_a, "upper"_a)
       .def("with_special_values", &Domain::with_special_values, "values"_a);
 }
@@ -59,6 +63,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
 
   bind_domain(module);
+  bind_command(module);
   nb::class_<Shaker>(module, "Shaker")
       .def("moved", &Shaker::moved, "rounded"_a, "unrounded"_a.none());
   module.def("run", &run);

@@ -13,6 +13,7 @@
 #include <gradcheck/python/arrays.hpp>
 #include <gradcheck/python/kernels.hpp>
 #include <gradcheck/python/request.hpp>
+#include <gradcheck/runner/fuzz/in_reach.hpp>
 
 namespace gradcheck::python {
 namespace {
@@ -99,7 +100,8 @@ class CaseBuilder {
           enum_field<Arithmetic>(config, "arithmetic", static_cast<int>(Arithmetic::BF16) + 1));
     std::vector<GradientProperty> properties;
     for (const std::string& name : field<std::vector<std::string>>(request_, "properties"))
-      properties.push_back(Registry::builtin().property(name));
+      properties.push_back(name == detail::in_reach().name() ? detail::in_reach()
+                                                             : Registry::builtin().property(name));
     GradientTestCase test_case = GradientTestCase(op, dtype_.value(), shapes_)
                                      .with_device(device_)
                                      .with_properties(properties)

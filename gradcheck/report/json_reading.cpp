@@ -150,6 +150,7 @@ Report read_report(const std::string& path) {
   }
 }
 
+Result parse_result(const std::string& json) { return result_from(Json::parse(json)); }
 Result decode_result(const std::string& bytes) { return result_from(Json::from_cbor(bytes)); }
 
 }  // namespace gradcheck::detail

@@ -55,5 +55,7 @@ Report read_report(const std::string& path);
 /// One result as bytes and back, for a worker's reply.
 std::string encode(const Result& result);
 Result decode_result(const std::string& bytes);
+/// From one entry of a JSON report's cases.
+Result parse_result(const std::string& json);
 
 }  // namespace gradcheck::detail

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <gradcheck/core/elements.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/naming_op.hpp>
@@ -106,6 +107,10 @@ void Instance::take_inputs(const GradientTestCase& test_case) {
 
 void Instance::take_upstream(const GradientTestCase& test_case) {
   upstream_is_given = test_case.upstream_ != nullptr;
+  if (upstream_is_given && OpDefinition::of(signature.op).delegate) {
+    upstream = *test_case.upstream_;  // Only the delegate knows the outputs.
+    return;
+  }
   const Index expected = std::ranges::count_if(signature.outputs, is_float, &Slot::dtype);
   if (upstream_is_given && std::ssize(*test_case.upstream_) != expected) {
     throw_error("expected {}, one per floating-point output, got {}",

@@ -49,15 +49,17 @@ struct Kernels {
   static void forward(const ForwardCall& call) {
     const Vector<T> weight = load<T>(call.input(1));
     const Vector<T> bias = load<T>(call.input(2));
-    const auto eps = static_cast<T>(call.attrs().number("eps"));
+    const double eps = call.attrs().number("eps");
     Vector<T> mean = Vector<T>::Zero(call.saved("mean").size());
     Vector<T> rstd = mean;
     Matrix<T> x = load<T>(call.input(0), mean.size(), weight.size());
 #pragma omp parallel for if (x.size() > kParallelWork)
     for (Index row = 0; row < (x.size() > 0 ? x.rows() : 0); ++row) {
       const Vector<T> values = x.row(row);
-      mean[row] = values.mean();
-      const auto norm = LayerNorm<T>::of(mean[row], (values - mean[row]).square().mean(), eps);
+      const auto wide = values.template cast<double>();
+      const double centre = wide.mean();
+      const auto norm = LayerNorm<T>::of(centre, (wide - centre).square().mean(), eps);
+      mean[row] = norm.mean;
       rstd[row] = norm.rstd;
       x.row(row) = norm.normalise(values) * weight + bias;
     }

@@ -5,21 +5,21 @@
 namespace gradcheck::ops::cuda {
 
 template <class T>
-__global__ void layer_norm_forward(Reader<T> x, Reader<T> weight, Reader<T> bias, T eps,
+__global__ void layer_norm_forward(Reader<T> x, Reader<T> weight, Reader<T> bias, double eps,
                                    Writer<T> y, Writer<T> means, Writer<T> rstds, Index rows,
                                    Index width) {
   for (Index row = blockIdx.x; row < rows; row += gridDim.x) {
     const Index start = row * width;
-    T sum = 0;
+    double sum = 0;
     for (Index k = threadIdx.x; k < width; k += blockDim.x) sum += x[start + k];
-    const T mean = reduce_block(sum, Plus()) / static_cast<T>(width);
-    T squares = 0;
+    const double mean = reduce_block(sum, Plus()) / static_cast<double>(width);
+    double squares = 0;
     for (Index k = threadIdx.x; k < width; k += blockDim.x) {
-      const T centred = x[start + k] - mean;
+      const double centred = x[start + k] - mean;
       squares += centred * centred;
     }
     const auto norm =
-        LayerNorm<T>::of(mean, reduce_block(squares, Plus()) / static_cast<T>(width), eps);
+        LayerNorm<T>::of(mean, reduce_block(squares, Plus()) / static_cast<double>(width), eps);
     for (Index k = threadIdx.x; k < width; k += blockDim.x)
       y.set(start + k, norm.normalise(x[start + k]) * weight[k] + bias[k]);
     if (threadIdx.x == 0) {
@@ -98,7 +98,7 @@ struct LayerNormKernels {
     const Index rows = call.saved("mean").size();
     launch_blocks(layer_norm_forward<T>, rows, call.stream(), Reader<T>(call.input(0)),
                   Reader<T>(call.input(1)), Reader<T>(call.input(2)),
-                  static_cast<T>(call.attrs().number("eps")), Writer<T>(call.output(0)),
+                  call.attrs().number("eps"), Writer<T>(call.output(0)),
                   Writer<T>(call.saved("mean")), Writer<T>(call.saved("rstd")), rows,
                   call.input(1).size());
   }

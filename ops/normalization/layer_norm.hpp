@@ -8,8 +8,9 @@ namespace gradcheck::ops {
 /// The statistics of one row.
 template <class T>
 struct LayerNorm {
-  GRADCHECK_HOST_DEVICE static LayerNorm of(T mean, T variance, T eps) {
-    return {mean, 1 / std::sqrt(variance + eps)};
+  /// They are summed in f64, since the squares of f32 values can overflow.
+  GRADCHECK_HOST_DEVICE static LayerNorm of(double mean, double variance, double eps) {
+    return {static_cast<T>(mean), static_cast<T>(1 / std::sqrt(variance + eps))};
   }
 
   template <class Values>

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gradcheck._core import Domain
+from gradcheck._core import Domain, FuzzDraw
 from gradcheck._options import Catalogue, Config
 from gradcheck._result import CheckFailed, Fault, PropertyResult, Result, WrongElement
 
@@ -19,6 +19,7 @@ __all__ = [
     "Config",
     "Domain",
     "Fault",
+    "FuzzDraw",
     "PropertyResult",
     "Result",
     "WrongElement",

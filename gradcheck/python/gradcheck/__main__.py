@@ -1,15 +1,22 @@
-"""Runs the gradcheck command that lies beside the extension module."""
+"""The gradcheck command, which here takes Python files as plug-ins too."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NoReturn
 
-from gradcheck import _core
+from gradcheck import _core, _plugin
 
 
 def main() -> NoReturn:
-    os.execv(Path(_core.__file__).parent / "bin" / "gradcheck", ["gradcheck", *sys.argv[1:]])
+    arguments = sys.argv[1:]
+    # The program that lies beside the extension module starts its workers sooner.
+    if not any(argument.endswith(".py") for argument in arguments):
+        os.execv(Path(_core.__file__).parent / "bin" / "gradcheck", ["gradcheck", *arguments])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.stdout = sys.stderr  # What a plug-in prints must not end up in a report.
+    sys.exit(_core.main(arguments, [sys.executable, "-m", "gradcheck"], _plugin.load))
 
 
 if __name__ == "__main__":

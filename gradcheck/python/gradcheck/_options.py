@@ -87,7 +87,7 @@ class Options:
             raise TypeError(
                 f"reference must be a function or a catalogue op's name, got {reference!r}"
             )
-        modes = _names(modes)
+        modes = names_of(modes)
         if not modes or not set(modes) <= {"rev", "fwd"}:
             raise ValueError(f"modes must be 'rev', 'fwd' or both, got {modes}")
         if order not in (1, 2):
@@ -95,7 +95,7 @@ class Options:
         if not 0 <= seed < 2**64:
             raise ValueError(f"seed must be at least 0 and below 2**64, got {seed!r}")
         names = [*DEFAULT_PROPERTIES]
-        for given in _names(properties or ()):
+        for given in names_of(properties or ()):
             names += _core.property_names() if given == "all" else [given]
         return Options(
             reference,
@@ -109,7 +109,7 @@ class Options:
         )
 
 
-def _names(given: Iterable[str]) -> tuple[str, ...]:
+def names_of(given: Iterable[Any]) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
@@ -126,7 +126,7 @@ def _config(given: ConfigLike) -> Config:
 def domains_of(domains: Domains, inputs: Sequence[tuple[str, int | None]]) -> list[Domain | None]:
     """One for each input, which is a name and the position of the argument that holds it."""
     if domains is None or isinstance(domains, Domain | str):
-        return [_domain(domains)] * len(inputs)
+        return [domain_of(domains)] * len(inputs)
     by_key: Mapping[Any, DomainLike] = (
         domains if isinstance(domains, Mapping) else dict(enumerate(domains))
     )
@@ -136,10 +136,10 @@ def domains_of(domains: Domains, inputs: Sequence[tuple[str, int | None]]) -> li
             raise ValueError(
                 f"domains: {key!r} is no input that gets a gradient; those are: {names}"
             )
-    return [_domain(by_key.get(name, by_key.get(position))) for name, position in inputs]
+    return [domain_of(by_key.get(name, by_key.get(position))) for name, position in inputs]
 
 
-def _domain(given: DomainLike) -> Domain | None:
+def domain_of(given: DomainLike) -> Domain | None:
     if given is None or isinstance(given, Domain):
         return given
     names = (

@@ -4,7 +4,7 @@ import json
 import textwrap
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # The verdict on a whole is the last of those on its parts.
@@ -58,6 +58,9 @@ class Result:
     properties: tuple[PropertyResult, ...] = ()
     exception: Exception | None = None
     """What the function raised, with its traceback, if that made the verdict `error`."""
+    _entries: tuple[dict[str, Any], ...] = field(default=(), compare=False)
+    """The engine's JSON for each of its runs, the gravest first."""
+    _remarks: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -106,8 +109,9 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
             )
             for e in fields["worst"]
         )
-        del fields["map"]
-        return Fault(**{**fields, "worst": worst})
+        return Fault(
+            **{name: fields[name] for name in fields.keys() - {"map", "worst"}}, worst=worst
+        )
 
     (case,) = json.loads(report)["cases"]
     properties = tuple(
@@ -123,6 +127,7 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
         case["seconds"],
         properties,
         exception,
+        (case,),
     )
 
 
@@ -135,7 +140,9 @@ def from_exception(name: str, exception: Exception) -> Result:
 
 
 def with_remark(result: Result, remark: str) -> Result:
-    return replace(result, _report=f"{result._report}\n  note: {remark}")
+    return replace(
+        result, _report=f"{result._report}\n  note: {remark}", _remarks=(*result._remarks, remark)
+    )
 
 
 def as_inconclusive(result: Result, why: str) -> Result:
@@ -144,6 +151,7 @@ def as_inconclusive(result: Result, why: str) -> Result:
         verdict="inconclusive",
         _report=f"inconclusive: {why}\n{result._report}",
         resolution=None,
+        _remarks=(why, *result._remarks),
     )
 
 
@@ -158,4 +166,21 @@ def combined(results: Sequence[Result]) -> Result:
         evaluations=sum(result.evaluations for result in results),
         seconds=sum(result.seconds for result in results),
         properties=tuple(each for result in results for each in result.properties),
+        _entries=tuple(entry for result in ranked for entry in result._entries),
     )
+
+
+def as_entry(result: Result) -> dict[str, Any]:
+    """For a JSON report. Raises what the function raised, if the engine never ran."""
+    if not result._entries:
+        raise result.exception or RuntimeError(result._report)
+    first = result._entries[0]
+    return {
+        **first,
+        "verdict": result.verdict,
+        "message": "; ".join(filter(None, [first["message"], *result._remarks])),
+        "resolution": result.resolution if result.passed else None,
+        "evaluations": result.evaluations,
+        "seconds": result.seconds,
+        "properties": [each for entry in result._entries for each in entry["properties"]],
+    }

@@ -2,15 +2,25 @@
 #include <cmath>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/extremes.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/runner/fuzz/in_reach.hpp>
 #include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/instance.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
 constexpr std::size_t kMostExamined = 16;
 constexpr std::string_view kUnsound = "the reference loses its accuracy at these values";
+
+// In a case of up to this many inputs, every element may be what is left of terms that cancel, as
+// p - 1 is for a sure label. Then none shows how large those terms were.
+constexpr Index kLargestThatMayCancel = 256;
+// In roundings of the upstream gradient. A truth of exactly 0 says least of the terms.
+constexpr double kLeftByCancelling = 16;
+constexpr double kLeftOfZero = 1024;
 
 bool fits(double truth, DType dtype) { return std::abs(truth) <= float_format(dtype).largest; }
 
@@ -42,24 +52,83 @@ std::optional<std::string> unrepresentable_gradient(CheckContext& context) {
   return std::nullopt;
 }
 
+// The resolution of a pass is one rounding of the largest upstream gradient, in the accumulator.
 PropertyResult check_reach(CheckContext& context) {
+  PropertyResult result = PropertyResult::pass();
   try {
     if (auto why = unrepresentable_output(context)) return PropertyResult::inconclusive(*why);
     if (auto why = unrepresentable_gradient(context)) return PropertyResult::inconclusive(*why);
     context.check_gradients();
-    return PropertyResult::pass();
   } catch (const UnsoundReference&) {
     return PropertyResult::inconclusive(std::string(kUnsound));
   } catch (const std::exception&) {
-    return PropertyResult::pass();  // Nothing is known that would excuse the kernel.
+    return result;  // Nothing is known that would excuse the kernel.
   }
+  const double unit = real_dtype(context.test_case().dtype()) == DType::F64 ? 0x1p-53 : 0x1p-24;
+  for (const Tensor& upstream : context.upstream()) {
+    for (const double value : upstream.values())
+      result.resolution = std::max(result.resolution.value_or(0), unit * std::abs(value));
+  }
+  return result;
 }
 
-// No value excuses these.
-bool is_about_memory(const PropertyResult& property) {
-  return property.verdict == Verdict::Fail &&
-         (property.name == GradientProperty::BufferSafety.name() ||
-          property.name == GradientProperty::ShapeConsistency.name());
+bool is_any_of(const PropertyResult& result, const std::vector<GradientProperty>& properties) {
+  return std::ranges::count(properties, result.name, &GradientProperty::name) > 0;
+}
+
+bool is_first_gradient(const PropertyResult& result) {
+  return is_any_of(result, {GradientProperty::NumericalConsistency, GradientProperty::Subgradient});
+}
+
+bool takes_differences(const PropertyResult& result) {
+  return is_first_gradient(result) ||
+         is_any_of(result, {GradientProperty::ChainRule, GradientProperty::ForwardMode,
+                            GradientProperty::SecondOrder});
+}
+
+// A NaN needs no difference, and the engine asks Real about the elements of a first gradient.
+bool rests_on_double(const PropertyResult& property, bool has_real) {
+  return takes_differences(property) &&
+         std::ranges::none_of(property.faults, [&](const Fault& fault) {
+           return !fault.worst.empty() &&
+                  (std::isnan(fault.worst[0].actual) || (has_real && is_first_gradient(property)));
+         });
+}
+
+bool is_left_by_cancelling(const PropertyResult& property, double rounding) {
+  const auto is_tiny = [&](const WrongElement& element) {
+    return std::abs(element.actual - element.expected) <=
+           rounding * (element.expected == 0 ? kLeftOfZero : kLeftByCancelling);
+  };
+  return (takes_differences(property) ||
+          is_any_of(property, {GradientProperty::ForwardConsistency})) &&
+         !property.faults.empty() && std::ranges::all_of(property.faults, [&](const Fault& fault) {
+           return !fault.worst.empty() && std::ranges::all_of(fault.worst, is_tiny);
+         });
+}
+
+// Drops the failures that are in doubt. Says why if it dropped any.
+std::string drop_doubtful(const GradientTestCase& test_case, double rounding,
+                          std::vector<PropertyResult>& properties) {
+  const Instance instance = Instance::of(test_case);
+  const Index inputs = total_size(instance.signature.inputs);
+  const bool is_extreme = std::ranges::any_of(instance.inputs, has_extreme_value, &Tensor::values);
+  const bool has_real = OpDefinition::of(test_case.operation()).reference_in_real &&
+                        test_case.config().precision != Precision::Double &&
+                        inputs + total_size(instance.signature.outputs) <= kLargestCaseRetried;
+  std::string why;
+  std::erase_if(properties, [&](const PropertyResult& property) {
+    if (property.verdict != Verdict::Fail) return false;
+    if (is_extreme && rests_on_double(property, has_real)) {
+      why = "the inputs are too extreme for differences in double";
+    } else if (inputs <= kLargestThatMayCancel && is_left_by_cancelling(property, rounding)) {
+      why = "the errors are as small as the rounding of terms that cancel";
+    } else {
+      return false;
+    }
+    return true;
+  });
+  return why;
 }
 
 }  // namespace
@@ -71,14 +140,29 @@ const GradientProperty& in_reach() {
 
 void excuse_if_out_of_reach(const GradientTestCase& test_case, bool has_harsh_inputs,
                             Result& result) {
+  const auto is_about_memory = [](const PropertyResult& property) {
+    return property.verdict == Verdict::Fail &&
+           is_any_of(property,
+                     {GradientProperty::BufferSafety, GradientProperty::ShapeConsistency});
+  };
   if (std::ranges::any_of(result.properties, is_about_memory)) return;
-  for (const PropertyResult& reach : test_case.with_properties({in_reach()}).run().properties) {
-    if (reach.name != in_reach().name() || reach.verdict != Verdict::Inconclusive) continue;
-    if (reach.message == kUnsound && !has_harsh_inputs) return;
-    result.verdict = Verdict::Inconclusive;
-    result.message = reach.message;
+  const std::vector<PropertyResult> found =
+      test_case.with_properties({in_reach()}).run().properties;
+  const auto reach = std::ranges::find(found, in_reach().name(), &PropertyResult::name);
+  if (reach == found.end() || (reach->message == kUnsound && !has_harsh_inputs)) return;
+  std::string why;
+  if (reach->verdict == Verdict::Inconclusive) {
+    why = reach->message;
     result.properties.clear();
+  } else {
+    why = drop_doubtful(test_case, reach->resolution.value_or(0), result.properties);
   }
+  const auto fails = [](const PropertyResult& property) {
+    return property.verdict >= Verdict::Fail;
+  };
+  if (why.empty() || std::ranges::any_of(result.properties, fails)) return;
+  result.verdict = Verdict::Inconclusive;
+  result.message = why;
 }
 
 }  // namespace gradcheck::detail

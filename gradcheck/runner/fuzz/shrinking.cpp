@@ -4,7 +4,6 @@
 
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/op/definition.hpp>
 #include <gradcheck/runner/fuzz/shrinking.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
@@ -210,15 +209,10 @@ class Shrinker {
 
   // An upstream gradient that is given is neither scaled nor drawn again, which a fault may need.
   void pin() {
-    const std::optional<Reply> reply = workers_.run_one(job_of(Task::Pin, trial()));
     Drawn whole = best_.drawn;
-    const bool has_reply = reply && reply->loss == Reply::Loss::None && !reply->text.empty();
-    whole.trial = has_reply ? decode_trial(reply->text) : pinned(trial(), registry_);
-    const bool is_known = has_reply || !OpDefinition::of(drawer_.operation()).delegate;
-    const bool can_try = effort_ < kEffort;
-    effort_ = std::min(effort_, kEffort * 3 / 4);
-    if (is_known && can_try && try_case(whole)) return;
-    if (!is_known || trial().upstream_pattern.is_usual()) whole.trial.upstream.clear();
+    whole.trial = pinned(trial(), registry_);
+    if (try_case(whole)) return;
+    if (trial().upstream_pattern.is_usual()) whole.trial.upstream.clear();
     best_.drawn = whole;
   }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/config_fields.hpp>
 #include <gradcheck/io/numbered_tensors.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/report/json_values.hpp>
@@ -11,21 +12,6 @@ namespace {
 
 constexpr int kReplayFormat = 1;
 constexpr const char* kMetadataKey = "gradcheck";
-
-// The number of threads is left out: it belongs to the machine.
-template <class Config, class Visit>
-void for_each_field(Config& config, const Visit& visit) {
-  visit("step", config.step);
-  visit("rtol", config.rtol);
-  visit("atol", config.atol);
-  visit("stencil", config.stencil);
-  visit("max_evaluations", config.max_evaluations);
-  visit("groups", config.groups);
-  visit("precision", config.precision);
-  visit("budget_scale", config.budget_scale);
-  visit("strict_f64", config.strict_f64);
-  visit("probe_on_host", config.probe_on_host);
-}
 
 Json config_json(const GradientCheckConfig& config) {
   Json json = Json::object();

@@ -37,13 +37,7 @@ Handler trial_handler(const Registry& registry) {
   return [&registry](const std::string& request) -> Answer {
     const auto task = static_cast<Task>(request.at(0));
     const Trial trial = decode_trial(std::string_view(request).substr(1));
-    if (task != Task::Pin)
-      return answer_with(run_trial(task, trial, registry), registry.op(trial.op));
-    try {
-      return {encode(pinned(trial, registry))};
-    } catch (const Error&) {
-      return {};
-    }
+    return answer_with(run_trial(task, trial, registry), registry.op(trial.op));
   };
 }
 

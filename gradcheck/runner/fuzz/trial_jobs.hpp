@@ -11,14 +11,11 @@ enum class Task : char {
   Replay = 'r',
   /// The same, but `inconclusive` where the drawn values leave the kernel no way to be right.
   Fuzz = 'f',
-  /// Gives the trial with its tensors, or nothing. A Python op's shape rule runs its kernel.
-  Pin = 'p',
 };
 
 Job job_of(Task task, const Trial& trial);
 /// The registry must outlive the handler.
 Handler trial_handler(const Registry& registry);
-/// For Replay and Fuzz.
 Result result_of(const Reply& reply, const Trial& trial, const Registry& registry);
 
 }  // namespace gradcheck::detail

@@ -1,5 +1,6 @@
 """Checks JAX functions."""
 
 from gradcheck.jax._check import check, check_grads
+from gradcheck.jax._op import Op
 
-__all__ = ["check", "check_grads"]
+__all__ = ["Op", "check", "check_grads"]

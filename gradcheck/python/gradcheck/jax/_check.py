@@ -42,6 +42,11 @@ def check(
     At order 2, each mode is applied to each mode's derivative.
     """
     options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
+    return check_with(fn, args, options)
+
+
+def check_with(fn: Callable[..., Any], args: Any, options: Options) -> Result:
+    order, seed = options.order, options.seed
     flat = _flat.of_call(fn, args)
     with _seeding.preserved():
         try:

@@ -2,5 +2,6 @@
 
 from gradcheck.torch._check import check
 from gradcheck.torch._drop_in import gradcheck, gradgradcheck
+from gradcheck.torch._op import Op
 
-__all__ = ["check", "gradcheck", "gradgradcheck"]
+__all__ = ["Op", "check", "gradcheck", "gradgradcheck"]

@@ -41,6 +41,11 @@ def check(
         config: A Config, its fields as a dict, or the name of a preset.
     """
     options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
+    return check_with(fn, inputs, options)
+
+
+def check_with(fn: Callable[..., Any], inputs: Any, options: Options) -> Result:
+    order, seed = options.order, options.seed
     flat = _flat.of_call(fn, inputs)
     with held_state(flat, seed) as state:
         try:

@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/engine/extremes.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Relative to the element. Real has 168 bits.
+constexpr int kShortestStep = -150;
+constexpr int kLongestStep = -20;
+constexpr int kStride = 10;
+constexpr double kRealRounding = 0x1p-160;
+
+class RealSlopes {
+ public:
+  RealSlopes(Oracle& oracle, const HostPoint& point)
+      : oracle_(oracle), upstream_(oracle.problem().upstream.download()) {
+    for (const std::vector<double>& values : point)
+      point_.emplace_back(values.begin(), values.end());
+    outputs_ = outputs();
+    for (std::size_t j = 0; j < upstream_.size(); ++j) {
+      if (upstream_[j] != 0)
+        rounding_ += kRealRounding * std::abs(upstream_[j] * static_cast<double>(outputs_[j]));
+    }
+  }
+
+  // The slope counts once a step finds it on both sides, clear of the rounding.
+  bool sides_with_kernel(int input, const WrongElement& wrong) {
+    const Variable& variable = oracle_.problem().inputs[input];
+    const Index element = variable.shape.position(wrong.coordinates);
+    const double size = std::abs(static_cast<double>(point_[input][element]));
+    const double gap = std::abs(wrong.actual - wrong.expected);
+    if (!std::isfinite(gap) || !std::isfinite(size)) return false;
+    const int octave = size > 0 ? std::ilogb(size) : 0;
+    if (16 * rounding_ > gap * std::ldexp(1.0, octave + kLongestStep))
+      return true;  // Not even Real can tell.
+    for (int exponent = kShortestStep; exponent <= kLongestStep; exponent += kStride) {
+      const double step = std::ldexp(1.0, octave + exponent);
+      const auto agrees = [&](double signed_step) {
+        return std::abs(slope(input, element, signed_step) - wrong.actual) < gap / 2;
+      };
+      if (16 * rounding_ <= gap * step && agrees(step) && agrees(-step)) return true;
+    }
+    return false;
+  }
+
+ private:
+  std::vector<Real> outputs() const {
+    const PreciseForward& forward = oracle_.problem().forward;
+    std::vector<const Real*> inputs(point_.size());
+    std::ranges::transform(point_, inputs.begin(),
+                           [](const auto& values) { return values.data(); });
+    std::vector<Real> results(forward.result_size);
+    oracle_.budget().spend(1);
+    forward.in_real(inputs, results.data());
+    return results;
+  }
+
+  // NaN if no output moves, since the step may have been lost inside the reference.
+  double slope(int input, Index element, double step) {
+    Real& x = point_[input][element];
+    const Real here = std::exchange(x, x + step);
+    const std::vector<Real> moved = outputs();
+    x = here;
+    Real change = 0;
+    bool moves = false;
+    for (std::size_t j = 0; j < upstream_.size(); ++j) {
+      if (upstream_[j] == 0 || moved[j] == outputs_[j]) continue;
+      change += (moved[j] - outputs_[j]) * upstream_[j];
+      moves = true;
+    }
+    return moves ? static_cast<double>(change / step) : NAN;
+  }
+
+  Oracle& oracle_;
+  std::vector<double> upstream_;
+  std::vector<std::vector<Real>> point_;
+  std::vector<Real> outputs_;
+  double rounding_ = 0;
+};
+
+}  // namespace
+
+bool has_extreme_value(std::span<const double> values) {
+  return std::ranges::any_of(values, [](double value) {
+    return std::isfinite(value) && value != 0 &&
+           (std::abs(value) > 0x1p16 || std::abs(value) < 0x1p-24);
+  });
+}
+
+bool real_sides_with_kernel(Oracle& oracle, int input, const std::vector<WrongElement>& elements) {
+  if (elements.empty() || !oracle.has_real_within(kLargestCaseRetried)) return false;
+  const HostPoint point = oracle.host_point();
+  if (std::ranges::none_of(point, has_extreme_value)) return false;
+  RealSlopes slopes(oracle, point);
+  return std::ranges::all_of(elements, [&](const WrongElement& wrong) {
+    // A bias lists elements that are each nearly right.
+    return (wrong.budget_used <= 1 && elements.front().budget_used > 1) ||
+           slopes.sides_with_kernel(input, wrong);
+  });
+}
+
+}  // namespace gradcheck::detail

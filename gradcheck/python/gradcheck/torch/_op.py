@@ -1,0 +1,31 @@
+"""gradcheck.torch.Op."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+from torch.utils.dlpack import from_dlpack
+
+from gradcheck import _plugin
+from gradcheck._options import Options
+from gradcheck._result import Result
+from gradcheck.torch._check import check_with
+
+
+class Op(_plugin.Op):
+    """A PyTorch function for the command to check and fuzz. It is called as `fn(*inputs, **attrs)`."""
+
+    def _tensor(self, array: Any, device: str, wants_gradient: bool) -> Tensor:
+        return from_dlpack(array).to(device, copy=True).requires_grad_(wants_gradient)
+
+    def _tiled(self, tile: Tensor, outputs: Any) -> list[Tensor]:
+        return [
+            tile[torch.arange(y.numel()) % len(tile)].reshape(y.shape).to(y.dtype)
+            for y in pytree.tree_leaves(outputs)
+            if isinstance(y, Tensor) and (y.is_floating_point() or y.is_complex())
+        ]
+
+    def _run(self, fn: Callable[..., Any], inputs: Sequence[Any], options: Options) -> Result:
+        return check_with(fn, tuple(inputs), options)

@@ -7,6 +7,14 @@ target_link_libraries(detection_benchmark PRIVATE known_faults CLI11::CLI11)
 # Its time is spent in the library, and it compiles twice as fast this way.
 set_property(SOURCE detection/main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
+set(triggered_kinds faulty right)
+set(triggered_flags true false)
+foreach(kind is_faulty IN ZIP_LISTS triggered_kinds triggered_flags)
+  add_library(triggered_${kind}_ops MODULE triggered_plugin.cpp)
+  target_compile_definitions(triggered_${kind}_ops PRIVATE ARE_FAULTY=${is_faulty})
+  target_link_libraries(triggered_${kind}_ops PRIVATE known_faults)
+endforeach()
+
 add_executable(step_plot step_plot.cpp)
 target_link_libraries(step_plot PRIVATE gradcheck fmt::fmt)
 

@@ -16,6 +16,8 @@ file(GLOB fault_sources CONFIGURE_DEPENDS faults/*.cpp)
 list(FILTER fault_sources EXCLUDE REGEX "_test.cpp$")
 add_library(known_faults STATIC ${fault_sources})
 target_link_libraries(known_faults PUBLIC test_kernels)
+# A plug-in of the benchmarks holds them.
+set_target_properties(test_kernels known_faults PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # The rows are mostly set-up, and are compiled sooner this way.
 file(GLOB row_sources faults/*_rows.cpp)
 set_property(SOURCE ${row_sources} PROPERTY COMPILE_OPTIONS -O1)

@@ -6,6 +6,7 @@
 
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/report/shard.hpp>
 
 #include "benchmarks/detection/benchmarks.hpp"
 
@@ -13,11 +14,9 @@ namespace gradcheck::benchmark {
 namespace {
 
 void parse_shard(const std::string& text, Selection& selection) {
-  const std::vector<std::string_view> parts = detail::split(text, "/");
-  selection.shard = detail::parse_number<Index>(parts.front()).value_or(0);
-  selection.shard_count = detail::parse_number<Index>(parts.back()).value_or(0);
-  if (parts.size() != 2 || selection.shard < 1 || selection.shard > selection.shard_count)
-    detail::throw_error("--shard: expected I/N with I from 1 to N, got '{}'", text);
+  const detail::Shard shard = detail::Shard::parse(text);
+  selection.shard = shard.index;
+  selection.shard_count = shard.count;
 }
 
 CLI::App& add_part(CLI::App& app, const std::string& name, const std::string& help,

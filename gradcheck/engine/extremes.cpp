@@ -80,19 +80,25 @@ class RealSlopes {
   double rounding_ = 0;
 };
 
-}  // namespace
-
-bool has_extreme_value(std::span<const double> values) {
-  return std::ranges::any_of(values, [](double value) {
+bool has_value_beyond(std::span<const double> values, double largest) {
+  return std::ranges::any_of(values, [=](double value) {
     return std::isfinite(value) && value != 0 &&
-           (std::abs(value) > 0x1p16 || std::abs(value) < 0x1p-24);
+           (std::abs(value) > largest || std::abs(value) < 0x1p-24);
   });
 }
+
+}  // namespace
+
+bool has_extreme_value(std::span<const double> values) { return has_value_beyond(values, 0x1p16); }
 
 bool real_sides_with_kernel(Oracle& oracle, int input, const std::vector<WrongElement>& elements) {
   if (elements.empty() || !oracle.has_real_within(kLargestCaseRetried)) return false;
   const HostPoint point = oracle.host_point();
-  if (std::ranges::none_of(point, has_extreme_value)) return false;
+  // A function of large inputs can have features as fine as a norm's eps.
+  const auto is_doubtful = [](const std::vector<double>& values) {
+    return has_value_beyond(values, 0x1p8);
+  };
+  if (std::ranges::none_of(point, is_doubtful)) return false;
   RealSlopes slopes(oracle, point);
   return std::ranges::all_of(elements, [&](const WrongElement& wrong) {
     // A bias lists elements that are each nearly right.

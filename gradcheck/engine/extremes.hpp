@@ -16,7 +16,8 @@ bool has_extreme_value(std::span<const double> values);
 /// The most inputs and outputs that are given a second look.
 inline constexpr Index kLargestCaseRetried = Index{1} << 12;
 
-/// At extreme inputs: whether shorter steps in Real side with the kernel at each of these elements.
+/// At large or tiny inputs: whether shorter steps in Real side with the kernel at each of these
+/// elements.
 bool real_sides_with_kernel(Oracle& oracle, int input, const std::vector<WrongElement>& elements);
 
 }  // namespace gradcheck::detail

@@ -59,6 +59,12 @@ Index Problem::size() const {
   return size;
 }
 
+bool Problem::has_unweighted_output() const {
+  Index count = 0;
+  for (const Slot& slot : outputs) count += is_float(slot.dtype) ? slot.shape.size() : 0;
+  return weighted_outputs < count;
+}
+
 std::string Problem::name_output(Index position) const {
   auto output = outputs.begin();
   for (; position >= output->shape.size(); ++output) position -= output->shape.size();

@@ -45,6 +45,8 @@ struct Problem {
   /// Inputs and outputs together: a measure of what one evaluation costs.
   Index size() const;
   Index output_count() const { return upstream.size(); }
+  /// Whether the upstream gradient of a floating-point output has a zero.
+  bool has_unweighted_output() const;
   /// "output0[3, 5]", for a position in `upstream`.
   std::string name_output(Index position) const;
 

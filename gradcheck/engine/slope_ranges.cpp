@@ -130,10 +130,7 @@ std::optional<DeviceArray<double>> SlopeRanges::outputs_after(const Place& from,
 // far more than those that move the others.
 void SlopeRanges::mark_unweighted_kinks() {
   const Problem& problem = oracle_.problem();
-  Index float_outputs = 0;
-  for (const Slot& slot : problem.outputs)
-    float_outputs += is_float(slot.dtype) ? slot.shape.size() : 0;
-  if (problem.weighted_outputs == float_outputs) return;
+  if (!problem.has_unweighted_output()) return;
   const auto ahead = outputs_after(here_, short_step_);
   const auto behind = outputs_after(here_, -short_step_);
   if (!ahead || !behind) return;
@@ -144,7 +141,7 @@ void SlopeRanges::mark_unweighted_kinks() {
       const double down = std::abs(behind->data()[j] - here_.outputs.data()[j]);
       const double rounding = 0x1p-44 * std::abs(here_.outputs.data()[j]);
       if (upstream_.data()[j] == 0 && std::min(up, down) == 0 && up + down > rounding)
-        jumps_nearby_[j] = true;
+        has_unweighted_kink_ = true;
     }
     first += slot.shape.size();
   }
@@ -231,6 +228,7 @@ void SlopeRanges::add_piece(const Sparse& slopes) {
 SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
   SlopeRange sum;
   for (const Index j : outputs) sum.merge(of_output(j));
+  sum.is_incomplete = sum.is_incomplete || has_unweighted_kink_;
   if (sum.kink_width == 0 || sum.is_incomplete || !has_one_float_output(oracle_.problem()))
     return sum;
   SlopeRange single = sum;
@@ -252,7 +250,8 @@ SlopeRange SlopeRanges::of_outputs(const std::vector<Index>& outputs) const {
 
 SlopeRange SlopeRanges::total() const {
   SlopeRange sum{.is_singular = std::ranges::find(is_singular_, true) != is_singular_.end(),
-                 .is_incomplete = std::ranges::find(jumps_nearby_, true) != jumps_nearby_.end()};
+                 .is_incomplete = has_unweighted_kink_ ||
+                                  std::ranges::find(jumps_nearby_, true) != jumps_nearby_.end()};
   for (const Bounds::Entry& entry : long_.entries) sum.merge(of_output(entry.output));
   return sum;
 }

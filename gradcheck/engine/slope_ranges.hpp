@@ -111,6 +111,7 @@ class SlopeRanges {
   std::vector<Sparse> pieces_;
   std::vector<bool> is_singular_;
   std::vector<bool> jumps_nearby_;
+  bool has_unweighted_kink_ = false;
   Index looks_ = 0;
 };
 

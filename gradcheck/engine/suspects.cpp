@@ -117,7 +117,8 @@ class Examiner {
   void settle_kinks(std::vector<Measured*>& batch) {
     // The middle one of three ties moves no output by itself.
     const auto may_be_tied = [&](const Measured* measured) {
-      return is_still(*measured) && (subject_.blocks.size() > 1 || subject_.has_peers());
+      return is_still(*measured) && (subject_.blocks.size() > 1 || subject_.has_peers() ||
+                                     subject_.oracle.problem().has_unweighted_output());
     };
     if (std::ranges::none_of(batch, may_be_tied) && !may_lie_on_kinks(subject_, elements_of(batch)))
       return;

@@ -38,10 +38,10 @@ class TangentCheck {
         sharpness_ =
             std::max(sharpness_, std::min(1.0, survey.condition_bound) * std::min(1.0, x.typical));
     }
+    measure_terms();
     for (const double step : {0x1p-30, 0x1p-24, 0x1p-18, 0x1p-12, 0x1p-6}) {
       if (4 * step < room_) difference(step);
     }
-    measure_terms();
     measure_sensitivities();
   }
 
@@ -147,10 +147,11 @@ class TangentCheck {
     }
   }
 
-  // With random signs, an output's slope is about as large as the terms that it sums.
+  // With random signs, an output's slope is about as large as the terms that it sums. Two
+  // terms that cancel do so in half of the draws.
   void measure_terms() {
     const double step = std::min(0x1p-18, room_ / 2);
-    for (Index draw = 0; draw < 6; ++draw) {
+    for (Index draw = 0; draw < 16; ++draw) {
       HostPoint direction = tangents_;
       for (Index input = 0; input < std::ssize(direction); ++input) {
         const Random random = problem_.random.stream("terms").stream(draw).stream(input);

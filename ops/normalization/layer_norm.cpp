@@ -61,7 +61,7 @@ struct Kernels {
       const auto norm = LayerNorm<T>::of(centre, (wide - centre).square().mean(), eps);
       mean[row] = norm.mean;
       rstd[row] = norm.rstd;
-      x.row(row) = norm.normalise(values) * weight + bias;
+      x.row(row) = (wide - centre).template cast<T>() * norm.rstd * weight + bias;
     }
     store(x.data(), call.output(0));
     store(mean.data(), call.saved("mean"));

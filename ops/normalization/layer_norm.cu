@@ -21,7 +21,7 @@ __global__ void layer_norm_forward(Reader<T> x, Reader<T> weight, Reader<T> bias
     const auto norm =
         LayerNorm<T>::of(mean, reduce_block(squares, Plus()) / static_cast<double>(width), eps);
     for (Index k = threadIdx.x; k < width; k += blockDim.x)
-      y.set(start + k, norm.normalise(x[start + k]) * weight[k] + bias[k]);
+      y.set(start + k, static_cast<T>(x[start + k] - mean) * norm.rstd * weight[k] + bias[k]);
     if (threadIdx.x == 0) {
       means.set(row, norm.mean);
       rstds.set(row, norm.rstd);

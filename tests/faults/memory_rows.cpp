@@ -94,7 +94,7 @@ Row second_path_has_wrong_stride() {
   Values channel(2 * kBatch);
   for (Index n = 0; n < kBatch; ++n) channel[2 * n + 1] = 1;
   return {.label = "batch norm's path for a batch above 768 has the wrong stride",
-          .right = batch_norm(kBatch),
+          .right = batch_norm(FuzzDraw::kAnyExtent),
           .faulty = batch_norm(768),
           .at = {{{kBatch, 2}, {2}}, {}, channel},
           .gives = {.faulty = {384, 385}, .right = {0, 769}, .input = 1}};

@@ -35,12 +35,12 @@ PropertyResult check_against_backward(CheckContext& context, const std::vector<T
     for (Index j = 0; j < output_tangents[k].size(); ++j) {
       const double upstream = context.upstream()[k].at(j);
       if (upstream == 0) continue;
-      const double term = upstream * output_tangents[k].at(j);
-      forward += term;
-      budget = std::hypot(
-          budget,
-          std::max(relative_budget, 8 * float_format(output_tangents[k].dtype()).unit_roundoff) *
-              term);
+      const double tangent = output_tangents[k].at(j);
+      const FloatFormat format = float_format(output_tangents[k].dtype());
+      forward += upstream * tangent;
+      budget = std::hypot(budget,
+                          std::max(relative_budget, 8 * format.unit_roundoff) * upstream * tangent,
+                          format.unit_roundoff * format.smallest_normal * upstream);
     }
   }
   if (std::abs(forward - reverse) <= 2 * budget) return PropertyResult::pass();

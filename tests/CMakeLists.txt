@@ -48,7 +48,7 @@ endif()
 
 emulated_sources(compiled_sources ${test_sources})
 add_executable(gradcheck_tests ${compiled_sources})
-target_link_libraries(gradcheck_tests PRIVATE known_faults test_support test_device)
+target_link_libraries(gradcheck_tests PRIVATE known_faults test_support test_device pugixml::pugixml)
 add_dependencies(gradcheck_tests gradcheck_cli swiglu_ops)
 if(TARGET onednn_ops)
   add_dependencies(gradcheck_tests onednn_ops)

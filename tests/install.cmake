@@ -14,3 +14,4 @@ run(${CMAKE_COMMAND} -S ${EXAMPLE} -B ${work}/build -G ${GENERATOR}
   ${CUDA})
 run(${CMAKE_COMMAND} --build ${work}/build)
 run(${CMAKE_CTEST_COMMAND} --test-dir ${work}/build --output-on-failure --no-tests=error)
+run(${CMAKE_CTEST_COMMAND} --test-dir ${work}/build --no-tests=error -R "^my_ops.swiglu_right$")

@@ -37,15 +37,26 @@ class RealSlopes {
       return true;  // Not even Real can tell.
     for (int exponent = kShortestStep; exponent <= kLongestStep; exponent += kStride) {
       const double step = std::ldexp(1.0, octave + exponent);
-      const auto agrees = [&](double signed_step) {
-        return std::abs(slope(input, element, signed_step) - wrong.actual) < gap / 2;
-      };
-      if (16 * rounding_ <= gap * step && agrees(step) && agrees(-step)) return true;
+      if (16 * rounding_ > gap * step) continue;
+      const Slope ahead = slope(input, element, step);
+      const Slope behind = slope(input, element, -step);
+      const auto is_near = [&](double a, double b) { return std::abs(a - b) < gap / 2; };
+      if (is_near(ahead.value, wrong.actual) && is_near(behind.value, wrong.actual)) return true;
+      // A tie in a sort, whose kink the noise of a large neighbour hides from double.
+      if (is_near(ahead.value, behind.value) && ahead.moved.size() == 1 &&
+          behind.moved.size() == 1 && ahead.moved != behind.moved)
+        return true;
     }
     return false;
   }
 
  private:
+  struct Slope {
+    /// NaN if no output moves, since the step may have been lost inside the reference.
+    double value = NAN;
+    std::vector<std::size_t> moved{};
+  };
+
   std::vector<Real> outputs() const {
     const PreciseForward& forward = oracle_.problem().forward;
     std::vector<const Real*> inputs(point_.size());
@@ -57,20 +68,20 @@ class RealSlopes {
     return results;
   }
 
-  // NaN if no output moves, since the step may have been lost inside the reference.
-  double slope(int input, Index element, double step) {
+  Slope slope(int input, Index element, double step) {
     Real& x = point_[input][element];
     const Real here = std::exchange(x, x + step);
     const std::vector<Real> moved = outputs();
     x = here;
     Real change = 0;
-    bool moves = false;
+    Slope slope;
     for (std::size_t j = 0; j < upstream_.size(); ++j) {
       if (upstream_[j] == 0 || moved[j] == outputs_[j]) continue;
       change += (moved[j] - outputs_[j]) * upstream_[j];
-      moves = true;
+      slope.moved.push_back(j);
     }
-    return moves ? static_cast<double>(change / step) : NAN;
+    if (!slope.moved.empty()) slope.value = static_cast<double>(change / step);
+    return slope;
   }
 
   Oracle& oracle_;
@@ -94,9 +105,10 @@ bool has_extreme_value(std::span<const double> values) { return has_value_beyond
 bool real_sides_with_kernel(Oracle& oracle, int input, const std::vector<WrongElement>& elements) {
   if (elements.empty() || !oracle.has_real_within(kLargestCaseRetried)) return false;
   const HostPoint point = oracle.host_point();
-  // A function of large inputs can have features as fine as a norm's eps.
+  // A function can have features as fine as a norm's eps, which large inputs and zeros do not show.
   const auto is_doubtful = [](const std::vector<double>& values) {
-    return has_value_beyond(values, 0x1p8);
+    return has_value_beyond(values, 0x1p8) ||
+           (!values.empty() && std::ranges::count(values, 0.0) == std::ssize(values));
   };
   if (std::ranges::none_of(point, is_doubtful)) return false;
   RealSlopes slopes(oracle, point);

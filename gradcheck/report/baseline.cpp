@@ -60,11 +60,11 @@ std::vector<CaseChange> changes_since(const Report& baseline, const Report& repo
   for (const Result& result : baseline.cases) before.emplace(result.id, &result);
   std::vector<CaseChange> changes;
   for (const Result& result : report.cases) {
-    const auto was = before.find(result.id);
+    const auto was = before.find(as_stored(result.id));
     if (auto change = change_of(was == before.end() ? nullptr : was->second, result))
       changes.push_back(std::move(*change));
   }
-  for (const Result& result : report.cases) before.erase(result.id);
+  for (const Result& result : report.cases) before.erase(as_stored(result.id));
   for (const Result& result : baseline.cases) {
     if (before.erase(result.id) > 0 && !report.is_partial &&
         report.shard.value_or(Shard()).owns(shard_key(result)))

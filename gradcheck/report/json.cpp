@@ -134,6 +134,8 @@ std::string text_of(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string as_stored(const std::string& text) { return Json::parse(text_of(text)); }
+
 std::string json_text(const Report& report) { return text_of(json_of(report)); }
 
 std::string encode(const Result& result) {

@@ -6,14 +6,14 @@
 #include <pugixml.hpp>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/report/json_values.hpp>
+#include <gradcheck/report/report.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
 // XML has no form at all for most control characters, U+FFFE, U+FFFF or bytes that are not UTF-8.
 std::string legal(const std::string& raw) {
-  std::string text = Json::parse(text_of(raw));
+  std::string text = as_stored(raw);
   std::ranges::replace_if(
       text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
   for (const char* banned : {"\uFFFE", "\uFFFF"}) {

@@ -49,6 +49,9 @@ std::string json_text(const Report& report);
 std::string junit_text(const Report& report);
 std::string html_text(const Report& report);
 
+/// As a JSON report holds it: bytes that are not UTF-8 are U+FFFD.
+std::string as_stored(const std::string& text);
+
 /// Reads a JSON report, without its changes. Throws an Error that names the file and the damage.
 Report read_report(const std::string& path);
 

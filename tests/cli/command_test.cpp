@@ -1,26 +1,12 @@
 #include <algorithm>
 
-#include <nlohmann/json.hpp>
-
 #include <gradcheck/core/text.hpp>
 
-#include "tests/support/scratch.hpp"
+#include "tests/support/reports.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
 namespace {
-
-using Json = nlohmann::json;
-
-std::string with_plugin(const std::string& name = "assorted_ops") {
-  return " --plugin " + detail::shell_word(plugin_path(name));
-}
-
-Json report_of(const std::string& arguments) {
-  Json report = Json::parse(run_gradcheck(arguments + " --json -").out);
-  for (Json& entry : report["cases"]) CHECK(entry.erase("seconds") == 1);
-  return report;
-}
 
 TEST_CASE("the catalogue passes, with one report for any number of threads") {
   const Outcome outcome = run_gradcheck("check");
@@ -142,6 +128,22 @@ TEST_CASE("bad usage gives one line and status 2, before any work") {
       {"check tanh --seed -1", "expected a whole number"},
       {"check tanh --threads 100000", "at most 1024 threads"},
       {"check tanh --json " + scratch.path("absent/r.json"), "cannot write"},
+      {"check tanh --timeout soon", "such as 30s"},
+      {"check tanh --timeout 0", "such as 30s"},
+      {"check tanh --max-memory 8", "such as 500M"},
+      {"check tanh --shard 0/4", "from 1 to N"},
+      {"check tanh --shard 5/4", "from 1 to N"},
+      {"check tanh --json - --junit -", "two reports"},
+      {"check tanh --html " + scratch.path("absent/r.html"), "cannot write"},
+      {"check tanh --baseline " + junk, "not a JSON report"},
+      {"check tanh --baseline absent.json", "absent.json: No such file"},
+      {"check tanh --baseline " + scratch.write("new", R"({"format": 2, "cases": []})"), "upgrade"},
+      {"check --plugin ops.py", "pip install"},
+      {"fuzz tanh", "needs a limit"},
+      {"fuzz tanh --cases 9 --out " + junk, "cannot write in the folder"},
+      {"fuzz tanh --cases 9 --property Linear", "unknown property"},
+      {"fuzz matmul --cases 9 --shapes 2x3,4x5", "expected shapes [..., k]"},
+      {"replay " + junk, "not a safetensors file"},
       {"check tanh --frobnicate", "--frobnicate"},
       {"chekc", "unknown command 'chekc'; did you mean 'check'?"}};
   for (const auto& [arguments, message] : rows) {

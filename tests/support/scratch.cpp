@@ -52,4 +52,8 @@ std::string plugin_path(const std::string& name) {
   return GRADCHECK_PLUGIN_FOLDER "/lib" + name + ".so";
 }
 
+std::string with_plugin(const std::string& name) {
+  return " --plugin " + detail::shell_word(plugin_path(name));
+}
+
 }  // namespace gradcheck::testing

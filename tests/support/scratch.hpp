@@ -37,5 +37,7 @@ Outcome run_gradcheck(const std::string& arguments);
 
 /// Where the build put a plug-in of tests/plugins/ or docs/examples/.
 std::string plugin_path(const std::string& name);
+/// The flag that loads it, after a blank.
+std::string with_plugin(const std::string& name = "assorted_ops");
 
 }  // namespace gradcheck::testing

@@ -16,9 +16,11 @@ constexpr std::size_t kMostExamined = 16;
 constexpr std::string_view kUnsound = "the reference loses its accuracy at these values";
 
 // In a case of up to this many inputs, every element may be what is left of terms that cancel, as
-// p - 1 is for a sure label. Then none shows how large those terms were.
-constexpr Index kLargestThatMayCancel = 256;
-// In roundings of the upstream gradient. A truth of exactly 0 says least of the terms.
+// p - 1 is for a sure label. Then none shows how large those terms were. In a larger case the
+// allowance falls faster than a mean's gradient does.
+constexpr double kLargestThatMayCancel = 256;
+// In roundings of the upstream gradient. A truth of exactly 0 says nothing of the terms, which may
+// be as large as an input.
 constexpr double kLeftByCancelling = 16;
 constexpr double kLeftOfZero = 1024;
 
@@ -95,10 +97,20 @@ bool rests_on_double(const PropertyResult& property, bool has_real) {
          });
 }
 
-bool is_left_by_cancelling(const PropertyResult& property, double rounding) {
+bool is_left_by_cancelling(const PropertyResult& property, const Instance& instance,
+                           double rounding) {
+  double largest_input = 0;
+  for (const Tensor& input : instance.inputs) {
+    for (const double value : input.values())
+      largest_input = std::max(largest_input, std::isfinite(value) ? std::abs(value) : 0);
+  }
+  const double share = std::min(
+      1.0, kLargestThatMayCancel / static_cast<double>(total_size(instance.signature.inputs)));
   const auto is_tiny = [&](const WrongElement& element) {
-    return std::abs(element.actual - element.expected) <=
-           rounding * (element.expected == 0 ? kLeftOfZero : kLeftByCancelling);
+    const double roundings = element.expected == 0
+                                 ? std::max(kLeftOfZero, kLeftByCancelling * largest_input)
+                                 : kLeftByCancelling;
+    return std::abs(element.actual - element.expected) <= roundings * rounding * share * share;
   };
   return (takes_differences(property) ||
           is_any_of(property, {GradientProperty::ForwardConsistency})) &&
@@ -121,7 +133,7 @@ std::string drop_doubtful(const GradientTestCase& test_case, double rounding,
     if (property.verdict != Verdict::Fail) return false;
     if (is_extreme && rests_on_double(property, has_real)) {
       why = "the inputs are too extreme for differences in double";
-    } else if (inputs <= kLargestThatMayCancel && is_left_by_cancelling(property, rounding)) {
+    } else if (is_left_by_cancelling(property, instance, rounding)) {
       why = "the errors are as small as the rounding of terms that cancel";
     } else {
       return false;

@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 [[ ${1:-} == inside ]] || exec unshare --net --uts --pid --mount-proc --kill-child tests/slurm.sh inside
 ip link set lo up
+# Slurm resolves names with AI_ADDRCONFIG, for which 127.0.0.1 does not count as an address.
+ip address add 127.0.0.2/8 dev lo
 hostname localhost
 
 work=$(mktemp -d)

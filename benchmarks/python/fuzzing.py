@@ -26,15 +26,28 @@ def cases_in(report: Path) -> list[dict[str, Any]]:
 
 def is_the_planted_fault(file: str) -> bool:
     """The right twin does not fail the saved case."""
-    return subprocess.run([COMMAND, "replay", file, *RIGHT], stdout=subprocess.DEVNULL).returncode in (0, 3)
+    return subprocess.run(
+        [COMMAND, "replay", file, *RIGHT], stdout=subprocess.DEVNULL
+    ).returncode in (0, 3)
 
 
 def first_failure(op: str, seed: int, folder: Path) -> tuple[int, float, str] | None:
     """The cases and seconds until the fault is found and shrunk, and its shapes and attributes."""
     flags = ["--property", "RelativeAccuracy"] if op.startswith("tail_") else []
-    flags += ["--time", "60s", "--seed", str(seed), "--out", str(folder), "--json", str(folder / "r.json")]
+    flags += [
+        "--time",
+        "60s",
+        "--seed",
+        str(seed),
+        "--out",
+        str(folder),
+        "--json",
+        str(folder / "r.json"),
+    ]
     start = time.monotonic()
-    with subprocess.Popen([COMMAND, "fuzz", op, *FAULTY, *flags], stdout=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [COMMAND, "fuzz", op, *FAULTY, *flags], stdout=subprocess.PIPE, text=True
+    ) as run:
         for line in run.stdout or ():
             seconds = time.monotonic() - start
             if line.startswith("found") and is_the_planted_fault(line.split()[1]):
@@ -62,9 +75,13 @@ def right_kernels(title: str, flags: list[str], folder: Path) -> None:
     seconds = time.monotonic() - start
     results = cases_in(folder / "r.json")
     cases, passed, failed = (
-        sum(each["fuzz"][key] for each in results if not each["shapes"]) for key in ("cases", "passed", "failed")
+        sum(each["fuzz"][key] for each in results if not each["shapes"])
+        for key in ("cases", "passed", "failed")
     )
-    print(f"{title}: {cases} cases, {failed} fail, {cases - passed - failed} undecided, {cases / seconds:.0f} a second")
+    print(
+        f"{title}: {cases} cases, {failed} fail, "
+        f"{cases - passed - failed} undecided, {cases / seconds:.0f} a second"
+    )
     for each in results:
         if each["shapes"]:
             print(f"  {each['fuzz']['cases']} like {each['fuzz']['code']}", flush=True)
@@ -86,7 +103,9 @@ def main() -> None:
         if given.part == "faults":
             faults(given.ops, given.seeds, Path(folder))
         else:
-            right_kernels(given.part, [*given.ops, *flags[given.part], "--seed", given.seed], Path(folder))
+            right_kernels(
+                given.part, [*given.ops, *flags[given.part], "--seed", given.seed], Path(folder)
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// Reading a JSON report. Fields that docs/reports.md calls optional may be missing.
+// Reading a JSON report. docs/reports.md lists the fields that it needs.
 #include <filesystem>
 #include <fstream>
 

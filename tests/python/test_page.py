@@ -47,12 +47,19 @@ def seen(tmp_path_factory):
     after = json.loads(json.dumps(before))
     before["cases"][1]["verdict"] = "fail"
     fault = {
-        "input": MARKUP, "quantity": "gradient", "description": MARKUP, "count": 1,
+        "input": MARKUP,
+        "quantity": "gradient",
+        "description": MARKUP,
+        "count": 1,
         "worst": [{"coordinates": [1, 2], "actual": "nan", "expected": 1.5, "budget_used": "inf"}],
         "map": {"shape": [2, 3], "rows": ["0.0", "00c"], "histogram": [4] + [0] * 11 + [1]},
     }
     after["cases"][0].update(
-        id=MARKUP, op=MARKUP, message=MARKUP, replay=MARKUP, verdict="fail",
+        id=MARKUP,
+        op=MARKUP,
+        message=MARKUP,
+        replay=MARKUP,
+        verdict="fail",
         properties=[{"name": MARKUP, "verdict": "fail", "faults": [fault]}],
     )
     for name, report in (("before", before), ("after", after)):
@@ -61,7 +68,13 @@ def seen(tmp_path_factory):
     page = subprocess.run(merge, cwd=folder, capture_output=True, text=True).stdout
     (folder / "page.html").write_text(page.replace("</body>", PROBE))
     # The sandbox does not start as root, and the page is our own.
-    browser = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    browser = [
+        "chromium",
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+    ]
     browser += [f"--user-data-dir={folder}/profile", "--dump-dom", (folder / "page.html").as_uri()]
     dom = subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search(r"<body>(.*?)\s*</body>", dom, re.DOTALL)[1]))

@@ -22,7 +22,9 @@ def plugin(folder, source):
 
 def test_the_example_passes_check_and_is_broken_by_fuzzing(tmp_path):
     assert run(tmp_path, "check", "--plugin", EXAMPLE)[0] == 0
-    status, cases, _ = run(tmp_path, "fuzz", "--plugin", EXAMPLE, "--cases", "120", "--max-elements", "200")
+    status, cases, _ = run(
+        tmp_path, "fuzz", "--plugin", EXAMPLE, "--cases", "120", "--max-elements", "200"
+    )
     assert status == 1
     assert {case["verdict"] for case in cases if case["op"] == "project"} == {"pass"}
     found = [case for case in cases if case["shapes"]]
@@ -62,7 +64,10 @@ def test_jax_ops_with_indices_and_a_catalogue_reference(tmp_path):
     )
     status, cases, _ = run(tmp_path, "check", "soft", *flags)
     assert status == 0
-    assert [(case["dtype"], case["attrs"]) for case in cases] == [("f64", {"axis": 0}), ("bf16", {"axis": 0})]
+    assert [(case["dtype"], case["attrs"]) for case in cases] == [
+        ("f64", {"axis": 0}),
+        ("bf16", {"axis": 0}),
+    ]
     assert cases[0]["resolution"] < 1e-8
     _, cases, _ = run(tmp_path, "fuzz", "lookup", "--cases", "12", *flags)
     assert cases[1]["shapes"] == [[1], [2]]
@@ -92,7 +97,11 @@ def test_a_crash_an_exception_and_printing_cost_one_case_each(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("x = 1", "expected a list OPS"), ("import absent_module", "absent_module"), ("def (", "SyntaxError")],
+    [
+        ("x = 1", "expected a list OPS"),
+        ("import absent_module", "absent_module"),
+        ("def (", "SyntaxError"),
+    ],
 )
 def test_a_bad_file_is_bad_usage(tmp_path, source, message):
     status, _, error = run(tmp_path, "check", *plugin(tmp_path, source))

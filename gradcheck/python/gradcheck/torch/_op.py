@@ -15,7 +15,7 @@ from gradcheck.torch._check import check_with
 
 
 class Op(_plugin.Op):
-    """A PyTorch function for the command to check and fuzz. It is called as `fn(*inputs, **attrs)`."""
+    """A PyTorch function for the command to check and fuzz, called as `fn(*inputs, **attrs)`."""
 
     def _tensor(self, array: Any, device: str, wants_gradient: bool) -> Tensor:
         return from_dlpack(array).to(device, copy=True).requires_grad_(wants_gradient)

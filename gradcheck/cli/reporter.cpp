@@ -63,11 +63,25 @@ ExitStatus Reporter::finish(detail::Report report,
                             const std::function<std::string(const detail::Report&)>& json) {
   if (baseline_) report.changes = detail::changes_since(*baseline_, report);
   // The files come first, since the terminal may be gone.
-  if (options_.json) write(*options_.json, json(report));
+  std::error_code ignored;
+  const bool keeps_baseline =
+      report.is_partial && options_.json && options_.baseline &&
+      std::filesystem::equivalent(*options_.json, *options_.baseline, ignored);
+  const std::string json_path = options_.json.value_or("") + (keeps_baseline ? ".partial" : "");
+  if (options_.json) write(json_path, json(report));
   if (options_.junit) write(*options_.junit, detail::junit_text(report));
   if (options_.html) write(*options_.html, detail::html_text(report));
   console_.show_totals(report);
-  if (report.changes) console_.show_changes(*report.changes);
+  if (keeps_baseline)
+    console_.show_text(fmt::format("It is in {}, and the baseline is kept.\n", json_path));
+  if (!baseline_) return status_of(report);
+  console_.show_changes(*report.changes);
+  if (baseline_->is_partial) console_.show_text("The baseline is partial.\n");
+  if (std::ranges::count(*report.changes, Change::New, &detail::CaseChange::change) ==
+          std::ssize(report.cases) &&
+      !report.cases.empty())
+    console_.show_text(
+        "No case is in the baseline, so nothing was compared. Is the seed the same?\n");
   return status_of(report);
 }
 

@@ -14,6 +14,13 @@ namespace {
 constexpr Index kLeastOctaveSize = 64;
 constexpr double kLeastOctaveShare = 0.02;
 
+// Terms that cancel to less than a sum's rounding leave nothing that a slope could be a share of,
+// and equal inputs repeat the same error.
+bool shows_no_slope(const Subject& subject, const Estimate& truth) {
+  return truth.kink || !std::isfinite(truth.error) ||
+         std::abs(truth.value) < subject.model.rule().accumulation(truth.term_count) * truth.terms;
+}
+
 // The weights are those that a probe would give the elements.
 std::vector<Sample> element_samples(const Subject& subject, const std::vector<Measured>& elements,
                                     double output_share) {
@@ -23,7 +30,7 @@ std::vector<Sample> element_samples(const Subject& subject, const std::vector<Me
   samples.reserve(elements.size());
   for (const Measured& measured : elements) {
     const Estimate& truth = measured.truth;
-    if (truth.kink || !std::isfinite(truth.error)) continue;
+    if (shows_no_slope(subject, truth)) continue;
     const double size = std::max(
         std::abs(truth.value), subject.model.rule().is_swamped ? 0 : measured.output_rounding / 2);
     const double underflow = std::abs(truth.value) < format.smallest_normal
@@ -50,7 +57,7 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
   samples.reserve(budgets.size());
   for (std::size_t d = 0; d < budgets.size(); ++d) {
     const Reading& reading = screening.readings[d];
-    if (reading.truth.kink || !std::isfinite(reading.truth.error)) continue;
+    if (shows_no_slope(subject, reading.truth)) continue;
     const double truth = reading.truth.value;
     const double underflow =
         format.unit_roundoff * format.smallest_normal * std::sqrt(budgets[d].subnormal_weights);
@@ -91,7 +98,7 @@ SamplesByOctave octaves_of_elements(const Subject& subject, const std::vector<Me
   for (const Measured& measured : elements) {
     const Estimate& truth = measured.truth;
     const auto octave = octaves.find(octave_of(truth.value));
-    if (octave == octaves.end() || truth.kink) continue;
+    if (octave == octaves.end() || shows_no_slope(subject, truth)) continue;
     octave->second.push_back({subject.blocks.block_of_element(measured.element), truth.value,
                               measured.kernel - truth.value, truth.error,
                               kDeviationPerBudget * subject.budget(measured).conclusive,

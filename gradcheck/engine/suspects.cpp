@@ -128,7 +128,7 @@ class Examiner {
     const std::vector<SlopeRange> ranges = valid_ranges(subject_, claims);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (ranges[i].is_kink(claims[i].budget)) {
-        settle_kink(*std::exchange(batch[i], nullptr), ranges[i]);
+        if (settle_kink(*batch[i], ranges[i])) batch[i] = nullptr;
       } else if (ranges[i].is_singular && !std::isfinite(claims[i].kernel)) {
         doubt(*std::exchange(batch[i], nullptr), kNoDerivative);
       }
@@ -136,12 +136,15 @@ class Examiner {
     std::erase(batch, nullptr);
   }
 
-  void settle_kink(Measured& measured, SlopeRange range) {
+  // False if the kink was that of another element, which moved with it.
+  bool settle_kink(Measured& measured, SlopeRange range) {
     const TiedClaim claim = claim_of(measured);
     const auto is_valid = [&] { return range.distance_to(claim.kernel) <= claim.budget; };
-    if (!is_valid() && std::ssize(settlement_.confirmed) == Fault::kListed) return;
-    if (!is_valid() && subject_.blocks.count() > 1)
+    if (!is_valid() && std::ssize(settlement_.confirmed) == Fault::kListed) return true;
+    if (!is_valid() && subject_.blocks.count() > 1) {
       range = valid_ranges(subject_, {&claim, 1}).front();
+      if (!range.is_kink(claim.budget)) return false;
+    }
     measured.truth.kink = true;
     measured.truth.value = (range.lowest + range.highest) / 2;
     measured.truth.error = (range.highest - range.lowest) / 2;
@@ -156,6 +159,7 @@ class Examiner {
           {subject_.variable.shape.coordinates(measured.element), claim.kernel,
            range.nearest_to(claim.kernel), range.distance_to(claim.kernel) / claim.budget});
     }
+    return true;
   }
 
   void remeasure(const std::vector<Measured*>& batch) const {

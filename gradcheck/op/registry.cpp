@@ -27,7 +27,10 @@ const auto& find(const Map& map, std::string_view kind, std::string_view name) {
 void Registry::add(const Op& op) {
   if (!ops_.emplace(op.name(), source_ ? detail::OpDefinition::published(op, *source_) : op)
            .second) {
-    detail::throw_error("an op named '{}' is already registered", op.name());
+    detail::throw_error("an op named '{}' is already registered{}", op.name(),
+                        detail::OpDefinition::of(ops_.at(op.name())).source == ""
+                            ? ", by the catalogue; give yours another name"
+                            : "");
   }
 }
 

@@ -16,11 +16,21 @@ bool is_failing(Verdict verdict) { return verdict >= Verdict::Fail; }
 // A known failure must not hide a new one in the same case.
 std::optional<std::string> new_fault(const Result& was, const Result& now) {
   if (now.verdict > was.verdict) return "was fail";
+  if (now.fuzz && was.fuzz && now.seed == was.seed && now.shapes.empty() &&
+      now.fuzz->cases == was.fuzz->cases && now.fuzz->failed > was.fuzz->failed)
+    return fmt::format("{} of its cases failed before, and {} do now", was.fuzz->failed,
+                       now.fuzz->failed);
   for (const PropertyResult& property : now.properties) {
     const auto old = std::ranges::find(was.properties, property.name, &PropertyResult::name);
-    if (is_failing(property.verdict) && old != was.properties.end() &&
-        old->verdict == Verdict::Pass)
-      return property.name + " was pass";
+    if (!is_failing(property.verdict) || old == was.properties.end()) continue;
+    if (old->verdict == Verdict::Pass) return property.name + " was pass";
+    for (const Fault& fault : property.faults) {
+      const auto is_same = [&](const Fault& each) {
+        return each.input == as_stored(fault.input) && each.quantity == fault.quantity;
+      };
+      if (!old->faults.empty() && std::ranges::none_of(old->faults, is_same))
+        return fmt::format("the {} of {} was right", fault.quantity, fault.input);
+    }
   }
   return std::nullopt;
 }

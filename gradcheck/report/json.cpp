@@ -82,11 +82,8 @@ Json result_json(const Result& result) {
   json["properties"] = array_of(result.properties, property_json);
   json["replay"] = result.replay;
   if (const std::optional<FuzzRecord>& fuzz = result.fuzz) {
-    json["fuzz"] = {{"cases", fuzz->cases},
-                    {"passed", fuzz->passed},
-                    {"failed", fuzz->failed},
-                    {"file", fuzz->file},
-                    {"code", fuzz->code}};
+    json["fuzz"] = {{"cases", fuzz->cases},     {"passed", fuzz->passed}, {"failed", fuzz->failed},
+                    {"excused", fuzz->excused}, {"file", fuzz->file},     {"code", fuzz->code}};
   }
   return json;
 }

@@ -89,8 +89,8 @@ Result result_from(const Json& json) {
     result.properties.push_back(property_from(property));
   result.replay = json.value("replay", "");
   if (const Json& fuzz = optional_field(json, "fuzz"); !fuzz.is_null())
-    result.fuzz = {fuzz.at("cases"), fuzz.at("passed"), fuzz.at("failed"), fuzz.at("file"),
-                   fuzz.at("code")};
+    result.fuzz = {fuzz.at("cases"),   fuzz.at("passed"), fuzz.at("failed"),
+                   fuzz.at("excused"), fuzz.at("file"),   fuzz.at("code")};
   return result;
 }
 

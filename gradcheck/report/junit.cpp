@@ -50,7 +50,9 @@ struct Outcome {
 Outcome outcome_of(const Result& result, const CaseChange* change) {
   if (change != nullptr && change->change == Change::StillFailing)
     return {"skipped", "", "still failing: " + first_finding(result)};
-  if (change != nullptr && change->change == Change::LessAccurate)
+  if (change != nullptr &&
+      (change->change == Change::LessAccurate ||
+       (change->change == Change::NewlyUndecided && result.verdict == Verdict::Skipped)))
     return {"failure", to_string(change->change), change->note};
   if (result.passed()) return {};
   if (result.verdict == Verdict::Skipped) return {"skipped", "", result.message};

@@ -16,6 +16,7 @@ void catch_interrupts() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGPIPE, &action, nullptr);  // Ctrl-C ends a `tee` too.
   // Under nohup it stays ignored.
   if (struct sigaction old{}; sigaction(SIGHUP, nullptr, &old) == 0 && old.sa_handler != SIG_IGN)
     sigaction(SIGHUP, &action, nullptr);

@@ -1,4 +1,4 @@
-// Ctrl-C, SIGTERM and SIGHUP as a request to stop and report. Private.
+// Ctrl-C, SIGTERM, SIGHUP and a closed pipe as a request to stop and report. Private.
 #pragma once
 
 namespace gradcheck::detail {

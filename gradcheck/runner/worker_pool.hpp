@@ -31,6 +31,7 @@ class WorkerPool : public Workers {
   ~WorkerPool() override;
 
   void run(const Source& next, const Sink& take) override;
+  void renew() override { workers_.clear(); }
 
  private:
   using Clock = std::chrono::steady_clock;

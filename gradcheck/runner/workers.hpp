@@ -42,6 +42,8 @@ class Workers {
   /// Takes jobs until `next` has none, and gives their replies to `take` in the same order,
   /// numbered from 0. After an interrupt it gives those that had finished, and returns.
   virtual void run(const Source& next, const Sink& take) = 0;
+  /// The next job gets a process that has run no other, if there are processes.
+  virtual void renew() {}
   /// Nothing after an interrupt.
   std::optional<Reply> run_one(Job job);
 };

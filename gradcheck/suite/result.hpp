@@ -39,6 +39,8 @@ struct FuzzRecord {
   Index passed = 0;
   /// With errors. The rest could not be decided.
   Index failed = 0;
+  /// Of those, the ones that failed for what may be no fault of the kernel's.
+  Index excused = 0;
   /// Of a failure: where it is saved, if it is, and the C++ that builds its case.
   std::string file{};
   std::string code{};

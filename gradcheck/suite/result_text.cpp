@@ -55,7 +55,8 @@ std::string summary(const Result& result) {
     notes.push_back(fmt::format("{}: {} pass, {} fail, {} undecided",
                                 detail::count_of(fuzz.cases, "case"), fuzz.passed, fuzz.failed,
                                 fuzz.cases - fuzz.passed - fuzz.failed));
-  } else if (result.fuzz) {
+    if (fuzz.excused > 0) notes.back() += fmt::format(" ({} excused)", fuzz.excused);
+  } else if (result.fuzz && result.fuzz->failed > 0) {
     notes.push_back("found in " + detail::count_of(result.fuzz->cases, "case"));
   }
   if (!result.message.empty()) notes.push_back(result.message);

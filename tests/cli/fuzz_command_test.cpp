@@ -34,6 +34,21 @@ TEST_CASE("a crash is shrunk, saved and replayed") {
   CHECK_THAT(run_gradcheck("replay " + scratch.path("corpus")).err, Mentions("--plugin"));
 }
 
+TEST_CASE("a failure that its file will not show says so") {
+  const Scratch scratch;
+  const Outcome outcome =
+      run_gradcheck("fuzz keeps_state --cases 40 --threads 1 --max-elements 300 --out " +
+                    scratch.path("") + with_plugin("unruly_ops"));
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.out, Mentions("depends on earlier calls"));
+}
+
+TEST_CASE("a closed pipe loses no report") {
+  const Scratch scratch;
+  run_gradcheck("fuzz tanh --cases 200 --max-elements 300 --json " + scratch.path("r") + " | true");
+  CHECK(Json::parse(scratch.read("r"))["cases"].size() >= 4);
+}
+
 TEST_CASE("a folder of replay files is a corpus") {
   const Scratch scratch;
   const std::string corpus = scratch.path("corpus");

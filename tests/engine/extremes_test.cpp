@@ -48,6 +48,14 @@ TEST_CASE("a tie whose neighbours have no upstream gradient is no fault") {
   }
 }
 
+TEST_CASE("a one-hot upstream gradient, which can make a sort look elementwise, blames no kernel") {
+  const Values x{0, 0, -1, 0, 0.9, -0.6, -1.4, 0, -1.9, -0.5, 1.9, -0.3, 0, 0.02, 0, 0, 0};
+  Values upstream(x.size());
+  upstream.back() = 1;
+  for (std::uint64_t seed = 0; seed < 40; ++seed)
+    CHECK_THAT(at(catalogue("sort"), DType::BF16, x, upstream).with_seed(seed).run(), !Fails());
+}
+
 TEST_CASE("tangents that cancel keep the rounding of their terms") {
   const Tensor a(DType::F64, {4}, {1, -1e4, -1e4, -1e4});
   const Tensor b(DType::F64, {1}, {-1e4});

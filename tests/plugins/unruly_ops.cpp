@@ -60,6 +60,11 @@ GRADCHECK_PLUGIN(registry) {
   registry.add(tanh_after("crashes_from_37", [](Index size) {
     if (size >= 37) crash();
   }));
+  const Op right = tanh_after("keeps_state", [](Index) {});
+  registry.add(right.with_backward(DType::F32, Device::cpu(), [=](const BackwardCall& call) {
+    static const Index first_size = call.input(0).size();
+    if (call.input(0).size() <= first_size) right.backward(DType::F32, Device::cpu())(call);
+  }));
   registry.add(tanh_after("aborts", [](Index) {
     std::puts("the tile is too small");
     std::abort();

@@ -115,6 +115,14 @@ TEST_CASE("a known failure hides no new one in its case") {
   };
   Result now = was;
   CHECK(change_to(now) == detail::Change::StillFailing);
+  was.properties[0].faults = {{"a", ""}};
+  now.properties[0].faults = {{"a", ""}, {"b", ""}};
+  CHECK(change_to(now) == detail::Change::NewlyFailing);
+  was.fuzz = FuzzRecord{.cases = 9, .failed = 2};
+  now = was;
+  now.fuzz->failed = 3;
+  CHECK(change_to(now) == detail::Change::NewlyFailing);
+  now = was;
   now.properties[1].verdict = Verdict::Fail;
   CHECK(change_to(now) == detail::Change::NewlyFailing);
   now.verdict = Verdict::Skipped;

@@ -116,6 +116,36 @@ TEST_CASE("a kernel is not blamed where the truth is not representable") {
              Fails());
 }
 
+TEST_CASE("a fault is not excused for being small, where no terms cancel") {
+  const Op leaks = unary([](auto x) { return math::max(x, 0); },
+                         [](double x) { return x > 0       ? 1
+                                               : x < -5000 ? 1e-3
+                                                           : 0; });
+  CHECK_THAT(quick(leaks).run().at(0), Fails());
+  const Op tiny = with_plain_backward(unary([](auto x) { return 1e-7 * x; }, {}),
+                                      [](auto&, std::vector<Values> g) {
+                                        scaled_by(g[0].size() == 5 ? 0 : 1e-7)(g[0]);
+                                        return g;
+                                      });
+  CHECK_THAT(quick(tiny).run().at(0), Fails());
+}
+
+TEST_CASE("what cancelling terms leave is excused, and counted") {
+  const auto in_f32 = [](const std::vector<Values>& in, const std::vector<Values>& g) {
+    const float first = 1 / (1 + std::exp(static_cast<float>(in[0][1] - in[0][0])));
+    return std::vector<Values>{{g[0][0] * (first - 1), g[0][0] * (1 - first)}};
+  };
+  const Op loss = Op("loss")
+                      .with_input("x", Domain::normal().with_bounds(-40, 40))
+                      .with_shape_rule([](auto&, auto&) { return std::vector{Shape{}}; })
+                      .with_fuzz_shapes([](auto&) { return Example{{{2}}}; })
+                      .with_reference([](auto in, auto out) {
+                        out[0][0] = math::log1p(math::exp(in[0][1] - in[0][0]));
+                      });
+  CHECK_THAT(quick(with_plain_backward(loss, in_f32)).with_cases(600).run().at(0),
+             Passes("excused"));
+}
+
 TEST_CASE("what was not decided is no pass") {
   CHECK_THAT(quick(catalogue("log").with_domain("x", Domain::range(-2, -1))).run().at(0),
              IsInconclusive());

@@ -77,6 +77,16 @@ TEST_CASE("an interrupt reports the finished cases as partial, and leaves no pro
   }
 }
 
+TEST_CASE("a partial report does not replace its baseline") {
+  const Scratch scratch;
+  const std::string baseline = R"({"format": 1, "cases": []})";
+  scratch.write("r.json", baseline);
+  stop_with("TERM", "check right hangs --baseline r.json", 1, scratch);
+  CHECK(scratch.read("r.json") == baseline);
+  CHECK(Json::parse(scratch.read("r.json.partial"))["partial"] == true);
+  CHECK_THAT(scratch.read("log"), Mentions("nothing was compared"));
+}
+
 TEST_CASE("a command that is killed takes its workers along, and leaves the old report whole") {
   const Scratch scratch;
   scratch.write("r.json", "last night's");

@@ -8,6 +8,7 @@
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/runner/fuzz/findings.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
+#include <gradcheck/runner/interrupt.hpp>
 #include <gradcheck/suite/case_labels.hpp>
 
 namespace gradcheck::detail {
@@ -57,6 +58,7 @@ bool Findings::is_like(const Finding& finding, const Result& result) const {
 
 bool Findings::count_if_known(const Failure& failure) {
   const bool is_enough =
+      is_interrupted() ||
       shrinks_[{failure.result.op, symptoms_of(failure.result).front()}] >= kMostShrinks;
   const auto is_similar = [&](const Finding& each) { return is_like(each, failure.result); };
   auto known = std::ranges::find_if(findings_, [&](const Finding& each) {
@@ -95,7 +97,7 @@ Result Findings::result_of(const Finding& finding) const {
   const OpDefinition& op = OpDefinition::of(operation);
   Result result = finding.shrunk.result;
   const std::string code = op.delegate ? "" : code_of(finding, registry_);
-  result.fuzz = {finding.cases, 0, finding.cases, finding.file, code};
+  result.fuzz = {finding.cases, 0, finding.cases, 0, finding.file, code};
   result.replay = finding.file.empty() || !op.source ? code + ".run()"
                                                      : replay_command(finding.file, operation);
   return result;

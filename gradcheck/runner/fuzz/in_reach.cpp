@@ -19,10 +19,11 @@ constexpr std::string_view kUnsound = "the reference loses its accuracy at these
 // p - 1 is for a sure label. Then none shows how large those terms were. In a larger case the
 // allowance falls faster than a mean's gradient does.
 constexpr double kLargestThatMayCancel = 256;
-// In roundings of the upstream gradient. A truth of exactly 0 says nothing of the terms, which may
-// be as large as an input.
+// In roundings. A truth of exactly 0 says nothing of the terms, and a near miss shows that the
+// formula is right.
 constexpr double kLeftByCancelling = 16;
-constexpr double kLeftOfZero = 1024;
+constexpr double kLeftOfHiddenTerms = 1024;
+constexpr double kNearMiss = 4;  // In budgets.
 
 bool fits(double truth, DType dtype) { return std::abs(truth) <= float_format(dtype).largest; }
 
@@ -54,22 +55,40 @@ std::optional<std::string> unrepresentable_gradient(CheckContext& context) {
   return std::nullopt;
 }
 
-// The resolution of a pass is one rounding of the largest upstream gradient, in the accumulator.
+double largest_finite(const std::vector<Tensor>& tensors) {
+  double largest = 0;
+  for (const Tensor& tensor : tensors) {
+    for (const double value : tensor.values())
+      largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+  }
+  return largest;
+}
+
+// At most 1. An op whose outputs are tiny at the usual inputs has no large terms.
+double usual_gain(CheckContext& context) {
+  double gain = 0;
+  for (Index draw = 0; draw < 4; ++draw) {
+    std::vector<Tensor> inputs = context.inputs();
+    for (const int input : context.differentiable_inputs())
+      inputs[input] = context.draw_input(input, context.random().stream(draw));
+    gain = std::max(gain, largest_finite(context.true_outputs(inputs).value_or(context.outputs())));
+  }
+  return std::min(gain, 1.0);
+}
+
+// The resolution of a pass is one rounding, in the accumulator, of a term of the usual size.
 PropertyResult check_reach(CheckContext& context) {
   PropertyResult result = PropertyResult::pass();
   try {
     if (auto why = unrepresentable_output(context)) return PropertyResult::inconclusive(*why);
     if (auto why = unrepresentable_gradient(context)) return PropertyResult::inconclusive(*why);
     context.check_gradients();
+    const double unit = real_dtype(context.test_case().dtype()) == DType::F64 ? 0x1p-53 : 0x1p-24;
+    result.resolution = unit * largest_finite(context.upstream()) * usual_gain(context);
   } catch (const UnsoundReference&) {
     return PropertyResult::inconclusive(std::string(kUnsound));
   } catch (const std::exception&) {
     return result;  // Nothing is known that would excuse the kernel.
-  }
-  const double unit = real_dtype(context.test_case().dtype()) == DType::F64 ? 0x1p-53 : 0x1p-24;
-  for (const Tensor& upstream : context.upstream()) {
-    for (const double value : upstream.values())
-      result.resolution = std::max(result.resolution.value_or(0), unit * std::abs(value));
   }
   return result;
 }
@@ -88,27 +107,26 @@ bool takes_differences(const PropertyResult& result) {
                             GradientProperty::SecondOrder});
 }
 
-// A NaN needs no difference, and the engine asks Real about the elements of a first gradient.
-bool rests_on_double(const PropertyResult& property, bool has_real) {
+// A NaN needs no difference, and the engine asks Real about the elements of a first gradient. That
+// cannot show how large the terms of an exact 0 were, so `term_rounding` bounds what they leave.
+bool rests_on_double(const PropertyResult& property, bool has_real, double term_rounding) {
   return takes_differences(property) &&
          std::ranges::none_of(property.faults, [&](const Fault& fault) {
-           return !fault.worst.empty() &&
-                  (std::isnan(fault.worst[0].actual) || (has_real && is_first_gradient(property)));
+           if (fault.worst.empty()) return false;
+           const WrongElement& worst = fault.worst[0];
+           const bool is_remnant = worst.expected == 0 && std::abs(worst.actual) <= term_rounding;
+           return std::isnan(worst.actual) ||
+                  (has_real && is_first_gradient(property) && !is_remnant);
          });
 }
 
 bool is_left_by_cancelling(const PropertyResult& property, const Instance& instance,
                            double rounding) {
-  double largest_input = 0;
-  for (const Tensor& input : instance.inputs) {
-    for (const double value : input.values())
-      largest_input = std::max(largest_input, std::isfinite(value) ? std::abs(value) : 0);
-  }
   const double share = std::min(
       1.0, kLargestThatMayCancel / static_cast<double>(total_size(instance.signature.inputs)));
   const auto is_tiny = [&](const WrongElement& element) {
-    const double roundings = element.expected == 0
-                                 ? std::max(kLeftOfZero, kLeftByCancelling * largest_input)
+    const double roundings = element.expected == 0 || element.budget_used <= kNearMiss
+                                 ? kLeftOfHiddenTerms
                                  : kLeftByCancelling;
     return std::abs(element.actual - element.expected) <= roundings * rounding * share * share;
   };
@@ -131,7 +149,9 @@ std::string drop_doubtful(const GradientTestCase& test_case, double rounding,
   std::string why;
   std::erase_if(properties, [&](const PropertyResult& property) {
     if (property.verdict != Verdict::Fail) return false;
-    if (is_extreme && rests_on_double(property, has_real)) {
+    if (is_extreme &&
+        rests_on_double(property, has_real,
+                        kLeftByCancelling * rounding * largest_finite(instance.inputs))) {
       why = "the inputs are too extreme for differences in double";
     } else if (is_left_by_cancelling(property, instance, rounding)) {
       why = "the errors are as small as the rounding of terms that cancel";
@@ -175,6 +195,7 @@ void excuse_if_out_of_reach(const GradientTestCase& test_case, bool has_harsh_in
   if (why.empty() || std::ranges::any_of(result.properties, fails)) return;
   result.verdict = Verdict::Inconclusive;
   result.message = why;
+  result.fuzz = FuzzRecord{.cases = 1, .excused = 1};
 }
 
 }  // namespace gradcheck::detail

@@ -102,9 +102,11 @@ class Search {
   }
 
   std::vector<Result> run() {
-    // Shrinking needs the workers, so the drawing pauses for it.
+    // Shrinking needs the workers, so the drawing and its clock pause for it.
     do {
+      const auto paused = std::chrono::steady_clock::now();
       for (; !unexplained_.empty(); unexplained_.pop_front()) explain(unexplained_.front());
+      start_ += std::chrono::steady_clock::now() - paused;
       in_flight_.clear();
       issued_ = 0;
       if (!is_interrupted())
@@ -163,6 +165,7 @@ class Search {
     if (result.passed()) {
       ++summary.fuzz->passed;
     } else if (result.verdict < Verdict::Fail) {
+      summary.fuzz->excused += result.fuzz ? result.fuzz->excused : 0;
       if (summary.message.empty()) summary.message = why_undecided(result);
     } else {
       ++summary.fuzz->failed;

@@ -16,7 +16,8 @@ using Kind = ValuePattern::Kind;
 
 // In small cases. A case that runs into a limit, as a hang does, costs a quarter of it.
 constexpr Index kEffort = 2000;
-constexpr Index kElementsPerEffort = 4096;
+constexpr Index kUsualEvaluations = 64;
+constexpr Index kEvaluatedPerEffort = Index{1} << 19;
 // Other shapes get other values, so a fault that needs some may show only at another seed.
 constexpr Index kSeedsOfATinyCase = 6;
 constexpr Index kTinyCase = 64;
@@ -52,6 +53,7 @@ class Shrinker {
     const Failure with_patterns = best_;
     pin();
     shrink_elements();
+    confirm();
     return {with_patterns, best_.drawn.trial, best_.result};
   }
 
@@ -65,10 +67,11 @@ class Shrinker {
       return false;
     const std::optional<Reply> reply = workers_.run_one(job);
     if (!reply) return false;
+    Result result = result_of(*reply, candidate.trial, registry_);
     effort_ += reply->loss == Reply::Loss::Limit
                    ? kEffort / 4
-                   : 1 + candidate.trial.input_elements() / kElementsPerEffort;
-    Result result = result_of(*reply, candidate.trial, registry_);
+                   : 1 + candidate.trial.input_elements() *
+                             std::max(result.evaluations, kUsualEvaluations) / kEvaluatedPerEffort;
     if (!has_symptom(result, symptom_)) return false;
     best_ = {candidate, std::move(result)};
     ++steps_;
@@ -214,6 +217,17 @@ class Shrinker {
     if (try_case(whole)) return;
     if (trial().upstream_pattern.is_usual()) whole.trial.upstream.clear();
     best_.drawn = whole;
+  }
+
+  // The saved case will run in a new process, where a kernel that keeps state may behave.
+  void confirm() {
+    if (best_.result.properties.empty()) return;  // Its process was lost.
+    workers_.renew();
+    const std::optional<Reply> reply = workers_.run_one(job_of(Task::Replay, trial()));
+    if (reply && has_symptom(result_of(*reply, trial(), registry_), symptom_)) return;
+    best_.result.message =
+        reply ? "it did not fail again when run alone, so it depends on earlier calls or on chance"
+              : "the run was stopped before it was shrunk";
   }
 
   void shrink_elements() {

@@ -14,11 +14,12 @@ namespace {
 constexpr Index kLeastOctaveSize = 64;
 constexpr double kLeastOctaveShare = 0.02;
 
-// Terms that cancel to less than a sum's rounding leave nothing that a slope could be a share of,
-// and equal inputs repeat the same error.
-bool shows_no_slope(const Subject& subject, const Estimate& truth) {
-  return truth.kink || !std::isfinite(truth.error) ||
-         std::abs(truth.value) < subject.model.rule().accumulation(truth.term_count) * truth.terms;
+// Terms that cancel this far leave nothing that a slope could be a share of. What is left may be
+// noise that all outputs share, as a normaliser's is under a constant upstream gradient.
+bool has_cancelled(const Estimate& truth) { return std::abs(truth.value) < 0x1p-10 * truth.terms; }
+
+bool shows_no_slope(const Estimate& truth) {
+  return truth.kink || !std::isfinite(truth.error) || has_cancelled(truth);
 }
 
 // The weights are those that a probe would give the elements.
@@ -30,7 +31,7 @@ std::vector<Sample> element_samples(const Subject& subject, const std::vector<Me
   samples.reserve(elements.size());
   for (const Measured& measured : elements) {
     const Estimate& truth = measured.truth;
-    if (shows_no_slope(subject, truth)) continue;
+    if (shows_no_slope(truth)) continue;
     const double size = std::max(
         std::abs(truth.value), subject.model.rule().is_swamped ? 0 : measured.output_rounding / 2);
     const double underflow = std::abs(truth.value) < format.smallest_normal
@@ -49,6 +50,10 @@ std::vector<Sample> element_samples(const Subject& subject, const std::vector<Me
 std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening& screening,
                                          double output_share) {
   if (screening.is_by_element()) return element_samples(subject, screening.elements, output_share);
+  // If most groups have cancelled, the others are the tail of that noise.
+  if (2 * std::ranges::count_if(screening.readings, has_cancelled, &Reading::truth) >
+      std::ssize(screening.readings))
+    return {};
   const FloatFormat& format = subject.model.format();
   const double typical = subject.model.scale().typical;
   const std::vector<pass::GroupBudget> budgets =
@@ -57,7 +62,7 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
   samples.reserve(budgets.size());
   for (std::size_t d = 0; d < budgets.size(); ++d) {
     const Reading& reading = screening.readings[d];
-    if (shows_no_slope(subject, reading.truth)) continue;
+    if (shows_no_slope(reading.truth)) continue;
     const double truth = reading.truth.value;
     const double underflow =
         format.unit_roundoff * format.smallest_normal * std::sqrt(budgets[d].subnormal_weights);
@@ -98,7 +103,7 @@ SamplesByOctave octaves_of_elements(const Subject& subject, const std::vector<Me
   for (const Measured& measured : elements) {
     const Estimate& truth = measured.truth;
     const auto octave = octaves.find(octave_of(truth.value));
-    if (octave == octaves.end() || shows_no_slope(subject, truth)) continue;
+    if (octave == octaves.end() || shows_no_slope(truth)) continue;
     octave->second.push_back({subject.blocks.block_of_element(measured.element), truth.value,
                               measured.kernel - truth.value, truth.error,
                               kDeviationPerBudget * subject.budget(measured).conclusive,

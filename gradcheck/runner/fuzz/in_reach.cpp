@@ -19,8 +19,8 @@ constexpr std::string_view kUnsound = "the reference loses its accuracy at these
 // p - 1 is for a sure label. Then none shows how large those terms were. In a larger case the
 // allowance falls faster than a mean's gradient does.
 constexpr double kLargestThatMayCancel = 256;
-// In roundings. A truth of exactly 0 says nothing of the terms, and a near miss shows that the
-// formula is right.
+// In roundings. Large inputs make large terms. A truth of exactly 0 says nothing of the terms, and
+// a near miss shows that the formula is right.
 constexpr double kLeftByCancelling = 16;
 constexpr double kLeftOfHiddenTerms = 1024;
 constexpr double kNearMiss = 4;  // In budgets.
@@ -124,10 +124,11 @@ bool is_left_by_cancelling(const PropertyResult& property, const Instance& insta
                            double rounding) {
   const double share = std::min(
       1.0, kLargestThatMayCancel / static_cast<double>(total_size(instance.signature.inputs)));
+  const double least = std::clamp(kLeftByCancelling * largest_finite(instance.inputs),
+                                  kLeftByCancelling, kLeftOfHiddenTerms);
   const auto is_tiny = [&](const WrongElement& element) {
-    const double roundings = element.expected == 0 || element.budget_used <= kNearMiss
-                                 ? kLeftOfHiddenTerms
-                                 : kLeftByCancelling;
+    const double roundings =
+        element.expected == 0 || element.budget_used <= kNearMiss ? kLeftOfHiddenTerms : least;
     return std::abs(element.actual - element.expected) <= roundings * rounding * share * share;
   };
   return (takes_differences(property) ||

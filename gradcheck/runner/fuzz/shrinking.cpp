@@ -19,7 +19,7 @@ constexpr Index kEffort = 2000;
 constexpr Index kUsualEvaluations = 64;
 constexpr Index kEvaluatedPerEffort = Index{1} << 19;
 // Other shapes get other values, so a fault that needs some may show only at another seed.
-constexpr Index kSeedsOfATinyCase = 6;
+constexpr Index kLeastSeeds = 4;
 constexpr Index kTinyCase = 64;
 
 // 1, 2, 3, 4, 5, 7, 8, 9, 15, ...: a fault at a tile's edge does not grow with the extent, so
@@ -95,7 +95,8 @@ class Shrinker {
       best_.drawn = *candidate;
       return true;
     }
-    const Index seeds = candidate->trial.input_elements() <= kTinyCase ? kSeedsOfATinyCase : 1;
+    const Index elements = std::max<Index>(candidate->trial.input_elements(), 1);
+    const Index seeds = elements <= kTinyCase ? std::max(kLeastSeeds, kTinyCase / 2 / elements) : 1;
     for (Index seed = 0; seed < seeds; candidate->trial.seed = seed++) {
       if (try_case(*candidate)) return true;
     }

@@ -97,10 +97,9 @@ struct LayerNormKernels {
     if (call.input(0).size() == 0) return;
     const Index rows = call.saved("mean").size();
     launch_blocks(layer_norm_forward<T>, rows, call.stream(), Reader<T>(call.input(0)),
-                  Reader<T>(call.input(1)), Reader<T>(call.input(2)),
-                  call.attrs().number("eps"), Writer<T>(call.output(0)),
-                  Writer<T>(call.saved("mean")), Writer<T>(call.saved("rstd")), rows,
-                  call.input(1).size());
+                  Reader<T>(call.input(1)), Reader<T>(call.input(2)), call.attrs().number("eps"),
+                  Writer<T>(call.output(0)), Writer<T>(call.saved("mean")),
+                  Writer<T>(call.saved("rstd")), rows, call.input(1).size());
   }
 
   template <class T>

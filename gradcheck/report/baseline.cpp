@@ -68,20 +68,23 @@ const std::string& shard_key(const Result& result) { return result.fuzz ? result
 std::vector<CaseChange> changes_since(const Report& baseline, const Report& report) {
   std::map<std::string_view, const Result*> before;
   for (const Result& result : baseline.cases) before.emplace(result.id, &result);
-  std::vector<CaseChange> changes;
+  std::multimap<Change, CaseChange> changes;
   for (const Result& result : report.cases) {
     const auto was = before.find(as_stored(result.id));
     if (auto change = change_of(was == before.end() ? nullptr : was->second, result))
-      changes.push_back(std::move(*change));
+      changes.emplace(change->change, *change);
   }
   for (const Result& result : report.cases) before.erase(as_stored(result.id));
   for (const Result& result : baseline.cases) {
     if (before.erase(result.id) > 0 && !report.is_partial &&
         report.shard.value_or(Shard()).owns(shard_key(result)))
-      changes.push_back({result.id, Change::Gone, "was " + to_string(result.verdict)});
+      changes.emplace(Change::Gone,
+                      CaseChange{result.id, Change::Gone, "was " + to_string(result.verdict)});
   }
-  std::ranges::stable_sort(changes, {}, &CaseChange::change);
-  return changes;
+  std::vector<CaseChange> in_order;
+  in_order.reserve(changes.size());
+  for (auto& entry : changes) in_order.push_back(std::move(entry.second));
+  return in_order;
 }
 
 }  // namespace gradcheck::detail

@@ -56,7 +56,7 @@ struct Kernels {
 #pragma omp parallel for if (x.size() > kParallelWork)
     for (Index row = 0; row < (x.size() > 0 ? x.rows() : 0); ++row) {
       const Vector<T> values = x.row(row);
-      const auto wide = values.template cast<double>();
+      const auto& wide = values.template cast<double>();
       const double centre = wide.mean();
       const auto norm = LayerNorm<T>::of(centre, (wide - centre).square().mean(), eps);
       mean[row] = norm.mean;

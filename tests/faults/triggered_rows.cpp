@@ -23,7 +23,7 @@ Op of_row(std::string_view start_of_label, bool is_faulty) {
 /// The catalogue's op, with `fault` for a backward kernel. That gets the right one too.
 Op of_catalogue(std::string_view name, bool is_faulty,
                 const std::function<void(const BackwardCall&, const BackwardKernel&)>& fault) {
-  const Op op = catalogue(name);
+  Op op = catalogue(name);
   if (!is_faulty) return op;
   return op.with_backward(float_dtypes(), Device::cpu(), [=](const BackwardCall& call) {
     fault(call, op.backward(call.dtype(), Device::cpu()));
@@ -134,7 +134,7 @@ Op average_pool(bool is_faulty) {
 }
 
 Op sinc_through_select(bool is_faulty) {
-  const Op op = catalogue("sinc");
+  Op op = catalogue("sinc");
   if (!is_faulty) return op;
   return op.with_double_backward(
       float_dtypes(), Device::cpu(), [=](const DoubleBackwardCall& call) {

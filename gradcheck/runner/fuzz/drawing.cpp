@@ -31,7 +31,8 @@ constexpr Index kLargestForOtherProperties = 1024;
 SizeClass drawn_class(Random random) {
   double share = random.uniform(0);
   for (const SizeClass& size : kSizeClasses) {
-    if ((share -= size.share) < 0) return size;
+    share -= size.share;
+    if (share < 0) return size;
   }
   return kSmall;
 }

@@ -50,7 +50,7 @@ std::string summary(const Result& result) {
                                  to_string(result.device), format_shapes(result.shapes));
   if (!result.attrs.empty()) name += " " + to_string(result.attrs);
   std::vector<std::string> notes;
-  if (result.fuzz && result.shapes.empty()) {
+  if (result.fuzz && result.fuzz->cases > 0 && result.shapes.empty()) {
     const FuzzRecord& fuzz = *result.fuzz;
     notes.push_back(fmt::format("{}: {} pass, {} fail, {} undecided",
                                 detail::count_of(fuzz.cases, "case"), fuzz.passed, fuzz.failed,

@@ -95,4 +95,5 @@ def test_filters(seen):
     assert len(seen["all"]) == 5
     assert seen["failing"] == [MARKUP] == seen["all"][:1]
     assert seen["searched"] == ["softmax/bf16/cpu/4x6/seed:0"]
-    assert seen["fixed"] == seen["clicked"] == ["tanh/bf16/cpu/4x6/seed:0"]
+    assert seen["fixed"] == ["tanh/bf16/cpu/4x6/seed:0"]
+    assert seen["clicked"] == ["softmax/f32/cpu/4x6/seed:0"]

@@ -17,7 +17,11 @@ Op triggered(const std::string& name, bool is_faulty) {
 }
 
 GradientFuzzer quick(const Op& op) {
-  return GradientFuzzer(op).with_dtypes({DType::F32}).with_cases(150).with_max_elements(300);
+  return GradientFuzzer(op)
+      .with_devices({Device::cpu()})
+      .with_dtypes({DType::F32})
+      .with_cases(150)
+      .with_max_elements(300);
 }
 
 std::vector<detail::Trial> draws_of(const Op& op, Index count,
@@ -150,7 +154,7 @@ TEST_CASE("what was not decided is no pass") {
   CHECK_THAT(quick(catalogue("log").with_domain("x", Domain::range(-2, -1))).run().at(0),
              IsInconclusive());
   CHECK_THAT(quick(catalogue("tanh").without_kernels()).run().at(0), IsSkipped("no f32 backward"));
-  CHECK_THAT(GradientFuzzer(catalogue("sum")).with_cases(1).run().back(),
+  CHECK_THAT(quick(catalogue("sum")).with_dtypes(float_dtypes()).with_cases(1).run().back(),
              IsInconclusive("no case"));
   CHECK_FALSE(SurvivesFuzzing().match(quick(catalogue("tanh").without_kernels())));
 }

@@ -18,7 +18,7 @@ std::string legal(const std::string& raw) {
       text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
   for (const char* banned : {"\uFFFE", "\uFFFF"}) {
     for (std::size_t at = 0; (at = text.find(banned, at)) != std::string::npos;)
-      text.replace(at, 3, "?");
+      text.replace(at, 3, 1, '?');
   }
   return text;
 }

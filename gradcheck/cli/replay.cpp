@@ -54,14 +54,12 @@ Result blank_result(const detail::Trial& trial, const Registry& registry, const 
 ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
                   const RunOptions& options) {
   if (options.is_worker) return serve(detail::trial_handler(library.registry), options);
-  std::vector<detail::Job> jobs;
   Listing listing;
   for (const std::string& file : files_in(paths)) {
     const detail::Trial trial = detail::read_replay(file);
     listing.work += listing.blanks.emplace_back(blank_result(trial, library.registry, file)).id;
-    jobs.push_back(detail::job_of(detail::Task::Replay, trial));
+    listing.jobs.push_back(detail::job_of(detail::Task::Replay, trial));
   }
-  listing.job_at = [&](Index position) { return jobs[position]; };
   Reporter reporter(options);
   return reporter.finish(run_listing(listing, options, reporter.console()));
 }

@@ -83,7 +83,7 @@ detail::Report run_listing(const Listing& listing, const RunOptions& options, Co
       .run(
           [&] {
             return unsent == positions.end() ? std::nullopt
-                                             : std::optional(listing.job_at(*unsent++));
+                                             : std::optional(listing.jobs[*unsent++]);
           },
           [&](Index job, const detail::Reply& reply) {
             const Result& blank = listing.blanks[positions[job]];
@@ -102,16 +102,14 @@ detail::Report run_listing(const Listing& listing, const RunOptions& options, Co
 Listing listing_of(const std::vector<GradientTestCase>& cases) {
   for (const GradientTestCase& test_case : cases) test_case.validate();
   Listing listing;
-  std::vector<detail::Job> jobs;
   for_each_on_its_devices(cases, [&](const GradientTestCase& test_case, Result blank) {
     GradientCheckConfig config = test_case.config();
     config.threads = 0;
     listing.work += blank.id + to_string(config) +
                     detail::join(test_case.properties(), ",", std::mem_fn(&GradientProperty::name));
-    jobs.push_back({blank.id, !detail::needs_one_thread(test_case)});
+    listing.jobs.push_back({blank.id, !detail::needs_one_thread(test_case)});
     listing.blanks.push_back(std::move(blank));
   });
-  listing.job_at = [jobs](Index position) { return jobs[position]; };
   return listing;
 }
 

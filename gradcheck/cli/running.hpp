@@ -25,7 +25,7 @@ detail::Report blank_report(const std::string& work, const RunOptions& options);
 struct Listing {
   /// One for each job: a result that names it.
   std::vector<Result> blanks;
-  std::function<detail::Job(Index position)> job_at;
+  std::vector<detail::Job> jobs;
   std::string work;
 };
 /// Runs the jobs of this shard.

@@ -8,6 +8,7 @@
 
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/config_fields.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/python/arrays.hpp>
@@ -44,20 +45,19 @@ Enum enum_field(nb::handle object, const char* name, int count) {
   throw Error(detail::unknown_name(name, given, known));
 }
 
-GradientCheckConfig config_of(nb::handle config) {
-  return {.step = field<std::optional<double>>(config, "step"),
-          .rtol = field<std::optional<double>>(config, "rtol"),
-          .atol = field<std::optional<double>>(config, "atol"),
-          .stencil =
-              enum_field<Stencil>(config, "stencil", static_cast<int>(Stencil::Extrapolated) + 1),
-          .max_evaluations = field<std::optional<Index>>(config, "max_evaluations"),
-          .groups = field<std::optional<Index>>(config, "groups"),
-          .precision =
-              enum_field<Precision>(config, "precision", static_cast<int>(Precision::Real) + 1),
-          .budget_scale = field<double>(config, "budget_scale"),
-          .strict_f64 = field<bool>(config, "strict_f64"),
-          .probe_on_host = field<bool>(config, "probe_on_host"),
-          .threads = field<int>(config, "threads")};
+GradientCheckConfig config_of(nb::handle given) {
+  GradientCheckConfig config;
+  detail::for_each_field(config, [&]<class T>(const char* name, T& value) {
+    if constexpr (std::is_same_v<T, Stencil>) {
+      value = enum_field<T>(given, name, static_cast<int>(Stencil::Extrapolated) + 1);
+    } else if constexpr (std::is_same_v<T, Precision>) {
+      value = enum_field<T>(given, name, static_cast<int>(Precision::Real) + 1);
+    } else {
+      value = field<T>(given, name);
+    }
+  });
+  config.threads = field<int>(given, "threads");
+  return config;
 }
 
 std::vector<Tensor> copies_of(nb::handle arrays) {

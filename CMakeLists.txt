@@ -53,12 +53,13 @@ set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PRO
 set(public_headers
   gradcheck catch2 eigen
   core/attrs core/dtype core/error core/half core/host_device core/math core/random core/real
-  core/shape core/tensor core/verdict
+  core/shape core/stored_dtype core/tensor core/verdict
   device/device device/launch_error device/view
-  io/safetensors
+  io/npy io/safetensors
   op/call op/domain op/fuzz_shapes op/kernel_results op/op op/plugin op/promises op/reference
   op/registry
-  compare/error_map compare/fault
+  compare/assertions compare/comparison compare/diff compare/error_map compare/fault compare/finding
+  compare/manifest compare/spatial_check
   engine/config
   suite/check_context suite/harness suite/property suite/result suite/test_case suite/validator
   report/json

@@ -1,4 +1,4 @@
-// Opt-in: the matcher and the device loop for Catch2 v2 and v3. It brings Catch2's test macros too.
+// Opt-in: matchers and the device loop for Catch2 v2 and v3. It brings Catch2's test macros too.
 #pragma once
 
 #if __has_include(<catch2/catch_test_macros.hpp>) && !defined(TWOBLUECUBES_SINGLE_INCLUDE_CATCH_HPP_INCLUDED)
@@ -8,7 +8,9 @@
 #include <catch2/catch.hpp>
 #endif
 
+#include <functional>
 #include <string>
+#include <utility>
 
 #include <gradcheck/gradcheck.hpp>
 
@@ -70,6 +72,58 @@ class SurvivesFuzzing : public detail::MatcherBase<GradientFuzzer> {
  private:
   mutable std::string report_;
 };
+
+/// Matches a Tensor or a view on which an assertion holds. The four functions below make one.
+class TensorMatcher : public detail::MatcherBase<ConstTensorView> {
+ public:
+  using Assertion = std::function<void(const ConstTensorView&)>;
+
+  TensorMatcher(std::string description, Assertion assertion)
+      : description_(std::move(description)), assertion_(std::move(assertion)) {}
+
+  bool match(const ConstTensorView& tensor) const override {
+    reason_.clear();
+    try {
+      assertion_(tensor);
+    } catch (const AssertionFailure& failure) {
+      reason_ = std::string("\n") + failure.reason();
+    }
+    return reason_.empty();
+  }
+
+  std::string describe() const override { return description_ + reason_; }
+
+ private:
+  std::string description_;
+  Assertion assertion_;
+  mutable std::string reason_;
+};
+
+inline TensorMatcher HasShape(const Shape& shape) {
+  return {"has shape " + to_string(shape),
+          [=](const auto& tensor) { assert_shape(tensor, shape); }};
+}
+
+inline TensorMatcher HasDType(DType dtype) {
+  return {"has dtype " + to_string(dtype),
+          [=](const auto& tensor) { assert_dtype(tensor, dtype); }};
+}
+
+/// Takes the names that assert_device does.
+inline TensorMatcher IsOnDevice(const std::string& device) {
+  return {"is on " + device, [=](const auto& tensor) { assert_device(tensor, device); }};
+}
+inline TensorMatcher IsOnDevice(Device device) {
+  return {"is on " + to_string(device), [=](const auto& tensor) { assert_device(tensor, device); }};
+}
+
+/// Keeps a copy of `expected`.
+inline TensorMatcher IsCloseTo(const ConstTensorView& expected, const Tolerance& tolerance = {}) {
+  return {"is close to the expected " + to_string(expected.dtype()) + to_string(expected.shape()),
+          [copy = to_host(expected), tolerance](const auto& tensor) {
+            assert_close(tensor, copy, tolerance);
+          }};
+}
 
 /// Calls `body(target)` in a section of its own for each available target, so that a failure names
 /// the device and does not stop the others. Warns of each target that it skips.

@@ -1,7 +1,12 @@
 // The public API. <gradcheck/catch2.hpp> and <gradcheck/eigen.hpp> are opt-in.
 #pragma once
 
+#include <gradcheck/compare/assertions.hpp>
+#include <gradcheck/compare/diff.hpp>
+#include <gradcheck/compare/manifest.hpp>
+#include <gradcheck/compare/spatial_check.hpp>
 #include <gradcheck/core/math.hpp>
+#include <gradcheck/io/npy.hpp>
 #include <gradcheck/io/safetensors.hpp>
 #include <gradcheck/op/op.hpp>
 #include <gradcheck/op/plugin.hpp>

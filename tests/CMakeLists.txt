@@ -35,6 +35,7 @@ set_property(SOURCE support/scratch.cpp PROPERTY COMPILE_DEFINITIONS
 
 file(GLOB device_tests CONFIGURE_DEPENDS device/*_test.cpp device/*_test.cu)
 add_subdirectory(emulation)
+add_subdirectory(parsers)
 if(GRADCHECK_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
@@ -47,7 +48,7 @@ if(NOT TARGET onednn_ops)
 endif()
 
 emulated_sources(compiled_sources ${test_sources})
-add_executable(gradcheck_tests ${compiled_sources})
+add_executable(gradcheck_tests ${compiled_sources} parsers/targets.cpp)
 target_link_libraries(gradcheck_tests PRIVATE known_faults test_support test_device pugixml::pugixml)
 add_dependencies(gradcheck_tests gradcheck_cli swiglu_ops)
 if(TARGET onednn_ops)
@@ -62,6 +63,10 @@ foreach(source IN LISTS plugin_sources)
   target_link_libraries(${name} PRIVATE gradcheck)
   add_dependencies(gradcheck_tests ${name})
 endforeach()
+
+# pytest builds it against the wheel. This target is for the linters.
+add_executable(copy_tensors EXCLUDE_FROM_ALL python/copy_tensors.cpp)
+target_link_libraries(copy_tensors PRIVATE gradcheck)
 
 if(GRADCHECK_HAS_CUDA)
   set(cuda_option -D CUDA=-DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER})

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import speed_files
 import speed_torch
 from speed_table import Row, at_least, at_most, duration, print_table
 
@@ -177,6 +178,8 @@ PARTS: dict[str, tuple[str, Callable[[], Iterator[Row]]]] = {
     "scaling": ("10 times the elements", scaling),
     "windows": ("bf16 elements off by the rms that are found", windows),
     "catalogue": ("Seconds for the whole catalogue", catalogue),
+    "diff": ("gradcheck diff / cmp on equal files, 1 GB each", speed_files.beside_cmp),
+    "manifest": ("Seconds for a checkpoint of 100 GB", speed_files.manifests),
 }
 
 

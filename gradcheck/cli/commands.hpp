@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <gradcheck/cli/entry.hpp>
+#include <gradcheck/compare/comparison.hpp>
 #include <gradcheck/report/shard.hpp>
 
 namespace gradcheck::cli {
@@ -71,6 +72,19 @@ struct FuzzOptions : CheckOptions {
   std::string out = "gradcheck-failures";
 };
 
+struct DiffOptions {
+  std::string actual;
+  std::string expected;
+  std::optional<std::string> tensor;
+  Tolerance tolerance;
+};
+
+struct ManifestOptions {
+  std::string checkpoint;
+  std::string manifest;
+  std::vector<std::string> allowed_extra;
+};
+
 ExitStatus list(const Library& library, bool names_only);
 ExitStatus devices();
 ExitStatus check(const Library& library, const CheckOptions& options);
@@ -79,5 +93,8 @@ ExitStatus fuzz(const Library& library, const FuzzOptions& options);
 ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
                   const RunOptions& options);
 ExitStatus merge(const std::vector<std::string>& paths, const ReportOptions& options);
+ExitStatus diff(const DiffOptions& options);
+ExitStatus write_manifest(const ManifestOptions& options);
+ExitStatus check_manifest(const ManifestOptions& options);
 
 }  // namespace gradcheck::cli

@@ -27,10 +27,12 @@ constexpr const char* kExamples = R"(Examples:
   gradcheck replay failures --plugin ./libmy_ops.so
   gradcheck check --shard 1/4 --json 1.json
   gradcheck merge [1-4].json --baseline last-night.json --html report.html
+  gradcheck diff ours.npy theirs.npy --rtol 1e-2
+  gradcheck manifest check ./checkpoint manifest.json
 
 Exit status:
   0  all passed, skips aside
-  1  a failure or an error; with --baseline, only one that is new, or lost accuracy
+  1  a failure, an error or a finding; with --baseline, only one that is new, or lost accuracy
   2  bad usage, or an unreadable input
   3  nothing failed, but something was inconclusive, the run was stopped, or nothing was checked)";
 
@@ -156,6 +158,71 @@ void add_fuzz_flags(CLI::App& command, FuzzOptions& options) {
   add_case_flags(command, options, "drawn");
 }
 
+CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
+  CLI::App& command = *app.add_subcommand("diff", "Compare the tensors of two files");
+  command
+      .add_option("actual", options.actual,
+                  "Headerless f32, .npy, or a safetensors file, index or folder")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("expected", options.expected, "Likewise")->type_name("FILE")->required();
+  Tolerance& tolerance = options.tolerance;
+  const auto add_number = [&](const std::string& flag, const std::function<void(double)>& store,
+                              const std::string& help) {
+    const auto read = [=](const std::string& text) {
+      const auto value = detail::parse_number<double>(text);
+      if (!value)
+        throw CLI::ValidationError(flag, "expected a number such as 1e-3, got '" + text + "'");
+      store(*value);
+    };
+    return command.add_option_function<std::string>(flag, read, help)->type_name("X");
+  };
+  add_number(
+      "--rtol", [&](double value) { tolerance.rtol = value; },
+      fmt::format("Default: {}", tolerance.rtol));
+  add_number(
+      "--atol", [&](double value) { tolerance.atol = value; },
+      fmt::format("Default: {}", tolerance.atol));
+  const auto store_threshold = [&](double value) {
+    tolerance.rtol = 0;
+    tolerance.atol = value;
+  };
+  add_number("--threshold", store_threshold, "The same as --atol X --rtol 0")
+      ->excludes("--rtol", "--atol");
+  command.add_flag("--equal-nan", tolerance.equal_nan, "Let a NaN match a NaN");
+  command.add_option("--tensor", options.tensor, "Only this one of a safetensors file")
+      ->type_name("NAME");
+  command.footer(
+      "Close means |actual - expected| <= atol + rtol * |expected|. Integers must be equal.");
+  return command;
+}
+
+CLI::App& add_manifest_command(CLI::App& app, ManifestOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("manifest", "List or audit the names, shapes and dtypes of a checkpoint");
+  command.require_subcommand(1)->footer(
+      "Examples:\n  gradcheck manifest write ./checkpoint -o manifest.json\n"
+      "  gradcheck manifest check ./checkpoint manifest.json --allow-extra '*.inv_freq'");
+  CLI::App& write = *command.add_subcommand("write", "List what a checkpoint holds");
+  CLI::App& check =
+      *command.add_subcommand("check", "Show each way in which it departs from a manifest");
+  for (CLI::App* each : {&write, &check}) {
+    each->add_option("checkpoint", options.checkpoint,
+                     "A safetensors file, an index.json or a folder")
+        ->type_name("PATH")
+        ->required();
+    add_repeatable(*each, "--allow-extra", options.allowed_extra, "PATTERN",
+                   "Allow other tensors whose names match");
+  }
+  write.add_option("-o,--output", options.manifest, "- is standard output")
+      ->type_name("MANIFEST")
+      ->required();
+  check.add_option("manifest", options.manifest, "As `manifest write` gives it")
+      ->type_name("FILE")
+      ->required();
+  return command;
+}
+
 constexpr const char* kWorkerFlag = "--worker";
 
 int parse_and_run(std::vector<std::string> arguments, const Host& host) {
@@ -185,6 +252,10 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
       "coverage", "Show which dtypes and devices each op has a kernel for that passes");
   CLI::App& devices_command =
       *app.add_subcommand("devices", "List the devices, and why any is not available");
+  DiffOptions diff_options;
+  const CLI::App& diff_command = add_diff_command(app, diff_options);
+  ManifestOptions manifest_options;
+  const CLI::App& manifest_command = add_manifest_command(app, manifest_options);
   devices_command.footer("");
   list_command.footer("Example:\n  gradcheck list --plugin ./libmy_ops.so");
   app.require_subcommand(0, 1);
@@ -238,6 +309,10 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
   if (replay_command.parsed()) return replay(library(), paths, options);
   if (merge_command.parsed()) return merge(paths, options);
   if (coverage_command.parsed()) return coverage(library(), options);
+  if (diff_command.parsed()) return diff(diff_options);
+  if (manifest_command.parsed())
+    return (manifest_command.got_subcommand("write") ? write_manifest
+                                                     : check_manifest)(manifest_options);
   std::cerr << app.help();
   return kBadUsage;
 }

@@ -16,6 +16,10 @@ std::FILE* own_output() {
   return file;
 }
 
+bool is_standard_output(const std::optional<std::string>& path) {
+  return path == "-" || path == "/dev/stdout";
+}
+
 void print(std::string_view text, std::FILE* to) {
   std::fwrite(text.data(), 1, text.size(), to);
   std::fflush(to);

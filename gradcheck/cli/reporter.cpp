@@ -13,10 +13,6 @@ namespace {
 
 using detail::Change;
 
-bool is_standard_output(const std::optional<std::string>& path) {
-  return path == "-" || path == "/dev/stdout";
-}
-
 std::array<std::optional<std::string>, 3> paths_of(const ReportOptions& options) {
   return {options.json, options.junit, options.html};
 }

@@ -18,6 +18,9 @@ struct WrongElement {
   double expected = 0;
   /// The error as a multiple of what is allowed. Infinite for a NaN, or where none is allowed.
   double budget_used = 0;
+  /// The values in full, if they are integers or complex, which a double may not hold.
+  std::string actual_text{};
+  std::string expected_text{};
 };
 
 enum class Pattern : std::uint8_t {

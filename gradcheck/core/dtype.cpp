@@ -1,37 +1,12 @@
 #include <algorithm>
-#include <array>
 #include <cfloat>
 #include <cmath>
-#include <optional>
 #include <ostream>
 
 #include <gradcheck/core/dtype.hpp>
 #include <gradcheck/core/text.hpp>
 
 namespace gradcheck {
-namespace {
-
-struct Names {
-  std::string_view brief;
-  std::string_view full;
-  std::optional<std::string_view> other{};
-};
-
-// In the order of DType.
-constexpr std::array<Names, 12> kNames{{{"f64", "float64", "fp64"},
-                                        {"f32", "float32", "fp32"},
-                                        {"f16", "float16", "fp16"},
-                                        {"bf16", "bfloat16"},
-                                        {"i64", "int64"},
-                                        {"i32", "int32"},
-                                        {"i16", "int16"},
-                                        {"i8", "int8"},
-                                        {"u8", "uint8"},
-                                        {"bool", "bool"},
-                                        {"c128", "complex128"},
-                                        {"c64", "complex64"}}};
-
-}  // namespace
 
 std::vector<DType> float_dtypes() { return {DType::F64, DType::F32, DType::F16, DType::BF16}; }
 
@@ -50,21 +25,7 @@ std::size_t size_of(DType dtype) {
          (is_complex(dtype) ? 2 : 1);
 }
 
-std::string to_string(DType dtype) {
-  return std::string(kNames.at(static_cast<std::size_t>(dtype)).brief);
-}
-
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
-
-DType parse_dtype(std::string_view name) {
-  std::vector<std::string> known;
-  for (std::size_t i = 0; i < kNames.size(); ++i) {
-    if (name == kNames[i].brief || name == kNames[i].full || name == kNames[i].other)
-      return static_cast<DType>(i);
-    known.emplace_back(kNames[i].brief);
-  }
-  detail::throw_error("unknown dtype '{}'; expected one of: {}", name, detail::join(known, ", "));
-}
 
 FloatFormat float_format(DType dtype) {
   if (dtype == DType::F64) return {0x1p-53, DBL_MIN, DBL_MAX};

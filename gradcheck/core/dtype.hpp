@@ -39,7 +39,7 @@ std::size_t size_of(DType dtype);
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& stream, DType dtype);
 
-/// The inverse of to_string. Also reads names such as "float32", "fp32" and "bfloat16".
+/// The inverse of to_string. Also reads names such as "F32", "float32", "fp32" and "bfloat16".
 DType parse_dtype(std::string_view name);
 
 /// The limits of a floating-point dtype.

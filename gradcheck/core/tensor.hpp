@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <iosfwd>
+#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <gradcheck/core/dtype.hpp>
@@ -66,6 +68,8 @@ class Tensor {
   Shape shape_{0};
   std::vector<std::byte> bytes_;
 };
+
+using NamedTensors = std::map<std::string, Tensor>;
 
 /// The dtype, the shape and the first few values.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);

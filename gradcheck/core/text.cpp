@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <span>
 
 #include <gradcheck/core/text.hpp>
 
@@ -25,20 +26,47 @@ std::size_t edit_distance_ignoring_case(std::string_view a, std::string_view b) 
 
 std::string unknown_name(std::string_view kind, std::string_view name,
                          const std::vector<std::string>& known) {
-  const std::string opening = fmt::format("unknown {} '{}'", kind, name);
+  const std::string opening = fmt::format("unknown {} '{}'", kind, printable(name));
   if (known.empty()) return opening + "; none is declared";
   const auto distance = [&](const std::string& other) {
     return edit_distance_ignoring_case(name, other);
   };
   const auto nearest = std::ranges::min_element(known, {}, distance);
   if (2 * distance(*nearest) <= std::max(name.size(), nearest->size())) {
-    return fmt::format("{}; did you mean '{}'?", opening, *nearest);
+    return fmt::format("{}; did you mean '{}'?", opening, printable(*nearest));
   }
-  return fmt::format("{}; expected one of: {}", opening, join(known, ", "));
+  constexpr std::size_t kMostListed = 100;
+  const std::span listed(known.data(), std::min(known.size(), kMostListed));
+  return fmt::format("{}; expected one of: {}{}", opening, join(listed, ", ", printable),
+                     listed.size() < known.size() ? ", ..." : "");
 }
 
 std::string count_of(long long count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return upper;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (const char c : text) {
+    if (std::iscntrl(static_cast<unsigned char>(c)) != 0) {
+      shown += fmt::format("\\x{:02x}", static_cast<int>(c));
+    } else {
+      shown += c;
+    }
+  }
+  return shown;
 }
 
 std::string shell_word(std::string_view word) {

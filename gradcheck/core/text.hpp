@@ -18,12 +18,36 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Gives what `body` does, and puts "`subject`: " before the message of an Error that it throws.
+template <class Body>
+decltype(auto) naming(std::string_view subject, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    throw_error("{}: {}", subject, error.what());
+  }
+}
+
 /// "unknown op 'sofmax'; did you mean 'softmax'?", or the list of names if none is near.
 std::string unknown_name(std::string_view kind, std::string_view name,
                          const std::vector<std::string>& known);
 
+template <class Map>
+std::vector<std::string> keys_of(const Map& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
 /// "1 input", "2 inputs".
 std::string count_of(long long count, std::string_view noun);
+
+std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
+
+/// Text from a file, with its control characters spelt out, so that it stays on one line.
+std::string printable(std::string_view text);
 
 /// `word` as one word of a POSIX shell command.
 std::string shell_word(std::string_view word);

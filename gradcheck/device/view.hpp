@@ -1,6 +1,9 @@
 // A tensor as a kernel sees it.
 #pragma once
 
+#include <iosfwd>
+#include <map>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -23,6 +26,17 @@ class BasicTensorView {
         device_(device),
         shape_(std::move(shape)),
         strides_(std::move(strides)) {}
+
+  /// The same, with the dtype of `data`.
+  template <class T>
+    requires(std::is_convertible_v<T*, Void*>)
+  BasicTensorView(T* data, const Shape& shape, Device device = Device::cpu())
+      : BasicTensorView(data, DTypeOf<std::remove_const_t<T>>::value, device, shape) {}
+
+  /// A view to read all of a tensor, which must outlive it.
+  BasicTensorView(const Tensor& tensor)
+    requires(std::is_const_v<Void>)
+      : BasicTensorView(tensor.bytes().data(), tensor.dtype(), Device::cpu(), tensor.shape()) {}
 
   /// A view to write is also one to read.
   template <class Other>
@@ -58,5 +72,12 @@ class BasicTensorView {
 
 using TensorView = BasicTensorView<void>;
 using ConstTensorView = BasicTensorView<const void>;
+using NamedViews = std::map<std::string, ConstTensorView>;
+
+/// A copy, made once the view's device has finished its work.
+Tensor to_host(const ConstTensorView& view);
+
+/// "f32[8, 16] on cuda".
+std::ostream& operator<<(std::ostream& stream, const ConstTensorView& view);
 
 }  // namespace gradcheck

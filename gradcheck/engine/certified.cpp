@@ -75,9 +75,9 @@ std::vector<double> term_sizes(const Subject& subject) {
 }
 
 /// Compares every element with the certified gradient.
-class Comparison {
+class TruthScreening {
  public:
-  Comparison(const Subject& subject, std::vector<double> truth, double error)
+  TruthScreening(const Subject& subject, std::vector<double> truth, double error)
       : subject_(subject), truth_(std::move(truth)), error_(error) {
     const auto magnitude = [](double value) { return std::abs(value); };
     const Index largest = std::ranges::max_element(truth_, {}, magnitude) - truth_.begin();
@@ -140,7 +140,7 @@ std::optional<Screening> screen_by_f64_backward(const Subject& subject) {
   const std::optional<Certificate> certificate = certify(subject, gradient);
   if (!certificate) return std::nullopt;
   subject.model.set_typical(certificate->typical);
-  return Comparison(subject, std::move(gradient), certificate->error).screening();
+  return TruthScreening(subject, std::move(gradient), certificate->error).screening();
 }
 
 }  // namespace gradcheck::detail

@@ -24,7 +24,7 @@ struct Member {
 using Members = std::vector<Member>;
 
 /// The members' gradients, each times its move, against the valid range of that sum.
-struct Comparison {
+struct JointSlope {
   bool is_outside() const { return !range.is_singular && range.distance_to(kernel) > budget; }
   bool is_wrong() const { return is_outside() && !range.is_incomplete; }
 
@@ -90,7 +90,7 @@ class TieTest {
     for (const Members& trial : trials) {
       const bool is_new = &trial == trials.data() || trial.size() < members.size();
       if (trial.size() < 2 || !is_new) continue;
-      const Comparison comparison = compare(trial);
+      const JointSlope comparison = compare(trial);
       if (comparison.is_wrong()) return Judgement::fail(describe(narrowed(trial)));
       if (comparison.is_outside()) {
         judgement = Judgement::inconclusive(
@@ -104,9 +104,9 @@ class TieTest {
   }
 
  private:
-  Comparison compare(const Members& members) const {
+  JointSlope compare(const Members& members) const {
     Displacement displacement(oracle_.problem().inputs.size());
-    Comparison comparison;
+    JointSlope comparison;
     double squared_budgets = 0;
     double relative_budget = 1;
     for (const Member& member : members) {
@@ -157,7 +157,7 @@ class TieTest {
       return std::tuple(m.kink.kernel == 0, m.input, m.place);
     });
     const Problem& problem = oracle_.problem();
-    const Comparison comparison = compare(members);
+    const JointSlope comparison = compare(members);
     const auto name = [&](const Member& member) {
       const Variable& x = problem.inputs[member.input];
       return fmt::format("{}[{}]", x.name, join(x.shape.coordinates(member.kink.element), ", "));

@@ -74,7 +74,7 @@ pass::Found KernelAudit::compare(const DeviceArray<double>& actual,
 std::optional<Index> KernelAudit::find_departure() {
   const Executor& executor = upstream_.executor();
   const DeviceArray<double> expected = executor.make(upstream_.size());
-  for (Comparison& comparison : comparisons_) {
+  for (EvaluatorPair& comparison : comparisons_) {
     executor.backend().upload(expected.data(), comparison.of_truth.get().data(),
                               expected.size() * sizeof(double));
     departures_.merge(compare(comparison.of_kernel, expected, kSameFunction));

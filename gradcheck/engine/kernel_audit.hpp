@@ -24,7 +24,7 @@ class KernelAudit {
 
  private:
   /// Both functions' outputs at one point.
-  struct Comparison {
+  struct EvaluatorPair {
     DeviceArray<double> of_kernel;
     std::future<DeviceArray<double>> of_truth;
   };
@@ -37,7 +37,7 @@ class KernelAudit {
 
   DeviceArray<double> upstream_;
   bool runs_in_background_;
-  std::vector<Comparison> comparisons_;
+  std::vector<EvaluatorPair> comparisons_;
   double typical_output_ = 0;
   pass::Found departures_;
 };

@@ -1,130 +1,152 @@
 // A file is a little-endian 64-bit length, a JSON header of that length, then the tensors' bytes.
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <filesystem>
-#include <fstream>
-
-#include <nlohmann/json.hpp>
+#include <cstring>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/device/host_memory.hpp>
-#include <gradcheck/io/atomic_file.hpp>
-#include <gradcheck/io/safetensors.hpp>
+#include <gradcheck/io/formats.hpp>
+#include <gradcheck/io/json_text.hpp>
 
 namespace gradcheck {
+namespace detail {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
+using nlohmann::json;
 
-using detail::throw_error;
-using Json = nlohmann::json;
+constexpr const char* kMetadata = "__metadata__";
+constexpr std::size_t kHeaderStart = sizeof(std::uint64_t);
 
-constexpr std::uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
-
-// In the order of DType. The format has no c128.
-constexpr std::array<std::string_view, 12> kDTypeNames{"F64", "F32", "F16", "BF16", "I64", "I32",
-                                                       "I16", "I8",  "U8",  "BOOL", "",    "C64"};
-
-struct Entry {
-  std::string name;
-  DType dtype;
-  Shape shape;
-  std::uint64_t begin;
-  std::uint64_t end;
+struct Stretch {
+  std::size_t begin;
+  std::size_t end;
+  const std::string* name;
+  StoredTensor* tensor;
 };
 
-bool is_list_of_counts(const Json& entry, const char* key) {
-  return entry.contains(key) && entry[key].is_array() &&
-         std::ranges::all_of(entry[key], &Json::is_number_unsigned);
+std::string tensor_named(std::string_view name) {
+  return fmt::format("tensor '{}'", printable(name));
 }
 
-Entry read_entry(const std::string& name, const Json& entry) {
-  if (!entry.contains("dtype") || !entry["dtype"].is_string() ||
-      !is_list_of_counts(entry, "shape") || !is_list_of_counts(entry, "data_offsets") ||
-      entry["data_offsets"].size() != 2) {
-    throw_error("the header lacks a valid dtype, shape or data_offsets for tensor '{}'", name);
-  }
-  const auto dtype_name = entry["dtype"].get<std::string>();
-  const auto position = std::ranges::find(kDTypeNames, dtype_name) - kDTypeNames.begin();
-  if (position == std::ssize(kDTypeNames) || dtype_name.empty()) {
-    std::vector<std::string_view> known(kDTypeNames.begin(), kDTypeNames.end());
-    std::erase(known, "");
-    throw_error("tensor '{}' has dtype {}; expected one of: {}", name, dtype_name,
-                detail::join(known, ", "));
-  }
-  Entry parsed{name, static_cast<DType>(position), Shape(entry["shape"].get<std::vector<Index>>()),
-               entry["data_offsets"][0], entry["data_offsets"][1]};
-  const std::uint64_t bytes = parsed.shape.size() * size_of(parsed.dtype);
-  if (parsed.end < parsed.begin || parsed.end - parsed.begin != bytes) {
-    throw_error("tensor '{}' of shape {} takes {} bytes, but its offsets are {} to {}", name,
-                to_string(parsed.shape), bytes, parsed.begin, parsed.end);
-  }
-  return parsed;
-}
-
-// The entries in the order of their bytes, which they must cover exactly.
-std::vector<Entry> read_header(const std::string& text, std::uint64_t data_size,
-                               TensorFileMetadata& metadata) {
-  const Json header = Json::parse(text, nullptr, false);
-  if (!header.is_object()) throw Error("the safetensors header is not a JSON object");
-  std::vector<Entry> entries;
-  for (const auto& [name, entry] : header.items()) {
-    if (name != "__metadata__") {
-      entries.push_back(read_entry(name, entry));
-      continue;
-    }
-    for (const auto& [key, value] : entry.items()) {
-      if (value.is_string()) metadata[key] = value;
-    }
-  }
-  std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
-  std::uint64_t end = 0;
-  for (const Entry& entry : entries) {
-    if (entry.begin != end) throw_error("tensor '{}' overlaps another or leaves a gap", entry.name);
-    end = entry.end;
-  }
-  if (end != data_size) {
-    throw_error("the file is {}: its header describes {} bytes of tensors, and it holds {}",
-                end > data_size ? "truncated" : "too long", end, data_size);
-  }
-  return entries;
-}
-
-NamedTensors read_file(const std::string& path, TensorFileMetadata& metadata) {
-  std::error_code error;
-  const std::uint64_t size = std::filesystem::file_size(path, error);
-  if (error) throw Error(error.message());
-  if (static_cast<double>(size) > detail::host_memory_limit()) {
-    throw Error("the file is larger than this machine's memory");
-  }
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw Error("cannot open the file");
-  const auto read = [&](void* into, std::uint64_t bytes) {
-    return !file.read(static_cast<char*>(into), static_cast<std::streamsize>(bytes)).fail();
-  };
-
+std::uint64_t header_length(std::string_view bytes) {
   std::uint64_t length = 0;
-  if (!read(&length, sizeof(length)) || length > kLongestHeader || length > size - sizeof(length)) {
-    throw Error("not a safetensors file, or one that is truncated inside its header");
-  }
-  std::string header(length, ' ');
-  read(header.data(), length);
+  std::memcpy(&length, bytes.data(), sizeof(length));
+  return length;
+}
 
-  NamedTensors tensors;
-  for (const Entry& entry : read_header(header, size - sizeof(length) - length, metadata)) {
-    Tensor& tensor = tensors[entry.name] = Tensor(entry.dtype, entry.shape);
-    if (!read(tensor.bytes().data(), tensor.bytes().size())) {
-      throw_error("cannot read tensor '{}'", entry.name);
-    }
-    if (entry.dtype == DType::Bool) {
-      for (std::byte& flag : tensor.bytes()) flag = std::min(flag, std::byte{1});
-    }
+std::string_view header_of(std::string_view bytes) {
+  if (bytes.size() <= kHeaderStart) throw Error("not a safetensors file, or a truncated one");
+  if (bytes.starts_with("version https://git-lfs"))
+    throw Error("a Git LFS pointer, not the file itself; run `git lfs pull`");
+  if (bytes[kHeaderStart] != '{') throw Error("not a safetensors file");
+  const std::uint64_t length = header_length(bytes);
+  if (length > kLongestJson)
+    throw_error("a header of {} bytes is past the limit of {}", length, kLongestJson);
+  if (length > bytes.size() - kHeaderStart) throw Error("the file is truncated inside its header");
+  return bytes.substr(kHeaderStart, length);
+}
+
+Stretch add_tensor(const std::string& name, const json& entry, StoredTensors& tensors) {
+  StoredTensor tensor{StoredDType::parse(text_member(entry, "dtype")),
+                      Shape(counts_member(entry, "shape"))};
+  const std::vector<Index> offsets = counts_member(entry, "data_offsets");
+  const std::size_t bytes = byte_count(tensor.dtype, tensor.shape);
+  if (offsets.size() != 2 || std::cmp_not_equal(offsets[1] - offsets[0], bytes)) {
+    throw_error("{}{} takes {} bytes, but its offsets are [{}]", to_string(tensor.dtype),
+                to_string(tensor.shape), bytes, join(offsets, ", "));
   }
-  return tensors;
+  auto& added = *tensors.emplace_hint(tensors.end(), name, std::move(tensor));
+  return {static_cast<std::size_t>(offsets[0]), static_cast<std::size_t>(offsets[1]), &added.first,
+          &added.second};
+}
+
+// The format lets no byte belong to two tensors, or to none.
+void require_exact_cover(std::vector<Stretch>& stretches, std::size_t size) {
+  std::ranges::sort(stretches, {},
+                    [](const Stretch& s) { return std::tie(s.begin, s.end, *s.name); });
+  std::size_t end = 0;
+  const std::string* last = nullptr;
+  for (const Stretch& stretch : stretches) {
+    if (stretch.end > size) {
+      throw_error("the file is truncated, or offsets are out of range: {} ends at byte {} of {}",
+                  tensor_named(*stretch.name), stretch.end, size);
+    }
+    if (stretch.begin < end)
+      throw_error("{} overlaps {}", tensor_named(*stretch.name), tensor_named(*last));
+    if (stretch.begin > end) throw_error("there is a gap before {}", tensor_named(*stretch.name));
+    end = stretch.end;
+    last = stretch.name;
+  }
+  if (end < size) {
+    throw_error("the file is too long: its header describes {} bytes of tensors, and it holds {}",
+                end, size);
+  }
 }
 
 }  // namespace
+
+bool starts_like_safetensors(std::string_view bytes) {
+  return bytes.size() > kHeaderStart && header_length(bytes) > 0 &&
+         header_length(bytes) <= kLongestJson && bytes[kHeaderStart] == '{';
+}
+
+SafetensorsFile parse_safetensors(const MappedFile& file) {
+  const std::string_view text = header_of(file.bytes);
+  const std::string_view data = file.bytes.substr(kHeaderStart + text.size());
+  const json header = naming("its header", [&] { return parse_json(text); });
+  SafetensorsFile contents;
+  std::vector<Stretch> stretches;
+  for (const auto& item : header.items()) {
+    if (item.key() != kMetadata) {
+      stretches.push_back(naming(tensor_named(item.key()), [&] {
+        return add_tensor(item.key(), item.value(), contents.tensors);
+      }));
+      continue;
+    }
+    for (const auto& [key, value] : item.value().items()) {
+      if (value.is_string()) contents.metadata[key] = value;
+    }
+  }
+  require_exact_cover(stretches, data.size());
+  for (const Stretch& stretch : stretches) {
+    stretch.tensor->data = reinterpret_cast<const std::byte*>(data.data()) + stretch.begin;
+    stretch.tensor->owner = file.owner;
+  }
+  return contents;
+}
+
+void write_safetensors_file(const std::filesystem::path& path, const SafetensorsFile& contents) {
+  // With the widest first and a padded header, each tensor is aligned for readers that map the
+  // file.
+  std::multimap<int, const StoredTensors::value_type*, std::greater<>> by_width;
+  for (const auto& named : contents.tensors) by_width.emplace(named.second.dtype.bits(), &named);
+
+  json header = json::object();
+  if (!contents.metadata.empty()) header[kMetadata] = contents.metadata;
+  std::size_t offset = 0;
+  for (const auto& entry : by_width) {
+    const auto& [name, tensor] = *entry.second;
+    if (name == kMetadata) throw_error("{}: a tensor cannot be named {}", path.string(), name);
+    if (tensor.dtype == DType::C128) {
+      throw_error("{}: safetensors cannot hold the c128 {}; write its parts()", path.string(),
+                  tensor_named(name));
+    }
+    const std::size_t begin =
+        std::exchange(offset, offset + byte_count(tensor.dtype, tensor.shape));
+    header[name] = {{"dtype", upper_case(to_string(tensor.dtype))},
+                    {"shape", tensor.shape.extents()},
+                    {"data_offsets", {begin, offset}}};
+  }
+  std::string text = naming(path.string(), [&] { return json_text(header); });
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t length = text.size();
+
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(std::as_bytes(std::span(text)));
+  for (const auto& entry : by_width) entry.second->second.write_to(file);
+  file.commit();
+}
+
+}  // namespace detail
 
 NamedTensors read_safetensors(const std::string& path) {
   TensorFileMetadata ignored;
@@ -132,36 +154,24 @@ NamedTensors read_safetensors(const std::string& path) {
 }
 
 NamedTensors read_safetensors(const std::string& path, TensorFileMetadata& metadata) {
-  try {
-    return read_file(path, metadata);
-  } catch (const Error& error) {
-    throw_error("{}: {}", path, error.what());
-  }
+  return detail::naming(path, [&] {
+    const auto contents = detail::parse_safetensors(detail::MappedFile::open(path));
+    metadata = contents.metadata;
+    NamedTensors tensors;
+    for (const auto& named : contents.tensors) {
+      tensors[named.first] = detail::naming(detail::tensor_named(named.first),
+                                            [&] { return named.second.to_tensor(); });
+    }
+    return tensors;
+  });
 }
 
 void write_safetensors(const std::string& path, const NamedTensors& tensors,
                        const TensorFileMetadata& metadata) {
-  Json header = Json::object();
-  if (!metadata.empty()) header["__metadata__"] = metadata;
-  std::uint64_t offset = 0;
-  for (const auto& [name, tensor] : tensors) {
-    if (tensor.dtype() == DType::C128)
-      throw_error("{}: safetensors cannot hold the c128 tensor '{}'; write its parts()", path,
-                  name);
-    header[name] = {{"dtype", kDTypeNames.at(static_cast<std::size_t>(tensor.dtype()))},
-                    {"shape", tensor.shape().extents()},
-                    {"data_offsets", {offset, offset + tensor.bytes().size()}}};
-    offset += tensor.bytes().size();
-  }
-  std::string text = header.dump();
-  text.resize((text.size() + 7) / 8 * 8, ' ');  // Aligns the data for readers that map the file.
-  const std::uint64_t length = text.size();
-
-  detail::AtomicFile file(path);
-  file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(std::as_bytes(std::span(text)));
-  for (const auto& entry : tensors) file.write(entry.second.bytes());
-  file.commit();
+  detail::SafetensorsFile contents{{}, metadata};
+  for (const auto& [name, tensor] : tensors)
+    contents.tensors.emplace(name, detail::StoredTensor::of(tensor));
+  detail::write_safetensors_file(path, contents);
 }
 
 }  // namespace gradcheck

@@ -8,7 +8,6 @@
 
 namespace gradcheck {
 
-using NamedTensors = std::map<std::string, Tensor>;
 using TensorFileMetadata = std::map<std::string, std::string>;
 
 /// Every tensor of a file. Throws an Error that names the file and the damage.

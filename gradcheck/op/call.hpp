@@ -29,6 +29,9 @@ class KernelCall {
   /// when the kernel is called, and is waited for afterwards.
   Stream stream() const;
   const Attrs& attrs() const;
+  /// False in a case's first run alone. Checks run the kernels again at other values, where a Diff
+  /// inside a kernel has nothing to compare with.
+  bool is_rerun() const;
   int input_count() const;
   int output_count() const;
 

@@ -9,6 +9,7 @@
 namespace gradcheck::detail {
 
 struct Delegate;
+struct OpComparisons;
 
 struct InputDeclaration {
   std::string name;
@@ -81,6 +82,8 @@ struct OpDefinition {
   bool may_be_flat = false;
   /// Checks a case of an op that a Python framework runs. Its kernels here only say which exist.
   std::shared_ptr<const Delegate> delegate;
+  /// Those of an op that is a Diff.
+  std::shared_ptr<const OpComparisons> comparisons;
   /// Set by published(), and cleared by any change.
   std::optional<std::string> source;
 };

@@ -55,6 +55,7 @@ struct Frame {
   std::optional<Shake> shake;
   /// The forward kernel runs for a finite difference, and no other will follow.
   bool is_probe = false;
+  bool is_rerun = true;
 };
 
 std::vector<Tensor> contents_of(const std::vector<Operand>& operands);

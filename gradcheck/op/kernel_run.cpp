@@ -40,6 +40,7 @@ void run_forward(Frame& frame, const KernelPoint& point,
                  std::optional<Index> layout_only_of = std::nullopt) {
   const Signature& signature = point.signature;
   frame.shake = point.shake;
+  frame.is_rerun = point.is_rerun;
   frame.inputs = frame.lay_out(signature.inputs, point.inputs, layout_only_of);
   frame.add_results();
   if (const ForwardKernel forward = signature.op.forward(signature.dtype, point.device)) {

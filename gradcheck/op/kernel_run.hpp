@@ -17,6 +17,7 @@ struct KernelPoint {
   /// With no forward kernel, these are rounded to stand in for its outputs and saved values.
   std::span<const double> precise_results;
   std::optional<Shake> shake{};
+  bool is_rerun = true;
 };
 
 /// Runs the forward kernel, then the backward if there is one.

@@ -26,10 +26,13 @@ Json array_of(const std::vector<Item>& items, const Convert& convert) {
 }
 
 Json element_json(const WrongElement& element) {
-  return {{"coordinates", element.coordinates},
-          {"actual", number(element.actual)},
-          {"expected", number(element.expected)},
-          {"budget_used", number(element.budget_used)}};
+  Json json{{"coordinates", element.coordinates},
+            {"actual", number(element.actual)},
+            {"expected", number(element.expected)},
+            {"budget_used", number(element.budget_used)}};
+  if (!element.actual_text.empty()) json["actual_text"] = element.actual_text;
+  if (!element.expected_text.empty()) json["expected_text"] = element.expected_text;
+  return json;
 }
 
 Json map_json(const ErrorMap& map) {

@@ -51,7 +51,8 @@ Fault fault_from(const Json& json) {
   for (const Json& element : json.at("worst")) {
     fault.worst.push_back({element.at("coordinates"), number_from(element.at("actual")),
                            number_from(element.at("expected")),
-                           number_from(element.at("budget_used"))});
+                           number_from(element.at("budget_used")), element.value("actual_text", ""),
+                           element.value("expected_text", "")});
   }
   if (const Json& pattern = optional_field(json, "pattern"); !pattern.is_null())
     fault.diagnosis = {enum_from(pattern, "pattern", Pattern::NarrowerDType), json.at("diagnosis")};
@@ -126,15 +127,6 @@ std::vector<Shape> shapes_from(const Json& json) {
   std::vector<Shape> shapes;
   for (const Json& extents : json) shapes.emplace_back(extents.get<std::vector<Index>>());
   return shapes;
-}
-
-void require_format(const Json& json, std::string_view kind, int newest) {
-  const Json& format = optional_field(json, "format");
-  if (!format.is_number_integer() || format < 1) throw_error("not a {} of gradcheck", kind);
-  if (format > newest) {
-    throw_error("a {} of format {}, and this version reads up to {}; upgrade gradcheck", kind,
-                format.dump(), newest);
-  }
 }
 
 Report read_report(const std::string& path) {

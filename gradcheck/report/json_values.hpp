@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/io/json_text.hpp>
 #include <gradcheck/report/report.hpp>
 
 namespace gradcheck::detail {
@@ -23,8 +24,6 @@ std::string text_of(const Json& json);
 /// These throw if `json` is of another form.
 Attrs attrs_from(const Json& json);
 std::vector<Shape> shapes_from(const Json& json);
-/// Throws unless this version reads the `format` of a `kind` of file.
-void require_format(const Json& json, std::string_view kind, int newest);
 
 /// Reads the name of a value up to `last`.
 template <class Enum>

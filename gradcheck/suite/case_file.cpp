@@ -2,44 +2,55 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/io/numbered_tensors.hpp>
+#include <gradcheck/io/checkpoint.hpp>
 #include <gradcheck/op/definition.hpp>
+#include <gradcheck/suite/input_audit.hpp>
+#include <gradcheck/suite/naming_op.hpp>
 #include <gradcheck/suite/test_case.hpp>
 
 namespace gradcheck {
+namespace {
 
-using detail::take_numbered;
+using detail::StoredTensors;
+
+// With none, the audit names the inputs that should have been floats.
+DType first_float_dtype(const StoredTensors& tensors, const Op& op) {
+  for (const std::string& name : detail::input_names_in(tensors, op)) {
+    const auto dtype = tensors.contains(name) ? tensors.at(name).dtype.dtype() : std::nullopt;
+    if (dtype && is_float(real_dtype(*dtype))) return *dtype;
+  }
+  return DType::F32;
+}
+
+std::vector<Tensor> load(const StoredTensors& tensors, const std::vector<std::string>& names) {
+  std::vector<Tensor> loaded;
+  loaded.reserve(names.size());
+  for (const std::string& name : names) loaded.push_back(tensors.at(name).to_tensor());
+  return loaded;
+}
+
+}  // namespace
 
 GradientTestCase GradientTestCase::from_file(const Op& operation, const std::string& path,
-                                             std::optional<DType> dtype) {
-  NamedTensors tensors = read_safetensors(path);
-  const std::vector<std::string> names = operation.input_names();
-  const std::string mismatch = fmt::format(
-      "{}: {} expects tensors named {}, and optionally upstream; the file has {}", path,
-      operation.name(), names.empty() ? "input0, input1 and so on" : detail::join(names, ", "),
-      tensors.empty() ? "none"
-                      : detail::join(tensors, ", ", [](const auto& t) { return t.first; }));
+                                             std::optional<DType> dtype, const Attrs& attrs) {
+  Attrs all_attrs = operation.default_attrs();
+  detail::naming_op(operation, [&] {
+    for (const auto& [name, value] : attrs) all_attrs.replace(name, value);
+  });
+  const StoredTensors tensors = detail::open_checkpoint(path);
+  const DType case_dtype = dtype ? *dtype : first_float_dtype(tensors, operation);
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> upstream;
+  detail::naming(path, [&] {
+    const detail::InputNames names =
+        detail::audit_inputs(operation, all_attrs, case_dtype, tensors);
+    inputs = load(tensors, names.inputs);
+    upstream = load(tensors, names.upstream);
+  });
 
-  std::vector<Tensor> inputs = take_numbered(tensors, "input");
-  for (std::size_t i = inputs.size(); i < names.size(); ++i) {
-    auto node = tensors.extract(names[i]);
-    if (!node) throw Error(mismatch);
-    inputs.push_back(std::move(node.mapped()));
-  }
-  auto only = tensors.extract("upstream");
-  std::vector<Tensor> upstream =
-      only ? std::vector{only.mapped()} : take_numbered(tensors, "upstream");
-  // A tensor that is left over may be a misspelt upstream gradient.
-  if (inputs.empty() || !tensors.empty()) throw Error(mismatch);
-
-  const auto first_float = std::ranges::find_if(
-      inputs, [](const Tensor& input) { return is_float(real_dtype(input.dtype())); });
-  if (!dtype && first_float == inputs.end()) {
-    detail::throw_error("{}: no input has a floating-point dtype", path);
-  }
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-  GradientTestCase test_case(operation, dtype ? *dtype : first_float->dtype(), shapes);
+  GradientTestCase test_case = GradientTestCase(operation, case_dtype, shapes).with_attrs(attrs);
   for (int i = 0; i < std::ssize(inputs) && !dtype; ++i) {
     const detail::InputDeclaration input = detail::OpDefinition::of(operation).input(i);
     const DType own = inputs[i].dtype();

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include <gradcheck/compare/op_comparisons.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/evaluator.hpp>
 #include <gradcheck/op/definition.hpp>
@@ -9,6 +10,7 @@
 #include <gradcheck/suite/case_labels.hpp>
 #include <gradcheck/suite/check_context.hpp>
 #include <gradcheck/suite/delegate.hpp>
+#include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/misshapen_gradient.hpp>
 
@@ -29,7 +31,8 @@ std::optional<std::string> why_skipped(const GradientTestCase& test_case,
   if (std::ranges::none_of(signature.inputs, &detail::InputSlot::differentiable)) {
     return "no input gets a gradient";
   }
-  if (test_case.properties().empty()) return "the case has no properties";
+  if (test_case.properties().empty() && test_case.spatial_checks().empty())
+    return "the case has no properties";
   return std::nullopt;
 }
 
@@ -69,6 +72,29 @@ PropertyResult outcome_of(const Check& check) {
   }
 }
 
+// The case's properties, and then its comparisons with golden values in the form of properties.
+std::vector<GradientProperty> checks_of(const GradientTestCase& test_case,
+                                        const detail::Signature& signature) {
+  std::vector<GradientProperty> checks = test_case.properties();
+  const auto add = [&](const char* name, const auto& compare) {
+    checks.emplace_back(name, [&signature, compare](CheckContext& context) {
+      context.gradients();  // Ends the property if there are none to look at.
+      const NamedTensors results = detail::named_results(signature, context.results());
+      return detail::result_of(compare(NamedViews(results.begin(), results.end())));
+    });
+  };
+  if (const auto& own = detail::OpDefinition::of(test_case.operation()).comparisons)
+    add("Diff", own->of);
+  if (test_case.spatial_checks().empty()) return checks;
+  add("SpatialCheck", [&test_case](const NamedViews& results) {
+    std::vector<Comparison> comparisons;
+    for (const SpatialCheck& check : test_case.spatial_checks())
+      comparisons.push_back(check.compare(results));
+    return comparisons;
+  });
+  return checks;
+}
+
 }  // namespace
 
 void GradientTestCase::validate() const { detail::Instance::of(*this); }
@@ -91,7 +117,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
   result.message =
       ran && !context.has_gradient_elements() ? "the gradients are empty" : kernels.message;
 
-  for (const GradientProperty& property : properties_) {
+  for (const GradientProperty& property : checks_of(*this, instance.signature)) {
     PropertyResult outcome =
         ran ? outcome_of([&] { return check_unless_exempt(property, context); })
             : PropertyResult::skipped("");

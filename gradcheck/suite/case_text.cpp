@@ -1,6 +1,5 @@
 // A case as text: its id, its C++, and the command that replays it.
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <iomanip>
 #include <ostream>
@@ -24,9 +23,7 @@ std::string literal(const std::string& text) {
 }
 
 std::string literal(DType dtype) {
-  std::string name = to_string(dtype);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  return "DType::" + (dtype == DType::Bool ? "Bool" : name);
+  return "DType::" + (dtype == DType::Bool ? "Bool" : detail::upper_case(to_string(dtype)));
 }
 
 std::string literal(const AttrValue& value) {
@@ -49,6 +46,13 @@ std::string literal(const Tensor& tensor) {
     return "/* the given " + to_string(tensor.shape()) + " tensor */";
   return fmt::format("Tensor({}, {}, {{{}}})", literal(tensor.dtype()), literal(tensor.shape()),
                      join(tensor.values(), ", ", [](double value) { return literal(value); }));
+}
+
+std::string literal(const Gold& gold) {
+  const Tensor& values = gold.values();
+  if (values.dtype() != DType::I64 || values.size() > detail::CaseLabels::kLongestLiteral)
+    return literal(values);
+  return "{" + join(std::span(values.data<std::int64_t>(), values.size()), ", ") + "}";
 }
 
 template <class Items>
@@ -140,7 +144,8 @@ std::string GradientTestCase::id(Device device) const {
 std::optional<std::string> GradientTestCase::command(Device device) const {
   const std::optional<std::string>& source = detail::OpDefinition::of(operation_).source;
   const std::optional<std::string> config = config_flags(config_);
-  if (!source || !data_flags_ || !config || !has_default_properties(properties_))
+  if (!source || !data_flags_ || !config || !spatial_checks_.empty() ||
+      !has_default_properties(properties_))
     return std::nullopt;
 
   std::vector<std::string> plugins{*source};
@@ -194,6 +199,10 @@ std::string to_string(const GradientTestCase& test_case) {
   if (c.upstream_) {
     add("upstream",
         c.upstream_->size() == 1 ? literal(c.upstream_->front()) : list_literal(*c.upstream_));
+  }
+  for (const SpatialCheck& check : c.spatial_checks_) {
+    add("spatial_check", fmt::format("{{{}, {}, {}, {}, {}}}", literal(check.tensor), check.offset,
+                                     literal(check.gold), check.rel_tol, check.abs_floor));
   }
   if (c.config_ != GradientCheckConfig()) add("config", to_string(c.config_));
 

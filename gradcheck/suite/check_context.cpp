@@ -48,7 +48,9 @@ CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Inst
 CheckContext::~CheckContext() = default;
 
 std::string CheckContext::run_kernels() {
-  state_->run = state_->kernels.run(upstream());
+  detail::KernelPoint first = state_->kernels.point();
+  first.is_rerun = state_->instance.is_redrawn;
+  state_->run = detail::run_kernels(first, upstream());
   if (!state_->kernels.has_backward()) return "";
   int exponent = 0;
   if (!state_->instance.upstream_is_given) {

@@ -81,7 +81,7 @@ const PropertyResult& CheckContext::check_gradients() {
   if (result.verdict == Verdict::Inconclusive && state_->instance.upstream_is_given)
     result = state_->pass_by_loss_scaling().value_or(result);
   constexpr Index kLargestToRedraw = Index{1} << 12;
-  if (result.verdict == Verdict::Pass && state_->instance.may_be_redrawn &&
+  if (result.verdict == Verdict::Pass && state_->instance.may_be_redrawn() &&
       !test_case().config().max_evaluations &&
       detail::total_size(state_->signature.inputs) <= kLargestToRedraw) {
     const auto redraw = [&](Index draw) {
@@ -116,7 +116,7 @@ PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& input
   State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
   detail::Instance moved = state_->instance;
   moved.inputs = inputs;
-  moved.may_be_redrawn = false;
+  moved.is_redrawn = true;
   CheckContext context(test_case(), moved, device());
   context.state_->budget.limit = state_->budget.remaining();
   context.run_kernels();

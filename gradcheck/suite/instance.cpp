@@ -5,6 +5,7 @@
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/footprint.hpp>
+#include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/naming_op.hpp>
 
@@ -58,17 +59,17 @@ Instance Instance::of(const GradientTestCase& test_case) {
         test_case.operation(), test_case.dtype(), test_case.input_shapes(), test_case.attrs(),
         {test_case.input_dtypes_, test_case.output_dtypes_, test_case.gradient_dtypes_});
     require_fits_in_memory(signature, test_case);
+    require_fit(test_case.spatial_checks(), signature);
     Instance instance{signature, Random(test_case.seed())};
     instance.take_inputs(test_case);
     instance.take_upstream(test_case);
-    instance.may_be_redrawn = !instance.upstream_is_given;
     return instance;
   });
 }
 
 Instance Instance::redrawn(const GradientTestCase& test_case, std::uint64_t seed) {
   Instance instance = of(test_case.with_seed(seed));
-  instance.may_be_redrawn = false;
+  instance.is_redrawn = true;
   const Random random = instance.random.stream("moves");
   for (const auto& given : test_case.inputs_) {
     const InputSlot& slot = instance.signature.inputs[given.first];

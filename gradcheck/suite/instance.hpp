@@ -13,6 +13,9 @@ struct Instance {
   /// The case at another seed. Given inputs move by up to 16 roundings, which keeps their ties.
   static Instance redrawn(const GradientTestCase& test_case, std::uint64_t seed);
 
+  /// Whether to draw it again, where one draw cannot show a small bias.
+  bool may_be_redrawn() const { return !upstream_is_given && !is_redrawn; }
+
   /// Fresh values for an input, from its domain.
   Tensor draw_input(int input, Random source) const;
 
@@ -22,8 +25,8 @@ struct Instance {
   /// One per output. Zeros for an integer output.
   std::vector<Tensor> upstream{};
   bool upstream_is_given = false;
-  /// Whether to draw it again, where one draw cannot show a small bias.
-  bool may_be_redrawn = false;
+  /// It stands in for the case at other values.
+  bool is_redrawn = false;
 
  private:
   void take_inputs(const GradientTestCase& test_case);

@@ -1,49 +1,12 @@
 // A result as people read it.
-#include <algorithm>
-#include <cmath>
 #include <ostream>
 
+#include <gradcheck/compare/comparison_text.hpp>
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/suite/result.hpp>
 
 namespace gradcheck {
-namespace {
-
-// Enough digits to show where the two values part.
-int digits_to_tell_apart(const WrongElement& element) {
-  const double ratio = std::abs(element.expected / (element.actual - element.expected));
-  return std::isfinite(ratio) && ratio > 1e3 ? std::min(17, 4 + static_cast<int>(std::log10(ratio)))
-                                             : 6;
-}
-
-std::string table_of(const std::vector<WrongElement>& elements) {
-  if (elements.empty()) return "";
-  const auto place = [](const WrongElement& element) {
-    return "[" + detail::join(element.coordinates, ", ") + "]";
-  };
-  int digits = 0;
-  std::size_t place_width = std::string_view("element").size();
-  for (const WrongElement& element : elements) {
-    digits = std::max(digits, digits_to_tell_apart(element));
-    place_width = std::max(place_width, place(element).size());
-  }
-  const auto row = [&](std::string_view where, std::string_view kernel, std::string_view truth,
-                       std::string_view used) {
-    return fmt::format("\n      {:<{}}{:>{}}{:>{}}{:>14}", where, place_width, kernel, digits + 9,
-                       truth, digits + 9, used);
-  };
-  std::string table = row("element", "kernel", "expected", "budget used");
-  for (const WrongElement& element : elements) {
-    table +=
-        row(place(element), fmt::format("{:.{}g}", element.actual, digits),
-            fmt::format("{:.{}g}", element.expected, digits),
-            std::isfinite(element.budget_used) ? fmt::format("{:.3g}x", element.budget_used) : "-");
-  }
-  return table;
-}
-
-}  // namespace
 
 std::string summary(const Result& result) {
   std::string name = fmt::format("{} {} {} {}", result.op, to_string(result.dtype),
@@ -81,7 +44,7 @@ std::string to_string(const Result& result) {
     }
     for (const Fault& fault : property.faults) {
       text += fmt::format("\n    {} of {}: {}{}", fault.quantity, fault.input, fault.description,
-                          table_of(fault.worst));
+                          detail::element_table(fault.worst, "kernel", "      "));
       if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
     }
   }

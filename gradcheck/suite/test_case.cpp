@@ -46,6 +46,12 @@ GradientTestCase GradientTestCase::with_properties(
   return copy;
 }
 
+GradientTestCase GradientTestCase::with_spatial_check(SpatialCheck check) const {
+  GradientTestCase copy = *this;
+  copy.spatial_checks_.push_back(std::move(check));
+  return copy;
+}
+
 GradientTestCase GradientTestCase::with_config(const GradientCheckConfig& config) const {
   naming_op(operation_, [&] { config.validate(); });
   GradientTestCase copy = *this;

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <gradcheck/compare/spatial_check.hpp>
 #include <gradcheck/engine/config.hpp>
 #include <gradcheck/suite/property.hpp>
 
@@ -30,14 +31,17 @@ class GradientTestCase {
 
   /// Takes shapes and values from a safetensors file, which has a tensor named after each input
   /// and may have `upstream` (or `upstream0`, `upstream1`, ...). Without `dtype`, the case has that
-  /// of its first floating-point input, and each input keeps its own.
+  /// of its first floating-point input, and each input keeps its own. If the file does not fit the
+  /// op with these attributes, the Error has a line for each Finding.
   static GradientTestCase from_file(const Op& operation, const std::string& path,
-                                    std::optional<DType> dtype = std::nullopt);
+                                    std::optional<DType> dtype = std::nullopt,
+                                    const Attrs& attrs = {});
 
   const Op& operation() const { return operation_; }
   DType dtype() const { return dtype_; }
   const std::vector<Shape>& input_shapes() const { return input_shapes_; }
   const std::vector<GradientProperty>& properties() const { return properties_; }
+  const std::vector<SpatialCheck>& spatial_checks() const { return spatial_checks_; }
   const GradientCheckConfig& config() const { return config_; }
   const std::optional<Device>& device() const { return device_; }
   std::uint64_t seed() const { return seed_; }
@@ -49,6 +53,9 @@ class GradientTestCase {
   /// Replaces the properties, the default ones too.
   [[nodiscard]] GradientTestCase with_properties(
       const std::vector<GradientProperty>& properties) const;
+  /// Adds a check of an output, a saved value, or a gradient, which is named "<input>.grad". The
+  /// result lists them all as the property "SpatialCheck".
+  [[nodiscard]] GradientTestCase with_spatial_check(SpatialCheck check) const;
   [[nodiscard]] GradientTestCase with_config(const GradientCheckConfig& config) const;
   [[nodiscard]] GradientTestCase with_device(Device device) const;
   [[nodiscard]] GradientTestCase with_seed(std::uint64_t seed) const;
@@ -91,6 +98,7 @@ class GradientTestCase {
   DType dtype_;
   std::vector<Shape> input_shapes_;
   std::vector<GradientProperty> properties_;
+  std::vector<SpatialCheck> spatial_checks_;
   GradientCheckConfig config_;
   std::optional<Device> device_;
   std::uint64_t seed_ = 0;

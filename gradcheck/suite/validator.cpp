@@ -108,17 +108,23 @@ const GradientCheckConfig& GradientValidator::config(std::string_view op) const 
 }
 
 std::vector<GradientTestCase> GradientValidator::plain_cases(const Op& op) const {
-  if (inputs_file_ && dtypes_.empty()) return {GradientTestCase::from_file(op, *inputs_file_)};
+  Attrs attrs;
+  for (const auto& [name, value] : attrs_) {
+    if (op.default_attrs().contains(name)) attrs.set(name, value);
+  }
+  if (inputs_file_ && dtypes_.empty())
+    return {GradientTestCase::from_file(op, *inputs_file_, std::nullopt, attrs)};
   std::vector<DType> dtypes = dtypes_.empty() ? op.dtypes() : dtypes_;
   if (dtypes.empty()) dtypes = {DType::F32};  // To report the op as skipped.
   std::vector<GradientTestCase> cases;
   for (const DType dtype : dtypes) {
     if (inputs_file_) {
-      cases.push_back(GradientTestCase::from_file(op, *inputs_file_, dtype));
+      cases.push_back(GradientTestCase::from_file(op, *inputs_file_, dtype, attrs));
       continue;
     }
     for (const Example& example : shapes_.empty() ? examples_of(op) : shapes_) {
-      cases.push_back(GradientTestCase(op, dtype, example.shapes).with_attrs(example.attrs));
+      cases.push_back(
+          GradientTestCase(op, dtype, example.shapes).with_attrs(example.attrs).with_attrs(attrs));
     }
   }
   return cases;
@@ -128,9 +134,6 @@ std::vector<GradientTestCase> GradientValidator::generate_test_cases(std::string
   std::vector<GradientTestCase> cases;
   std::vector<std::string> seen;
   for (GradientTestCase test_case : plain_cases(registry_.op(op))) {
-    for (const auto& [name, value] : attrs_) {
-      if (test_case.attrs().contains(name)) test_case = test_case.with_attr(name, value);
-    }
     // Examples that differ only in an attribute that is set here become one case.
     if (std::ranges::count(seen, to_string(test_case)) > 0) continue;
     seen.push_back(to_string(test_case));

@@ -1,4 +1,6 @@
 // What only the test device can be made to do: fail on request, and count its traffic.
+#include <gradcheck/device/buffer.hpp>
+
 #include "ops/support/kernels.hpp"
 #include "tests/emulation/machine.hpp"
 #include "tests/emulation/test_device.hpp"
@@ -125,6 +127,17 @@ TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come b
   const std::size_t tensors = shape.size() * (10 * sizeof(float) + 4 * sizeof(double));
   CHECK(machine().downloaded > tensors);
   CHECK(machine().downloaded < tensors + shape.size() * sizeof(double));
+}
+
+TEST_CASE("a SpatialCheck copies its slice from the device, and nothing else") {
+  const FreshMachine fresh;
+  const detail::Buffer buffer(gpu(), Tensor(DType::F32, {1000, 1000}), 0);
+  const ConstTensorView transposed(buffer.view().raw(), DType::F32, gpu(), {1000, 1000}, {1, 1000});
+  for (const ConstTensorView& view : {ConstTensorView(buffer.view()), transposed}) {
+    machine().downloaded = 0;
+    CHECK(SpatialCheck{"x", 4998, {0, 0, 0}}.compare(NamedViews{{"x", view}}));
+    CHECK(machine().downloaded == 3 * sizeof(float));
+  }
 }
 
 TEST_CASE("a missing module is an error that names it") {

@@ -1,8 +1,14 @@
-"""What most of the PyTorch tests need."""
+"""What most of the tests need."""
+
+import subprocess
+from pathlib import Path
 
 import pytest
 import torch
 
+import gradcheck
+
+ROOT = Path(__file__).parents[2]
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 
@@ -48,3 +54,18 @@ def expect(result, verdict, mentioning=""):
     __tracebackhide__ = True
     assert result.verdict == verdict
     assert mentioning in str(result)
+
+
+def build_against_package(folder, command, arguments):
+    """Builds the CMake target `built` with the package's library, and gives the build's folder."""
+    (folder / "CMakeLists.txt").write_text(f"""
+cmake_minimum_required(VERSION 3.25)
+project(user CXX)
+find_package(gradcheck REQUIRED)
+{command}(built {arguments})
+target_link_libraries(built PRIVATE gradcheck::gradcheck)
+""")
+    prefix = f"-DCMAKE_PREFIX_PATH={gradcheck.cmake_prefix_path}"
+    subprocess.run(["cmake", "-G", "Ninja", "-B", "build", prefix], cwd=folder, check=True)
+    subprocess.run(["cmake", "--build", "build"], cwd=folder, check=True)
+    return folder / "build"

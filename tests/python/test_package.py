@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import ROOT, build_against_package
 
 import gradcheck
 
-ROOT = Path(__file__).parents[2]
 COMMAND = Path(sys.executable).with_name("gradcheck")
 
 
@@ -36,24 +36,10 @@ assert torch.get_num_threads() == 2
 
 
 def test_the_command_runs_a_plugin_that_is_built_against_the_wheel(tmp_path):
-    prefix = run(
-        sys.executable, "-c", "import gradcheck; print(gradcheck.cmake_prefix_path)", cwd=tmp_path
-    ).stdout.strip()
-    (tmp_path / "CMakeLists.txt").write_text(f"""
-cmake_minimum_required(VERSION 3.25)
-project(ops CXX)
-find_package(gradcheck REQUIRED)
-add_library(ops MODULE "{ROOT}/docs/examples/swiglu_plugin.cpp")
-target_link_libraries(ops PRIVATE gradcheck::gradcheck)
-""")
-    for arguments in (
-        ["-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}"],
-        ["--build", "build"],
-    ):
-        done = run("cmake", *arguments, cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
+    source = ROOT / "docs/examples/swiglu_plugin.cpp"
+    build_against_package(tmp_path, "add_library", f'MODULE "{source}"')
     right, wrong = (
-        run(COMMAND, "check", op, "--plugin", "build/libops.so", cwd=tmp_path)
+        run(COMMAND, "check", op, "--plugin", "build/libbuilt.so", cwd=tmp_path)
         for op in ("swiglu_right", "swiglu_wrong")
     )
     assert (right.returncode, wrong.returncode) == (0, 1)

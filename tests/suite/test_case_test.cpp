@@ -137,11 +137,12 @@ TEST_CASE("a case from a file keeps each tensor's dtype, unless it is given one"
   CHECK_THAT(as_saved.run(), Passes());
   CHECK_THAT(to_string(GradientTestCase::from_file(catalogue("mul"), path, DType::F16)),
              !Mentions("with_input_dtype"));
-  CHECK_ERROR(GradientTestCase::from_file(catalogue("tanh"), path),
-              "tanh expects tensors named x, and optionally upstream; the file has a, b");
+  CHECK_ERROR(
+      GradientTestCase::from_file(catalogue("tanh"), path),
+      "it does not fit tanh(x)\n  extra a: got bf16[2]\n  extra b: got f32[]\n  missing x:");
   tensors["upstraem"] = tensors["a"];
   write_safetensors(path, tensors);
-  CHECK_ERROR(GradientTestCase::from_file(catalogue("mul"), path), "the file has a, b, upstraem");
+  CHECK_ERROR(GradientTestCase::from_file(catalogue("mul"), path), "extra upstraem: got bf16[2]");
 }
 
 TEST_CASE("the validator generates cases, and gives each op its config") {

@@ -58,6 +58,8 @@ class Mentions : public detail::MatcherBase<std::string> {
   std::string part_;
 };
 
+inline constexpr const char* kNothingThrown = "(nothing was thrown)";
+
 /// The message of the Error that `function` throws.
 template <class Function>
 std::string error_of(const Function& function) {
@@ -66,7 +68,7 @@ std::string error_of(const Function& function) {
   } catch (const Error& error) {
     return error.what();
   }
-  return "(nothing was thrown)";
+  return kNothingThrown;
 }
 
 #define CHECK_ERROR(expression, part)                                     \

@@ -4,7 +4,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/definition.hpp>
-#include <gradcheck/runner/fuzz/findings.hpp>
+#include <gradcheck/runner/fuzz/discoveries.hpp>
 #include <gradcheck/runner/fuzz/search.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
 #include <gradcheck/runner/interrupt.hpp>
@@ -93,7 +93,7 @@ class Search {
         workers_(workers),
         observer_(observer),
         targets_(targets_of(plan)),
-        findings_(registry, workers, plan.folder) {
+        discoveries_(registry, workers, plan.folder) {
     for (Target& target : targets_) {
       if (!target.can_run) continue;
       bare_case_of(target.drawer.draw(0).trial, registry);  // Throws for bad usage.
@@ -171,17 +171,17 @@ class Search {
       ++summary.fuzz->failed;
       target.trouble += kTroubleByLoss.at(static_cast<std::size_t>(reply.loss));
       // Failures are grouped in the order of their cases.
-      if (!unexplained_.empty() || !findings_.count_if_known({attempt.drawn, result}))
+      if (!unexplained_.empty() || !discoveries_.count_if_known({attempt.drawn, result}))
         unexplained_.push_back(std::move(attempt));
     }
   }
 
   void explain(const Attempt& attempt) {
     const Failure failure{attempt.drawn, attempt.result};
-    if (findings_.count_if_known(failure)) return;
-    const Finding* const finding = findings_.add(failure, attempt.target->drawer);
-    if (finding != nullptr && observer_.on_finding)
-      observer_.on_finding(findings_.result_of(*finding));
+    if (discoveries_.count_if_known(failure)) return;
+    const Discovery* const discovery = discoveries_.add(failure, attempt.target->drawer);
+    if (discovery != nullptr && observer_.on_finding)
+      observer_.on_finding(discoveries_.result_of(*discovery));
   }
 
   std::vector<Result> results() const {
@@ -190,8 +190,9 @@ class Search {
       for (const Target& target : targets_) {
         if (target.summary.op == op.name() && is_ours(target)) results.push_back(concluded(target));
       }
-      for (const Finding& finding : findings_.all()) {
-        if (finding.shrunk.saved.op == op.name()) results.push_back(findings_.result_of(finding));
+      for (const Discovery& discovery : discoveries_.all()) {
+        if (discovery.shrunk.saved.op == op.name())
+          results.push_back(discoveries_.result_of(discovery));
       }
     }
     return results;
@@ -203,7 +204,7 @@ class Search {
   const SearchObserver& observer_;
   std::vector<Target> targets_;
   std::vector<Target*> turns_;
-  Findings findings_;
+  Discoveries discoveries_;
   Index turn_ = 0;
   Index issued_ = 0;
   std::map<Index, Attempt> in_flight_;

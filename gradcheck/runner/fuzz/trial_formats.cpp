@@ -2,7 +2,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/config_fields.hpp>
-#include <gradcheck/io/numbered_tensors.hpp>
+#include <gradcheck/io/safetensors.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/report/json_values.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
@@ -89,6 +89,14 @@ std::vector<Tensor> tensors_from(const Json& array) {
     std::ranges::copy(std::as_bytes(std::span(json[2].get_binary())), tensor.bytes().begin());
   }
   return tensors;
+}
+
+// Removes and gives `stem`0, `stem`1, ..., as far as they go.
+std::vector<Tensor> take_numbered(NamedTensors& tensors, const std::string& stem) {
+  std::vector<Tensor> taken;
+  while (auto node = tensors.extract(stem + std::to_string(taken.size())))
+    taken.push_back(std::move(node.mapped()));
+  return taken;
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace gradcheck::detail {
 
-struct Finding {
+struct Discovery {
   std::string symptom;
   Shrunk shrunk;
   /// The drawn cases that it stands for.
@@ -14,29 +14,29 @@ struct Finding {
   std::string file{};
 };
 
-class Findings {
+class Discoveries {
  public:
   /// Saves each in `folder`, unless that is empty.
-  Findings(const Registry& registry, Workers& workers, std::string folder)
+  Discoveries(const Registry& registry, Workers& workers, std::string folder)
       : registry_(registry), workers_(workers), folder_(std::move(folder)) {}
 
-  /// Counts a failure that a finding explains. False if there is none.
+  /// Counts a failure that a discovery explains. False if there is none.
   bool count_if_known(const Failure& failure);
-  /// Shrinks a failure. Gives its finding, unless it turns out to be a known one.
-  const Finding* add(const Failure& failure, const CaseDrawer& drawer);
+  /// Shrinks a failure. Gives its discovery, unless it turns out to be a known one.
+  const Discovery* add(const Failure& failure, const CaseDrawer& drawer);
 
-  const std::vector<Finding>& all() const { return findings_; }
+  const std::vector<Discovery>& all() const { return discoveries_; }
   /// With its count, its C++, and the command that replays it.
-  Result result_of(const Finding& finding) const;
+  Result result_of(const Discovery& discovery) const;
 
  private:
-  bool is_like(const Finding& finding, const Result& result) const;
-  void save(Finding& finding) const;
+  bool is_like(const Discovery& discovery, const Result& result) const;
+  void save(Discovery& discovery) const;
 
   const Registry& registry_;
   Workers& workers_;
   std::string folder_;
-  std::vector<Finding> findings_;
+  std::vector<Discovery> discoveries_;
   /// By op and symptom.
   std::map<std::pair<std::string, std::string>, int> shrinks_;
 };

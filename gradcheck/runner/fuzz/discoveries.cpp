@@ -6,7 +6,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/definition.hpp>
-#include <gradcheck/runner/fuzz/findings.hpp>
+#include <gradcheck/runner/fuzz/discoveries.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/interrupt.hpp>
 #include <gradcheck/suite/case_labels.hpp>
@@ -35,15 +35,15 @@ bool fits_in_code(const Trial& trial) {
 }
 
 // With its values if they are few, or else with its seed if that gives them, or else from its file.
-std::string code_of(const Finding& finding, const Registry& registry) {
-  Trial trial = fits_in_code(finding.shrunk.saved) ? finding.shrunk.saved
-                                                   : finding.shrunk.failure.drawn.trial;
+std::string code_of(const Discovery& discovery, const Registry& registry) {
+  Trial trial = fits_in_code(discovery.shrunk.saved) ? discovery.shrunk.saved
+                                                     : discovery.shrunk.failure.drawn.trial;
   trial.config.threads = 0;
   const bool is_seeded = trial.has_usual_inputs() && trial.upstream_pattern.is_usual();
-  if (!trial.inputs.empty() || is_seeded || finding.file.empty())
+  if (!trial.inputs.empty() || is_seeded || discovery.file.empty())
     return to_string(case_of(trial, registry));
   std::ostringstream code;
-  code << "load_replay(" << std::quoted(finding.file) << ", ";
+  code << "load_replay(" << std::quoted(discovery.file) << ", ";
   if (OpDefinition::of(registry.op(trial.op)).source != "") return code.str() + trial.op + ")";
   code << "catalogue(" << std::quoted(trial.op) << "))";
   return code.str();
@@ -51,55 +51,57 @@ std::string code_of(const Finding& finding, const Registry& registry) {
 
 }  // namespace
 
-bool Findings::is_like(const Finding& finding, const Result& result) const {
-  return finding.shrunk.saved.op == result.op && finding.shrunk.saved.device == result.device &&
-         has_symptom(result, finding.symptom);
+bool Discoveries::is_like(const Discovery& discovery, const Result& result) const {
+  return discovery.shrunk.saved.op == result.op && discovery.shrunk.saved.device == result.device &&
+         has_symptom(result, discovery.symptom);
 }
 
-bool Findings::count_if_known(const Failure& failure) {
+bool Discoveries::count_if_known(const Failure& failure) {
   const bool is_enough =
       is_interrupted() ||
       shrinks_[{failure.result.op, symptoms_of(failure.result).front()}] >= kMostShrinks;
-  const auto is_similar = [&](const Finding& each) { return is_like(each, failure.result); };
-  auto known = std::ranges::find_if(findings_, [&](const Finding& each) {
+  const auto is_similar = [&](const Discovery& each) { return is_like(each, failure.result); };
+  auto known = std::ranges::find_if(discoveries_, [&](const Discovery& each) {
     return is_similar(each) && has_trigger_of(failure.drawn, each.shrunk.failure.drawn);
   });
-  if (known == findings_.end() && is_enough) known = std::ranges::find_if(findings_, is_similar);
-  if (known != findings_.end()) ++known->cases;
-  return known != findings_.end();
+  if (known == discoveries_.end() && is_enough)
+    known = std::ranges::find_if(discoveries_, is_similar);
+  if (known != discoveries_.end()) ++known->cases;
+  return known != discoveries_.end();
 }
 
-const Finding* Findings::add(const Failure& failure, const CaseDrawer& drawer) {
-  Finding found{symptoms_of(failure.result).front(), shrink(failure, drawer, registry_, workers_)};
+const Discovery* Discoveries::add(const Failure& failure, const CaseDrawer& drawer) {
+  Discovery found{symptoms_of(failure.result).front(),
+                  shrink(failure, drawer, registry_, workers_)};
   const bool is_known = count_if_known(found.shrunk.failure);
   ++shrinks_[{failure.result.op, found.symptom}];
   if (is_known) return nullptr;
   save(found);
   // It takes the place of a larger one that has its trigger.
-  const auto larger = std::ranges::find_if(findings_, [&](const Finding& each) {
+  const auto larger = std::ranges::find_if(discoveries_, [&](const Discovery& each) {
     return is_like(found, each.shrunk.result) &&
            has_trigger_of(each.shrunk.failure.drawn, found.shrunk.failure.drawn);
   });
-  if (larger == findings_.end()) return &findings_.emplace_back(std::move(found));
+  if (larger == discoveries_.end()) return &discoveries_.emplace_back(std::move(found));
   found.cases += larger->cases;
   return &(*larger = std::move(found));
 }
 
-void Findings::save(Finding& finding) const {
+void Discoveries::save(Discovery& discovery) const {
   if (folder_.empty()) return;
   std::filesystem::create_directories(folder_);
-  finding.file = std::filesystem::path(folder_) / file_name(finding.shrunk.saved);
-  write_replay(finding.file, finding.shrunk.saved);
+  discovery.file = std::filesystem::path(folder_) / file_name(discovery.shrunk.saved);
+  write_replay(discovery.file, discovery.shrunk.saved);
 }
 
-Result Findings::result_of(const Finding& finding) const {
-  const Op& operation = registry_.op(finding.shrunk.saved.op);
+Result Discoveries::result_of(const Discovery& discovery) const {
+  const Op& operation = registry_.op(discovery.shrunk.saved.op);
   const OpDefinition& op = OpDefinition::of(operation);
-  Result result = finding.shrunk.result;
-  const std::string code = op.delegate ? "" : code_of(finding, registry_);
-  result.fuzz = {finding.cases, 0, finding.cases, 0, finding.file, code};
-  result.replay = finding.file.empty() || !op.source ? code + ".run()"
-                                                     : replay_command(finding.file, operation);
+  Result result = discovery.shrunk.result;
+  const std::string code = op.delegate ? "" : code_of(discovery, registry_);
+  result.fuzz = {discovery.cases, 0, discovery.cases, 0, discovery.file, code};
+  result.replay = discovery.file.empty() || !op.source ? code + ".run()"
+                                                       : replay_command(discovery.file, operation);
   return result;
 }
 

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <mutex>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/io/checkpoint.hpp>
+#include <gradcheck/io/formats.hpp>
+#include <gradcheck/io/npy.hpp>
+#include <gradcheck/io/tensor_file.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Any bytes can be read as f32, and two such files might even be close.
+constexpr std::array<std::string_view, 12> kOtherFormats{
+    ".csv", ".gguf", ".gz", ".h5", ".npz", ".onnx", ".pkl", ".pt", ".pth", ".tsv", ".txt", ".zip"};
+
+bool is_sharded(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) || path.extension() == ".json";
+}
+
+FileKind kind_of(const fs::path& path, std::string_view bytes) {
+  const std::string ending = lower_case(path.extension().string());
+  if (ending == ".npy" || starts_like_npy(bytes)) return FileKind::Npy;
+  if (ending == ".safetensors" || starts_like_safetensors(bytes)) return FileKind::Named;
+  if (std::ranges::count(kOtherFormats, ending) > 0 || bytes.starts_with("PK\x03\x04"))
+    throw Error("expected headerless f32, .npy or safetensors, not text, an archive or a pickle");
+  return FileKind::Raw;
+}
+
+StoredTensor parse_raw(const MappedFile& file) {
+  if (file.bytes.size() % sizeof(float) != 0) {
+    throw_error("{} bytes are no whole number of f32 values; is it truncated, or of another type?",
+                file.bytes.size());
+  }
+  return {DType::F32,
+          {static_cast<Index>(file.bytes.size() / sizeof(float))},
+          reinterpret_cast<const std::byte*>(file.bytes.data()),
+          file.owner};
+}
+
+// Floats may round, but nothing may become another integer or an infinity.
+Tensor as_f32(const Tensor& tensor) {
+  Tensor narrow = tensor.to(DType::F32);
+  for (Index i = 0; tensor.dtype() != DType::F32 && i < tensor.size(); ++i) {
+    const double value = tensor.at(i);
+    if (is_float(tensor.dtype()) ? std::isinf(narrow.at(i)) != std::isinf(value)
+                                 : std::abs(value) > 0x1p24)
+      throw_error("f32 cannot hold the value {}; record to .npy or safetensors", value);
+  }
+  return narrow;
+}
+
+void record_named(const fs::path& path, const MappedFile& old,
+                  const std::optional<std::string>& name, const ConstTensorView& tensor) {
+  SafetensorsFile contents = naming(path.string(), [&] {
+    if (!name) throw Error("a tensor in a safetensors file needs a name: use with_tensor()");
+    return old.bytes.empty() ? SafetensorsFile() : parse_safetensors(old);
+  });
+  contents.tensors.insert_or_assign(*name, StoredTensor::of(tensor));
+  write_safetensors_file(path, contents);
+}
+
+}  // namespace
+
+TensorFile TensorFile::open(const fs::path& path) {
+  if (is_sharded(path)) return {path, FileKind::Named, open_checkpoint(path)};
+  return naming(path.string(), [&]() -> TensorFile {
+    const MappedFile file = MappedFile::open(path);
+    const FileKind kind = kind_of(path, file.bytes);
+    if (kind == FileKind::Named) return {path, kind, parse_safetensors(file).tensors};
+    return {path, kind, {{"", kind == FileKind::Npy ? parse_npy(file) : parse_raw(file)}}};
+  });
+}
+
+const StoredTensor& TensorFile::tensor(const std::optional<std::string>& name) const {
+  if (kind != FileKind::Named || (!name && tensors.size() == 1)) return tensors.begin()->second;
+  if (!name) throw_error("{}: it has {}; name one", path, count_of(std::ssize(tensors), "tensor"));
+  if (const auto found = tensors.find(*name); found != tensors.end()) return found->second;
+  throw_error("{}: {}", path, unknown_name("tensor", *name, keys_of(tensors)));
+}
+
+void record_tensor(const fs::path& path, const std::optional<std::string>& name,
+                   const ConstTensorView& tensor) {
+  static std::mutex mutex;  // Two threads may add to one file.
+  const std::scoped_lock lock(mutex);
+  MappedFile old;
+  const FileKind kind = naming(path.string(), [&] {
+    if (is_sharded(path)) throw Error("expected one file to record to, not a folder or an index");
+    std::error_code ignored;  // Writing gives the cause.
+    if (fs::is_regular_file(path, ignored)) old = MappedFile::open(path);
+    fs::create_directories(path.parent_path(), ignored);
+    return kind_of(path, old.bytes);
+  });
+  if (kind == FileKind::Named) return record_named(path, old, name, tensor);
+  if (kind == FileKind::Npy) return write_npy(path, tensor);
+  const Tensor values = naming(path.string(), [&] { return as_f32(to_host(tensor)); });
+  AtomicFile file(path);
+  file.write(values.bytes());
+  file.commit();
+}
+
+}  // namespace gradcheck::detail

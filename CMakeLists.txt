@@ -5,6 +5,7 @@ project(gradcheck VERSION 0.1.0 LANGUAGES CXX
 option(GRADCHECK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(GRADCHECK_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(GRADCHECK_PYTHON "Build the Python package's extension module" OFF)
+option(GRADCHECK_INSTALL "Add the rules that install gradcheck" ${PROJECT_IS_TOP_LEVEL})
 set(GRADCHECK_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO if there is an nvcc")
 set(GRADCHECK_BUNDLE "" CACHE FILEPATH "An archive from `./dev bundle`, to take dependencies from")
 
@@ -17,16 +18,24 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${GRADCHECK_WARNINGS_AS_ERRORS})
-# Fused multiply-adds would make drawn inputs differ from machine to machine.
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off>")
+# A parent project's settings are for its own kernels.
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+set(CMAKE_UNITY_BUILD OFF)
+# Fast maths would lose NaNs, and fused multiply-adds would make drawn inputs differ by machine.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-fast-math;-ffp-contract=off>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:>>:-O2>"
+  # Clang warns of each `omp simd` loop that it leaves scalar.
+  "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed>")
 
 include(cmake/Bundle.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Catalogue.cmake)
 
-set(layers core device io op compare engine engine/passes suite report runner runner/fuzz)
+# A folder includes only those before it. The last three are not part of the library.
+set(layers core device io op compare engine suite report runner cuda cli python)
 list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER patterns EXCLUDE REGEX "/(cuda|cli|python)/")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 gradcheck_catalogue_sources(catalogue_sources cuda_catalogue_sources)
 
 add_library(gradcheck SHARED ${sources} ${catalogue_sources})
@@ -44,6 +53,9 @@ target_link_libraries(gradcheck PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
   pugixml::pugixml ${CMAKE_DL_LIBS})
 
+set_property(SOURCE gradcheck/core/version.cpp PROPERTY COMPILE_DEFINITIONS
+  GRADCHECK_VERSION="${PROJECT_VERSION}")
+
 set(page gradcheck/report/page.html)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} page_text)
@@ -53,7 +65,7 @@ set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PRO
 set(public_headers
   gradcheck catch2 eigen
   core/attrs core/dtype core/error core/half core/host_device core/math core/random core/real
-  core/shape core/stored_dtype core/tensor core/verdict
+  core/shape core/stored_dtype core/tensor core/verdict core/version
   device/device device/launch_error device/view
   io/npy io/safetensors
   op/call op/domain op/fuzz_shapes op/kernel_results op/op op/plugin op/promises op/reference
@@ -86,7 +98,9 @@ include(cmake/Cuda.cmake)
 if(GRADCHECK_PYTHON)
   include(cmake/Python.cmake)
 endif()
-include(cmake/Install.cmake)
+if(GRADCHECK_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(GRADCHECK_BUILD_TESTS)
   enable_testing()

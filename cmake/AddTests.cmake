@@ -7,6 +7,7 @@ function(gradcheck_add_tests plugin)
   if(given_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "gradcheck_add_tests: expected ARGS before ${given_UNPARSED_ARGUMENTS}")
   endif()
+  add_dependencies(${plugin} gradcheck::cli)
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${plugin}-gradcheck)
   string(CONFIGURE [[
 set(command [=[$<TARGET_FILE:gradcheck::cli>]=])

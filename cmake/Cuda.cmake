@@ -1,7 +1,13 @@
 # The two CUDA modules, which the library loads on demand: the back end, which needs only the
 # driver, and the catalogue's kernels, which need cuBLAS too. Sets GRADCHECK_HAS_CUDA.
 set(GRADCHECK_HAS_CUDA OFF)
-if(GRADCHECK_CUDA STREQUAL "AUTO")
+if(GRADCHECK_CUDA STREQUAL "AUTO" AND NOT PROJECT_IS_TOP_LEVEL)
+  # Enabling a language here would leave its settings in the parent's cache.
+  if(NOT CMAKE_CUDA_COMPILER_LOADED)
+    message(STATUS "gradcheck: the parent project has not enabled CUDA, so it is left out")
+    return()
+  endif()
+elseif(GRADCHECK_CUDA STREQUAL "AUTO")
   include(CheckLanguage)
   check_language(CUDA)
   if(NOT CMAKE_CUDA_COMPILER)

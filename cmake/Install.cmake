@@ -22,3 +22,9 @@ include("${CMAKE_CURRENT_LIST_DIR}/AddTests.cmake")
 write_basic_package_version_file(gradcheck-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/AddTests.cmake ${PROJECT_BINARY_DIR}/gradcheck-config.cmake
   ${PROJECT_BINARY_DIR}/gradcheck-config-version.cmake DESTINATION ${package_folder})
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME gradcheck-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  include(CPack)
+endif()

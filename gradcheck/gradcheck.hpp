@@ -1,4 +1,5 @@
-// The public API. <gradcheck/catch2.hpp> and <gradcheck/eigen.hpp> are opt-in.
+// The public API. <gradcheck/catch2.hpp> and <gradcheck/eigen.hpp> are opt-in. Include only these
+// three: the other headers may move, and whatever is in `detail` may change.
 #pragma once
 
 #include <gradcheck/compare/assertions.hpp>
@@ -6,6 +7,7 @@
 #include <gradcheck/compare/manifest.hpp>
 #include <gradcheck/compare/spatial_check.hpp>
 #include <gradcheck/core/math.hpp>
+#include <gradcheck/core/version.hpp>
 #include <gradcheck/io/npy.hpp>
 #include <gradcheck/io/safetensors.hpp>
 #include <gradcheck/op/op.hpp>

@@ -52,7 +52,7 @@ PropertyResult check_accumulation(CheckContext& context, const std::vector<int>&
   PropertyResult result = agreement.result();
   for (Fault& fault : result.faults) {
     for (const int input : inputs) {
-      if (fault.input == context.input_name(input) && sums[input] == context.gradients()[input])
+      if (fault.tensor == context.input_name(input) && sums[input] == context.gradients()[input])
         fault.diagnosis = {Pattern::Overwritten, "overwritten where it should accumulate"};
     }
   }

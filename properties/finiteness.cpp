@@ -12,7 +12,7 @@ namespace {
 
 // Within a sixteenth of the largest value, rounding may overflow.
 bool fits(double truth, DType dtype) {
-  return std::abs(truth) < float_format(dtype).largest * 15 / 16;
+  return std::abs(truth) < float_format(dtype).safely_below_largest();
 }
 
 void check_outputs(CheckContext& context, properties::Findings& findings) {

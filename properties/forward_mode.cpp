@@ -24,7 +24,7 @@ PropertyResult check_against_backward(CheckContext& context, const std::vector<T
       const double tangent = tangents[input].at(i);
       if (tangent == 0) continue;
       const double gradient = context.gradients()[input].at(i);
-      const double own = context.error_budget(input, i, gradient);
+      const double own = context.failing_budget(input, i, gradient);
       reverse += gradient * tangent;
       budget = std::hypot(budget, own * tangent);
       relative_budget = std::min(relative_budget, own / std::abs(gradient));

@@ -103,8 +103,9 @@ class LayoutCheck {
   bool clears(const PropertyResult& judged, const std::vector<Fault>& near_misses) {
     if (judged.verdict != Verdict::Fail) return judged.verdict == Verdict::Pass;
     return std::ranges::all_of(judged.faults, [&](const Fault& fault) {
-      return std::ranges::count(near_misses, fault.input, &Fault::input) == 0 &&
-             std::ranges::count(context_.check_gradients().faults, fault.input, &Fault::input) > 0;
+      return std::ranges::count(near_misses, fault.tensor, &Fault::tensor) == 0 &&
+             std::ranges::count(context_.check_gradients().faults, fault.tensor, &Fault::tensor) >
+                 0;
     });
   }
 

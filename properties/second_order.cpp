@@ -11,10 +11,9 @@ std::vector<Tensor> in_gradient_dtypes(const CheckContext& context, std::vector<
   return tangents;
 }
 
-// The gradient is linear in the upstream gradient, so this one is a JVP.
 PropertyResult check_of_upstream(CheckContext& context, const std::vector<Tensor>& cotangents,
                                  const SecondGradients& second) {
-  PropertyResult result = context.check_tangents(cotangents, second.of_upstream);
+  PropertyResult result = context.check_upstream_gradients(cotangents, second.of_upstream);
   for (Fault& fault : result.faults) fault.quantity = "gradient of the upstream gradient";
   return result;
 }

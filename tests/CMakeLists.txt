@@ -36,6 +36,7 @@ set_property(SOURCE support/scratch.cpp PROPERTY COMPILE_DEFINITIONS
 file(GLOB device_tests CONFIGURE_DEPENDS device/*_test.cpp device/*_test.cu)
 add_subdirectory(emulation)
 add_subdirectory(parsers)
+add_subdirectory(release-0.1)
 if(GRADCHECK_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
@@ -74,4 +75,7 @@ endif()
 add_test(NAME install COMMAND ${CMAKE_COMMAND} ${cuda_option}
   -D BUILD=${PROJECT_BINARY_DIR} -D EXAMPLE=${PROJECT_SOURCE_DIR}/docs/examples/project
   -D COMPILER=${CMAKE_CXX_COMPILER} -D "FLAGS=${CMAKE_CXX_FLAGS}" -D GENERATOR=${CMAKE_GENERATOR}
-  -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/install/find_package.cmake)
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR} "-DLAYERS=${layers}"
+  "-DPUBLIC=${public_headers}" -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

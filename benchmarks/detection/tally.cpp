@@ -15,7 +15,7 @@ std::string finding_of(const Result& result) {
     return property.name + ": " +
            (property.faults.empty()
                 ? property.message.substr(0, property.message.find('\n'))
-                : property.faults[0].input + ": " + property.faults[0].description);
+                : property.faults[0].tensor + ": " + property.faults[0].description);
   }
   return result.message;
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+
 from speed_table import Row, at_most, duration
 
 COMMAND = Path(__file__).parents[2] / "build" / "bin" / "gradcheck"

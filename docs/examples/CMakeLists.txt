@@ -2,7 +2,7 @@ add_library(swiglu_ops MODULE swiglu_plugin.cpp)
 target_link_libraries(swiglu_ops PRIVATE gradcheck::gradcheck)
 
 add_executable(example_tests first_test.cpp fuzz_test.cpp golden_test.cpp
-  own_property_test.cpp rms_norm_test.cpp)
+  manual_test.cpp own_property_test.cpp rms_norm_test.cpp)
 target_link_libraries(example_tests PRIVATE gradcheck::gradcheck gradcheck_catch2_main)
 add_test(NAME examples COMMAND example_tests)
 
@@ -28,7 +28,9 @@ if(GRADCHECK_HAS_CUDA)
   endif()
 endif()
 
-# The tests build project/ against an installed copy. This target is for the linters.
+# The tests build these against an installed copy. The targets are for the linters.
+add_library(example_start MODULE EXCLUDE_FROM_ALL start/my_ops.cpp)
+target_link_libraries(example_start PRIVATE gradcheck::gradcheck)
 add_executable(example_validate EXCLUDE_FROM_ALL project/validate.cpp)
 target_link_libraries(example_validate PRIVATE gradcheck::gradcheck)
 

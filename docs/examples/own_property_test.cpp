@@ -11,7 +11,7 @@ const GradientProperty shift_invariance("ShiftInvariance", [](CheckContext& cont
   double budget = 0;
   for (Index i = 0; i < gradient.size(); ++i) {
     sum += gradient.at(i);
-    budget += context.error_budget(0, i, gradient.at(i));
+    budget += context.passing_budget(0, i, gradient.at(i));
   }
   if (std::abs(sum) <= budget) return PropertyResult::pass();
   return PropertyResult::fail("the gradient sums to " + std::to_string(sum));

@@ -32,3 +32,10 @@ def test_dense():
     gradcheck.jax.check(
         dense, ({"w": w, "b": jnp.zeros(8)}, x), modes=("rev", "fwd")
     ).require_pass()
+
+
+def test_replacements():
+    x = torch.linspace(-2, 2, 9, requires_grad=True)
+    gradcheck.torch.gradcheck(Swish.apply, (x,))  # for torch.autograd.gradcheck
+    gradcheck.torch.gradgradcheck(torch.tanh, (x,))  # for torch.autograd.gradgradcheck
+    gradcheck.jax.check_grads(jnp.tanh, (jnp.ones(3),), order=2)  # for jax.test_util.check_grads

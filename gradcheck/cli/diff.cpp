@@ -20,15 +20,23 @@ ExitStatus diff_one(const TensorFile& actual, const TensorFile& expected,
     throw Error("--tensor: neither file is safetensors, so no tensor has a name");
   detail::StoredTensor tensor = actual.tensor(options.tensor);
   const Shape& other = expected.tensor(options.tensor).shape;
-  if (actual.kind == FileKind::Raw && tensor.shape.size() == other.size()) tensor.shape = other;
-  if (actual.kind == FileKind::Raw && expected.kind == FileKind::Raw && tensor.shape == Shape{0} &&
-      other == Shape{0}) {
+  const auto size_of = [](const TensorFile& file, const Shape& shape) {
+    return fmt::format(
+        "{} holds {}", file.path,
+        detail::count_of(shape.size(), file.kind == FileKind::Raw ? "f32 value" : "element"));
+  };
+  if (tensor.shape.size() != other.size())
+    throw Error(size_of(actual, tensor.shape) + ", but " + size_of(expected, other));
+  if (actual.kind == FileKind::Raw) tensor.shape = other;
+  const bool has_raw = actual.kind == FileKind::Raw || expected.kind == FileKind::Raw;
+  if (has_raw && other.size() == 0) {  // There is not even a shape.
     print("Both files are empty, so nothing was compared.\n");
     return kUndecided;
   }
   Comparison comparison =
       detail::compare_with_file(tensor, expected, options.tensor, options.tolerance);
-  comparison.name = options.tensor.value_or(actual.path);
+  comparison.name =
+      options.tensor.value_or(actual.path) + (actual.kind == FileKind::Raw ? " (read as f32)" : "");
   print(to_string(comparison) + "\n");
   return comparison ? kPassed : kFailed;
 }
@@ -65,7 +73,7 @@ ExitStatus diff_all(const TensorFile& actual, const TensorFile& expected,
 }  // namespace
 
 ExitStatus diff(const DiffOptions& options) {
-  options.tolerance.validate();
+  options.tolerance.require_valid();
   const TensorFile actual = TensorFile::open(options.actual);
   const TensorFile expected = TensorFile::open(options.expected);
   const bool is_all =

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <iostream>
 #include <map>
+#include <sstream>
 
 #include <CLI/CLI.hpp>
 
@@ -10,6 +11,7 @@
 #include <gradcheck/cli/output.hpp>
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/core/version.hpp>
 #include <gradcheck/runner/serve.hpp>
 
 namespace gradcheck::cli {
@@ -135,7 +137,7 @@ void add_case_flags(CLI::App& command, CheckOptions& options, const std::string&
                  "One per input, as in 8x16,16,scalar. Default: " + default_shapes);
   add_repeatable(command, "--attr", options.attrs, "KEY=VALUE", "Set an attribute");
   add_repeatable(command, "--property", options.properties, "NAME",
-                 "Also check this property, or all. docs/cases.md lists them");
+                 "Also check this property, or all. docs/properties.md lists them");
   command.add_option("--preset", options.preset, "default, strict, relaxed or fast")
       ->type_name("NAME");
   command.add_option("--precision", options.precision, "Difference in this type only")
@@ -214,7 +216,7 @@ CLI::App& add_manifest_command(CLI::App& app, ManifestOptions& options) {
     add_repeatable(*each, "--allow-extra", options.allowed_extra, "PATTERN",
                    "Allow other tensors whose names match");
   }
-  write.add_option("-o,--output", options.manifest, "- is standard output")
+  write.add_option("-o,--out", options.manifest, "- is standard output")
       ->type_name("MANIFEST")
       ->required();
   check.add_option("manifest", options.manifest, "As `manifest write` gives it")
@@ -241,6 +243,7 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
       "Tells whether a backward kernel is right, in the dtype and at the size that it ships in.",
       "gradcheck");
   app.footer(kExamples);
+  app.set_version_flag("--version", "gradcheck " + version());
   CLI::App& list_command = *app.add_subcommand("list", "List ops and their kernels");
   CLI::App& check_command =
       *app.add_subcommand("check", "Check backward kernels against finite differences");
@@ -298,7 +301,10 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::Success& help) {
-    return app.exit(help);
+    std::ostringstream text;
+    app.exit(help, text);
+    print(text.str());
+    return kPassed;
   }
   own_output();  // Before a plug-in can print.
   const auto library = [&] { return Library(plugins, host); };
@@ -321,7 +327,10 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
 
 int run(std::vector<std::string> arguments, const Host& host) {
   try {
-    return parse_and_run(std::move(arguments), host);
+    const int status = parse_and_run(std::move(arguments), host);
+    if (status == kPassed && std::ferror(own_output()) != 0)
+      throw Error("cannot write to standard output");
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "gradcheck: " << error.what() << '\n';
     return kBadUsage;

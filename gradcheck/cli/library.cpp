@@ -16,14 +16,12 @@ Library::Library(const std::vector<std::string>& plugins, const Host& host) {
     if (!host.load_python)
       detail::throw_error("plug-in {}: a Python file needs the command that `pip install` brings",
                           plugin);
-    try {
+    detail::naming("plug-in " + plugin, [&] {
       for (const Op& op : host.load_python(plugin)) {
         registry.add(detail::OpDefinition::published(op, plugin));
         default_ops.push_back(op.name());
       }
-    } catch (const Error& error) {
-      detail::throw_error("plug-in {}: {}", plugin, error.what());
-    }
+    });
   }
   if (plugins.empty()) default_ops = registry.op_names();
 }

@@ -36,7 +36,7 @@ std::vector<std::string> files_in(const std::vector<std::string>& paths) {
 Result blank_result(const detail::Trial& trial, const Registry& registry, const std::string& file) {
   try {
     const GradientTestCase test_case = detail::case_of(trial, registry);
-    test_case.validate();
+    test_case.require_valid();
     Result blank = detail::CaseLabels::blank_result(test_case, trial.device);
     blank.replay = detail::replay_command(file, test_case.operation());
     return blank;

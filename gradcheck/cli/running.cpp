@@ -31,7 +31,7 @@ void for_each_on_its_devices(const std::vector<GradientTestCase>& cases, const V
 }  // namespace
 
 detail::WorkerPool start_pool(const RunOptions& options, double default_timeout) {
-  GradientCheckConfig{.threads = options.threads}.validate();
+  GradientCheckConfig{.threads = options.threads}.require_valid();
   detail::catch_interrupts();
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a worker's exit status is lost.
   // Threads that spin would take the cores from the other workers.
@@ -100,7 +100,7 @@ detail::Report run_listing(const Listing& listing, const RunOptions& options, Co
 }
 
 Listing listing_of(const std::vector<GradientTestCase>& cases) {
-  for (const GradientTestCase& test_case : cases) test_case.validate();
+  for (const GradientTestCase& test_case : cases) test_case.require_valid();
   Listing listing;
   for_each_on_its_devices(cases, [&](const GradientTestCase& test_case, Result blank) {
     GradientCheckConfig config = test_case.config();

@@ -55,7 +55,7 @@ GradientCheckConfig config_of(const CheckOptions& options) {
   config.max_evaluations = options.max_evaluations;
   config.threads = options.threads;
   config.probe_on_host = options.probe_on_host;
-  config.validate();
+  config.require_valid();
   return config;
 }
 

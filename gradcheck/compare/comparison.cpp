@@ -258,7 +258,7 @@ StoredTensor as_bytes(const StoredTensor& tensor) {
 
 Comparison compare_stored(const StoredTensor& actual, const StoredTensor& expected,
                           const Tolerance& tolerance) {
-  tolerance.validate();
+  tolerance.require_valid();
   const auto mismatch = [](std::string_view kind, const auto& wanted, const auto& got) {
     return Comparison{.verdict = Verdict::Fail,
                       .description = fmt::format("expected {} {}, got {}", kind, to_string(wanted),
@@ -274,12 +274,14 @@ Comparison compare_stored(const StoredTensor& actual, const StoredTensor& expect
     used.rtol = used.atol = 0;
   Comparison comparison = compare_values(as_bytes(actual), as_bytes(expected), used);
   comparison.description = description_of(comparison, is_packed ? "byte" : "element", used);
+  if (!comparison && !is_packed && (used.rtol < tolerance.rtol || used.atol < tolerance.atol))
+    comparison.description += ", as integers must be";
   return comparison;
 }
 
 }  // namespace detail
 
-void Tolerance::validate() const {
+void Tolerance::require_valid() const {
   for (const double value : {rtol, atol}) {
     if (!std::isfinite(value) || value < 0)
       detail::throw_error("expected a finite tolerance of 0 or more, got {}", value);

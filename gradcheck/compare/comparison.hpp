@@ -16,7 +16,7 @@ namespace gradcheck {
 /// tensor holds integers, the values must be equal.
 struct Tolerance {
   /// Throws unless both numbers are finite and not negative.
-  void validate() const;
+  void require_valid() const;
 
   double rtol = 1e-4;
   double atol = 1e-5;

@@ -15,12 +15,9 @@ struct Diff::Log {
   Comparison result{.description = "nothing was compared"};
 };
 
-Diff::Diff(std::string path, double threshold)
-    : Diff(std::move(path), Tolerance{.rtol = 0, .atol = threshold}) {}
-
 Diff::Diff(std::string path, const Tolerance& tolerance)
     : path_(std::move(path)), tolerance_(tolerance), log_(std::make_shared<Log>()) {
-  tolerance.validate();
+  tolerance.require_valid();
 }
 
 Diff Diff::fresh_copy() const {
@@ -38,6 +35,8 @@ Diff Diff::with_tensor(std::string name) const {
 Diff Diff::with_recording(bool is_recording) const {
   Diff copy = fresh_copy();
   copy.is_recording_ = is_recording;
+  if (gradient_)
+    copy.gradient_ = std::make_shared<const Diff>(gradient_->with_recording(is_recording));
   return copy;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -19,7 +20,10 @@ class Op;
 class Diff {
  public:
   /// Close means |actual - expected| <= threshold.
-  Diff(std::string path, double threshold);
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Diff(std::string path, Number threshold)
+      : Diff(std::move(path), Tolerance{.rtol = 0, .atol = static_cast<double>(threshold)}) {}
   explicit Diff(std::string path, const Tolerance& tolerance = {});
 
   /// Which tensor of a safetensors file. A file of one tensor can be read without.

@@ -4,7 +4,7 @@
 
 #include <gradcheck/compare/error_map.hpp>
 
-namespace gradcheck {
+namespace gradcheck::detail {
 namespace {
 
 constexpr Index kMostRows = 32;
@@ -42,4 +42,4 @@ void ErrorMap::pass_the_rest() {
   histogram[0] += shape.size() - std::accumulate(histogram.begin(), histogram.end(), Index{0});
 }
 
-}  // namespace gradcheck
+}  // namespace gradcheck::detail

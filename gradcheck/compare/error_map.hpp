@@ -6,7 +6,7 @@
 
 #include <gradcheck/core/shape.hpp>
 
-namespace gradcheck {
+namespace gradcheck::detail {
 
 /// The tensor is seen as a matrix whose rows run along its last axis, and cut into a grid of cells.
 /// An error has a level: 0 within budget, k from 2^(k-1) to 2^k budgets, kHuge for any more, and
@@ -33,4 +33,4 @@ struct ErrorMap {
   std::vector<Index> histogram;
 };
 
-}  // namespace gradcheck
+}  // namespace gradcheck::detail

@@ -15,11 +15,11 @@ std::string to_string(Pattern pattern) {
   return kNames.at(static_cast<std::size_t>(pattern));
 }
 
-bool is_among_worst(const std::vector<WrongElement>& worst, double budget_used) {
+bool detail::is_among_worst(const std::vector<WrongElement>& worst, double budget_used) {
   return std::ssize(worst) < Fault::kListed || worst.back().budget_used < budget_used;
 }
 
-void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element) {
+void detail::keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element) {
   const auto is_better = [&](const WrongElement& other) {
     return other.budget_used < element.budget_used;
   };
@@ -28,9 +28,9 @@ void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element)
   if (std::ssize(worst) > Fault::kListed) worst.pop_back();
 }
 
-FaultCollector::FaultCollector(std::string input, Shape shape, std::string quantity)
+FaultCollector::FaultCollector(std::string tensor, Shape shape, std::string quantity)
     : shape_(std::move(shape)) {
-  fault_.input = std::move(input);
+  fault_.tensor = std::move(tensor);
   fault_.quantity = std::move(quantity);
 }
 
@@ -40,10 +40,10 @@ void FaultCollector::compare(Index position, double actual, double expected, dou
   ++fault_.count;
   const double used =
       std::isfinite(error) && budget > 0 ? error / budget : std::numeric_limits<double>::infinity();
-  if (fault_.map.empty()) fault_.map = ErrorMap(shape_);
+  if (fault_.map.empty()) fault_.map = detail::ErrorMap(shape_);
   fault_.map.add(position, used);
-  if (!is_among_worst(fault_.worst, used)) return;
-  keep_if_among_worst(fault_.worst, {shape_.coordinates(position), actual, expected, used});
+  if (!detail::is_among_worst(fault_.worst, used)) return;
+  detail::keep_if_among_worst(fault_.worst, {shape_.coordinates(position), actual, expected, used});
 }
 
 Fault FaultCollector::fault(const std::string& what) const {

@@ -49,28 +49,30 @@ struct Fault {
   static constexpr int kListed = 5;
 
   /// The name of the input whose gradient is wrong, or of the output.
-  std::string input;
+  std::string tensor;
   std::string description;
   /// How many wrong elements were found. A check that is not exhaustive may not find them all.
   Index count = 0;
   /// The worst first.
   std::vector<WrongElement> worst{};
   std::optional<Diagnosis> diagnosis{};
-  /// What is wrong of `input`: its "gradient", "value", "tangent" or "second gradient".
+  /// What is wrong of it, in words: "gradient", "value", "tangent" and so on.
   std::string quantity = "gradient";
-  /// Empty if the check did not go element by element.
-  ErrorMap map{};
+  /// For reports. Empty if the check did not go element by element.
+  detail::ErrorMap map{};
 };
 
+namespace detail {
 /// Whether keep_if_among_worst would keep such an element.
 bool is_among_worst(const std::vector<WrongElement>& worst, double budget_used);
 /// Keeps `worst` in order, and no longer than a fault lists.
 void keep_if_among_worst(std::vector<WrongElement>& worst, WrongElement element);
+}  // namespace detail
 
 /// Collects the elements of one tensor that are over budget. A NaN always is.
 class FaultCollector {
  public:
-  FaultCollector(std::string input, Shape shape, std::string quantity = "gradient");
+  FaultCollector(std::string tensor, Shape shape, std::string quantity = "gradient");
 
   void compare(Index position, double actual, double expected, double budget);
 

@@ -42,8 +42,8 @@ class Manifest {
   [[nodiscard]] Manifest with_allowed_extra(const std::string& pattern) const;
 
   /// In the order of their names.
-  const std::vector<Entry>& entries() const { return entries_; }
-  const std::vector<std::string>& allowed_extra() const { return allowed_extra_; }
+  std::vector<Entry> entries() const { return entries_; }
+  std::vector<std::string> allowed_extra() const { return allowed_extra_; }
 
   /// Every finding, in the order of the names, and for one name the shape before the dtype.
   [[nodiscard]] std::vector<Finding> audit(const Manifest& actual) const;

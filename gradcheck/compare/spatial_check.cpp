@@ -34,7 +34,7 @@ Gold::Gold(std::initializer_list<long double> values) {
   }
 }
 
-void SpatialCheck::validate(const Shape& shape) const {
+void SpatialCheck::require_valid(const Shape& shape) const {
   detail::naming("the SpatialCheck of " + tensor, [&] {
     if (gold.size() == 0) throw Error("its gold is empty");
     if (offset < 0 || offset > shape.size() - gold.size()) {
@@ -42,7 +42,7 @@ void SpatialCheck::validate(const Shape& shape) const {
                           detail::count_of(gold.size(), "element"), offset, to_string(shape),
                           shape.size());
     }
-    Tolerance{.rtol = rel_tol, .atol = abs_floor}.validate();
+    Tolerance{.rtol = rel_tol, .atol = abs_floor}.require_valid();
   });
 }
 
@@ -52,7 +52,7 @@ Comparison SpatialCheck::compare(const NamedViews& tensors) const {
     throw Error("SpatialCheck: " +
                 detail::unknown_name("tensor", tensor, detail::keys_of(tensors)));
   const ConstTensorView& view = found->second;
-  validate(view.shape());
+  require_valid(view.shape());
 
   // Whole numbers as the gold of floats are floats.
   const bool widens =

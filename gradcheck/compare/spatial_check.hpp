@@ -31,12 +31,12 @@ class Gold {
 /// equal, and floats within max(rel_tol * max|gold|, abs_floor). A NaN matches nothing.
 struct SpatialCheck {
   /// Waits for the tensor's device, and copies only the slice from it. Throws an Error for an
-  /// unknown name, and what validate() throws.
+  /// unknown name, and what require_valid() throws.
   [[nodiscard]] Comparison compare(const NamedViews& tensors) const;
   [[nodiscard]] Comparison compare(const NamedTensors& tensors) const;
 
   /// Throws an Error for empty gold, a slice that is not inside `shape`, or a negative tolerance.
-  void validate(const Shape& shape) const;
+  void require_valid(const Shape& shape) const;
 
   std::string tensor;
   Index offset = 0;

@@ -77,9 +77,7 @@ const Integers& Attrs::integers(std::string_view name) const { return get<Intege
 
 const AttrValue& Attrs::at(std::string_view name) const {
   if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  std::vector<std::string> known;
-  for (const auto& entry : values_) known.push_back(entry.first);
-  throw Error(detail::unknown_name("attribute", name, known));
+  throw Error(detail::unknown_name("attribute", name, detail::keys_of(values_)));
 }
 
 void Attrs::set(const std::string& name, AttrValue value) {

@@ -26,6 +26,9 @@ class AttrValue {
   AttrValue(const char* text) : value_(std::string(text)) {}
   AttrValue(std::string text) : value_(std::move(text)) {}
   AttrValue(std::vector<Index> integers) : value_(std::move(integers)) {}
+  AttrValue(std::initializer_list<Index> integers) : value_(std::vector(integers)) {}
+  /// Any other pointer would become a flag.
+  AttrValue(const void*) = delete;
 
   const Variant& variant() const { return value_; }
   bool operator==(const AttrValue&) const = default;

@@ -28,14 +28,14 @@ std::size_t size_of(DType dtype) {
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
 
 FloatFormat float_format(DType dtype) {
-  if (dtype == DType::F64) return {0x1p-53, DBL_MIN, DBL_MAX};
-  if (dtype == DType::F32) return {0x1p-24, FLT_MIN, FLT_MAX};
+  if (dtype == DType::F64) return {detail::kF64Unit, DBL_MIN, DBL_MAX};
+  if (dtype == DType::F32) return {detail::kF32Unit, FLT_MIN, FLT_MAX};
   if (dtype == DType::F16) return {0x1p-11, 0x1p-14, 65504};
   if (dtype == DType::BF16) return {0x1p-8, FLT_MIN, 0x1.fep127};
   detail::throw_error("expected a floating-point dtype, got {}", to_string(dtype));
 }
 
-double spacing_at(DType dtype, double value) {
+double detail::spacing_at(DType dtype, double value) {
   const FloatFormat format = float_format(dtype);
   return std::ldexp(2 * format.unit_roundoff,
                     std::ilogb(std::max(std::abs(value), format.smallest_normal)));

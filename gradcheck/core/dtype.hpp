@@ -44,17 +44,25 @@ DType parse_dtype(std::string_view name);
 
 /// The limits of a floating-point dtype.
 struct FloatFormat {
+  /// Above this, a right kernel's result may overflow.
+  double safely_below_largest() const { return largest / 16 * 15; }
+
   double unit_roundoff;  ///< Half the spacing at 1: 2^-24 for f32.
   double smallest_normal;
   double largest;
 };
 FloatFormat float_format(DType dtype);
 
-/// The distance between the values of a floating-point dtype, above the magnitude of `value`.
-double spacing_at(DType dtype, double value);
-
 /// The nearest value that a floating-point dtype holds.
 double round_to(DType dtype, double value);
+
+namespace detail {
+inline constexpr double kF64Unit = 0x1p-53;
+inline constexpr double kF32Unit = 0x1p-24;
+
+/// The distance between the values of a floating-point dtype, above the magnitude of `value`.
+double spacing_at(DType dtype, double value);
+}  // namespace detail
 
 /// Maps a C++ type to its dtype. Specialise it to read views as a 16-bit type of your own.
 template <class T>

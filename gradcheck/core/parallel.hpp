@@ -1,4 +1,4 @@
-// The library's one use of OpenMP. Private.
+// Loops over OpenMP's threads. Private.
 #pragma once
 
 #include <functional>

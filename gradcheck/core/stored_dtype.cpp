@@ -69,12 +69,6 @@ StoredDType StoredDType::parse(std::string_view name) {
   return parsed;
 }
 
-std::vector<StoredDType> StoredDType::all() {
-  std::vector<StoredDType> all(kDescriptions.size(), DType::F64);
-  for (std::size_t i = 0; i < all.size(); ++i) all[i].index_ = i;
-  return all;
-}
-
 std::optional<DType> StoredDType::dtype() const {
   return index_ < kDTypes ? std::optional(static_cast<DType>(index_)) : std::nullopt;
 }

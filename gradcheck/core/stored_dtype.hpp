@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include <gradcheck/core/dtype.hpp>
 
@@ -19,7 +18,6 @@ class StoredDType {
   StoredDType(DType dtype) : index_(static_cast<std::uint8_t>(dtype)) {}
   /// Reads "f32", "F32", "fp32", "float32" and "torch.float32" alike.
   static StoredDType parse(std::string_view name);
-  static std::vector<StoredDType> all();
 
   /// Nothing if a Tensor cannot have this type.
   std::optional<DType> dtype() const;

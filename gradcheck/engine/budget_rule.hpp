@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include <gradcheck/core/dtype.hpp>
 #include <gradcheck/engine/ladder.hpp>
 
 namespace gradcheck::detail {
 
-inline constexpr double kF32Unit = 0x1p-24;
 /// In roundings: the budget of a kernel that rounds at every operation.
 inline constexpr double kWideElement = 64;
 

@@ -3,7 +3,7 @@
 #include <ostream>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/engine/config.hpp>
+#include <gradcheck/engine/config_fields.hpp>
 
 namespace gradcheck {
 
@@ -37,7 +37,7 @@ std::vector<std::string> GradientCheckConfig::preset_names() {
   return {"default", "strict", "relaxed", "fast"};
 }
 
-void GradientCheckConfig::validate() const {
+void GradientCheckConfig::require_valid() const {
   const auto require = [](std::string_view field, double value, bool may_be_zero) {
     if (std::isfinite(value) && (value > 0 || (may_be_zero && value == 0))) return;
     detail::throw_error("config: expected {} to be {}, got {}", field,
@@ -61,18 +61,17 @@ std::string to_string(const GradientCheckConfig& config) {
   const auto add = [&](std::string_view name, const auto& value) {
     fields.push_back(fmt::format(".{} = {}", name, value));
   };
-  if (config.step) add("step", *config.step);
-  if (config.rtol) add("rtol", *config.rtol);
-  if (config.atol) add("atol", *config.atol);
-  if (config.stencil != Stencil::Automatic) add("stencil", "Stencil::" + to_string(config.stencil));
-  if (config.max_evaluations) add("max_evaluations", *config.max_evaluations);
-  if (config.groups) add("groups", *config.groups);
-  if (config.precision != Precision::Automatic) {
-    add("precision", "Precision::" + to_string(config.precision));
-  }
-  if (config.budget_scale != 1) add("budget_scale", config.budget_scale);
-  if (config.strict_f64) add("strict_f64", true);
-  if (config.probe_on_host) add("probe_on_host", true);
+  detail::for_each_field(config, [&]<class T>(std::string_view name, const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      if (value != T::Automatic)
+        add(name, (std::is_same_v<T, Stencil> ? "Stencil::" : "Precision::") + to_string(value));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      // A flag is off by default, and a factor is 1.
+      if (value != static_cast<T>(std::is_same_v<T, bool> ? 0 : 1)) add(name, value);
+    } else if (value) {
+      add(name, *value);
+    }
+  });
   if (config.threads != 0) add("threads", config.threads);
   return "{" + detail::join(fields, ", ") + "}";
 }

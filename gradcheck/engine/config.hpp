@@ -68,7 +68,7 @@ struct GradientCheckConfig {
   int threads = 0;
 
   /// Throws if a field is out of range.
-  void validate() const;
+  void require_valid() const;
 
   bool operator==(const GradientCheckConfig&) const = default;
 };

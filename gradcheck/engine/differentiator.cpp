@@ -98,7 +98,7 @@ Estimates Differentiator::measure(const Probes& probes, const Accuracy& accuracy
   for (Estimate& estimate : estimates) {
     if (outputs_are_zero_ && estimate.term_count == 0 && estimate.step > 0x1p-8) estimate.error = 0;
   }
-  if (!accuracy.careful && (has_fixed_step() || oracle_.config().stencil != Stencil::Automatic)) {
+  if (!accuracy.careful && !oracle_.chooses_steps()) {
     use_configured_stencil(probes, accuracy, estimates);
   }
   return estimates;

@@ -6,7 +6,7 @@
 namespace gradcheck::detail {
 namespace {
 
-// Relative to the element. Real has 168 bits.
+// Relative to the element. Real has 192 bits, and its functions may lose some.
 constexpr int kShortestStep = -150;
 constexpr int kLongestStep = -20;
 constexpr int kStride = 10;

@@ -96,17 +96,13 @@ class GradientCheck {
 
   bool is_coarse() const { return subject_.oracle.problem().forward.is_coarse(); }
 
-  bool is_automatic() const {
-    const GradientCheckConfig& config = subject_.oracle.config();
-    return !config.step && config.stencil == Stencil::Automatic;
-  }
-
   // A config with few groups wants speed, which single groups and tiles give.
   bool must_use_groups() const { return subject_.oracle.config().groups >= kLeastGroups; }
 
   // On a device, more groups cost less than taking a gradient through the host.
   bool may_use_f64_backward() const {
-    return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() && is_automatic();
+    return subject_.candidate.in_f64 && subject_.executor().device().is_cpu() &&
+           subject_.oracle.chooses_steps();
   }
 
   Index first_group_count() const {
@@ -220,7 +216,7 @@ class GradientCheck {
     bool truth_is_zero = false;
     Screening screening = [&] {
       ElementTruths truths = measure_every_element(subject_);
-      if (!is_coarse() && is_automatic()) accept_jumps(subject_, truths);
+      if (!is_coarse() && subject_.oracle.chooses_steps()) accept_jumps(subject_, truths);
       truth_is_zero = !take_typical(typical_terms(subject_, truths));
       return screen_elements(subject_, truths);
     }();

@@ -17,6 +17,8 @@ class Oracle {
   Oracle(Problem problem, const GradientCheckConfig& config, EvaluationBudget& budget);
 
   const Problem& problem() const { return problem_; }
+  /// Whether the config leaves the step and the stencil to the engine.
+  bool chooses_steps() const { return !config().step && config().stencil == Stencil::Automatic; }
   const GradientCheckConfig& config() const { return config_; }
   EvaluationBudget& budget() const { return budget_; }
 

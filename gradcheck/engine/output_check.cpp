@@ -56,7 +56,8 @@ class OutputCheck {
     model.set_scale({.typical = std::min(typical, 256 * quantile_of_nonzero(truth, 0.01))});
     const pass::FindUnlike unlike{actual.data(), truth.data(), model.scale().typical,
                                   model.relative_budget()};
-    if (executor.reduce(output.size(), unlike).count == 0) return {Verdict::Pass};
+    if (!model.rule().is_fixed && executor.reduce(output.size(), unlike).count == 0)
+      return {Verdict::Pass};
 
     const std::vector<double> terms = terms_of(first, output.size());
     const std::vector<double> expected = truth.download();
@@ -77,7 +78,7 @@ class OutputCheck {
     const double largest = model.format().largest;
     for (Index j = 0; j < output.size(); ++j) {
       // Near or past the dtype's range, an output may overflow or saturate, with the right sign.
-      if (!(std::abs(expected[j]) < largest * 15 / 16)) {
+      if (!(std::abs(expected[j]) < model.format().safely_below_largest())) {
         if (!std::isnan(expected[j]) && !(output.at(j) / std::copysign(largest, expected[j]) > 0.5))
           wrong.compare(j, output.at(j), std::clamp(expected[j], -largest, largest), 0);
         continue;

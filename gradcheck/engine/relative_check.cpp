@@ -47,9 +47,10 @@ class RelativeCheck {
       return std::pair(-each.first.budget_used, each.second);
     });
     // The blocks are a guess, so the worst are measured again, alone.
+    constexpr std::size_t kMostAlone = 16;
     std::vector<WrongElement> confirmed;
-    for (std::size_t k = 0;
-         k < std::min<std::size_t>(wrong.size(), 16) && std::ssize(confirmed) < Fault::kListed;
+    for (std::size_t k = 0; k < std::min<std::size_t>(wrong.size(), kMostAlone) &&
+                            std::ssize(confirmed) < Fault::kListed;
          ++k) {
       Index ignored = 0;
       for (const auto& again : judge({wrong[k].second}, ignored))
@@ -63,6 +64,11 @@ class RelativeCheck {
       fault.map = ErrorMap(x.shape);
       for (const auto& [found, element] : wrong) fault.map.add(element, found.budget_used);
       return Judgement::fail(std::move(fault));
+    }
+    if (wrong.size() > kMostAlone) {
+      return Judgement::inconclusive(fmt::format(
+          "{} of {} look inaccurate together, but the worst do not alone; use a smaller case",
+          count_of(std::ssize(wrong), "element"), x.name));
     }
     return {resolved == 0 ? Verdict::Skipped : Verdict::Pass};
   }

@@ -4,14 +4,6 @@
 #include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
-namespace {
-
-// A few saturated elements, whose budget is set by the rounding of their output, do not count.
-double largest_ordinary(const Column& budgets) {
-  return std::min(quantile(budgets, 1), 2 * quantile(budgets, 0.9));
-}
-
-}  // namespace
 
 Resolution::Resolution(const Subject& subject, const Screening& screening) {
   const double typical = subject.model.scale().typical;

@@ -17,7 +17,7 @@ constexpr double kLargestError = 64;
 
 // A constraint spreads one wrong element over several, which may cancel within a group.
 bool SingleGroups::suit(const Subject& subject) {
-  return subject.model.rule().unit == 0x1p-53 && has_plain_slopes(subject) &&
+  return subject.model.rule().unit == kF64Unit && has_plain_slopes(subject) &&
          !subject.variable.is_constrained;
 }
 

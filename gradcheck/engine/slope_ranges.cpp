@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include <gradcheck/engine/slope_ranges.hpp>
-#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {

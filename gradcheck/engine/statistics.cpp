@@ -104,4 +104,8 @@ double typical_magnitude(const Column& values) {
   return std::min(root_mean_square(values), bulk_magnitude(values));
 }
 
+double largest_ordinary(const Column& budgets) {
+  return std::min(quantile(budgets, 1), 2 * quantile(budgets, 0.9));
+}
+
 }  // namespace gradcheck::detail

@@ -41,4 +41,7 @@ double bulk_magnitude(const Column& values);
 /// The rms, but at most the bulk's magnitude, so that a few large values cannot hide the others.
 double typical_magnitude(const Column& values);
 
+/// The largest, but for a few saturated elements, whose budget the rounding of their output sets.
+double largest_ordinary(const Column& budgets);
+
 }  // namespace gradcheck::detail

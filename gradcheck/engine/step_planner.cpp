@@ -48,7 +48,7 @@ Ladder::Plan StepPlanner::plan(const pass::Total& noises, const pass::Extent& ex
       (extent.members == 1 ? 1 : std::clamp(std::sqrt(extent.squared_norm) / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
   // An output that did not move may have absorbed its change. In a narrow kernel most do.
-  const double absorbed = unit_ > 0x1p-53 ? std::sqrt(noises.sum) / 2 : 0;
+  const double absorbed = unit_ > kF64Unit ? std::sqrt(noises.sum) / 2 : 0;
   plan.least_noise = noise_unit * (std::max(noises.largest, absorbed) + input_noise);
 
   const double noise = noise_unit * std::sqrt(noises.sum) + plan.least_noise;

@@ -155,7 +155,7 @@ bool hides_f32_rounding(Oracle& oracle, const Look& look) {
 Survey::Survey(Oracle& oracle, int input) {
   // A 16-bit kernel needs a spacing of several roundings.
   const double rounding = oracle.problem().forward.unit;
-  const double first_spacing = rounding > 0x1p-24 ? std::sqrt(rounding) / 2 : kFirstSpacing;
+  const double first_spacing = rounding > kF32Unit ? std::sqrt(rounding) / 2 : kFirstSpacing;
   Look best = look(oracle, oracle.in_double(), input, first_spacing);
   // Inputs near zero, or outputs with a large offset, need a wider look.
   const double unit = std::max(1.0, 1 / oracle.problem().inputs[input].coordinates.least_reach);
@@ -184,28 +184,28 @@ Survey::Survey(Oracle& oracle, int input) {
     if (!best.is_garbled() || (proportion > 0.5 && proportion < 2)) break;
   }
   // Kinks and jumps at the inputs pass for noise at any spacing. They are gone a little way off.
-  if (may_be_kinks && best.relative_noise > kPlainNoise && rounding < 0x1p-24 &&
+  if (may_be_kinks && best.relative_noise > kPlainNoise && rounding < kF32Unit &&
       best.spacing <= kFirstSpacing) {
     const double aside = noise_aside(oracle, input, best.spacing);
     if (aside < best.relative_noise / 16) best.relative_noise = 4 * aside;
   }
-  is_straight =
-      best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise &&
-      root_mean_square(best.transects.bend) <= 8 * root_mean_square(best.transects.roughness);
+  const bool is_quiet = best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise;
+  is_straight = is_quiet && root_mean_square(best.transects.bend) <=
+                                8 * root_mean_square(best.transects.roughness);
   const bool is_f32 = hides_f32_rounding(oracle, best);
   best.transects.bend = {};
   transects = std::move(best.transects);
-  is_plain = best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise && !is_f32;
+  is_plain = is_quiet && !is_f32;
   spacing = best.spacing;
   responds = best.responds;
 
-  noise.relative = std::max({best.relative_noise, rounding, is_f32 ? 0x1p-24 : 0});
+  noise.relative = std::max({best.relative_noise, rounding, is_f32 ? kF32Unit : 0});
   const Executor& executor = oracle.problem().executor;
   noise.per_output = executor.make(oracle.problem().output_count());
   executor.for_each(noise.per_output.size(),
                     pass::BoundNoise{weighted_outputs(oracle), best.common_magnitude,
                                      noise.relative, noise.per_output.data()});
-  if (responds && rounding <= 0x1p-24) measure_condition(oracle, input);
+  if (responds && rounding <= kF32Unit) measure_condition(oracle, input);
 }
 
 // A shift that leaves a kink changes the slope, however short it is. Two shifts the same way stay

@@ -232,7 +232,7 @@ class Examiner {
       doubt(measured, kNoDerivative);
     } else if (!std::isfinite(measured.kernel) &&
                std::max(std::abs(truth.value), truth.terms) + allowed.conclusive >
-                   subject_.model.format().largest * 15 / 16) {
+                   subject_.model.format().safely_below_largest()) {
       doubt(measured, fmt::format("has the true gradient {:.6g}, which overflows the dtype; use "
                                   "smaller inputs or a smaller upstream gradient",
                                   truth.value));

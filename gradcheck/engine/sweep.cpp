@@ -42,7 +42,7 @@ bool take_from_transect(const Subject& subject, ElementTruths& truths) {
   parallel_ranges(size, subject.executor().threads(), [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       Estimate truth = transect.along_block(i).scaled(1 / transect.move(i));
-      truth.error += 0x1p-53 * std::abs(truth.value * x.values[i] / transect.move(i));
+      truth.error += kF64Unit * std::abs(truth.value * x.values[i] / transect.move(i));
       truth.step = static_cast<float>(2 * std::abs(transect.move(i)));
       truths.set(i, truth);
       const double budget = 4 * accuracy.relative * std::max(accuracy.typical, truth.terms);

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 
+#include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/error_model.hpp>
 #include <gradcheck/engine/scale.hpp>
 #include <gradcheck/engine/slope_fit.hpp>
@@ -28,7 +29,7 @@ class TangentCheck {
         room_ = std::min(room_, x.room_both_ways(i) / std::abs(tangent[i]));
         if (tangent[i] != 0 && std::isfinite(inputs_[input][i]))
           step_rounding_ =
-              std::max(step_rounding_, 0x1p-53 * std::abs(inputs_[input][i] / tangent[i]));
+              std::max(step_rounding_, kF64Unit * std::abs(inputs_[input][i] / tangent[i]));
       }
       const Survey survey(oracle, input);
       for (std::size_t j = 0; j < noise_.size(); ++j)
@@ -76,9 +77,10 @@ class TangentCheck {
     FaultCollector doubtful = collector;
     std::vector<Sample> samples;
     std::vector<double> resolutions;
+    Index unresolved = 0;
     for (const Index j : judged) {
       const Estimate& truth = truths_[j];
-      if (!(std::abs(truth.value) < model.format().largest * 15 / 16)) continue;
+      if (!(std::abs(truth.value) < model.format().safely_below_largest())) continue;
       const double rounding = output_rounding(j);
       const auto [budget, full] = model.rule().budget(truth, rounding, sensitivities_[j]);
       const double actual = tangent.at(j - first);
@@ -87,6 +89,7 @@ class TangentCheck {
       const double length =
           pass::yardstick(model.scale().typical, std::max(std::abs(truth.value), truth.terms));
       resolutions.push_back(std::min((budget + 2 * truth.error) / length, 0x1p100));
+      if (2 * truth.error > length) ++unresolved;
       if (truth.error > budget) continue;
       samples.push_back(
           {0, truth.value, actual - truth.value,
@@ -97,17 +100,21 @@ class TangentCheck {
     if (collector.found_any()) return Judgement::fail(collector.fault("over budget"));
     if (const auto allowed = model.bias_budget(1)) {
       if (const auto slope = significant_slope(samples, 1, *allowed, 4))
-        return Judgement::fail({.input = slot.name,
+        return Judgement::fail({.tensor = slot.name,
                                 .description = "it is " + describe_slope(*slope, *allowed),
                                 .quantity = "tangent"});
     }
-    const double resolution = std::min(quantile(resolutions, 1), 2 * quantile(resolutions, 0.9));
+    const double resolution = largest_ordinary(resolutions);
     if (resolutions.empty() || doubtful.found_any() || resolution > 1) {
       return Judgement::inconclusive(
           "an error as large as a typical element could hide in rounding, or it overflows; use a "
           "wider dtype or other inputs");
     }
-    return {Verdict::Pass, "", resolution};
+    if (unresolved == 0) return {Verdict::Pass, "", resolution};
+    return {Verdict::Pass,
+            fmt::format("on kinks or in noise, {} of {} could not be judged",
+                        count_of(unresolved, "tangent"), slot.name),
+            resolution};
   }
 
  private:

@@ -10,10 +10,8 @@ namespace gradcheck::detail {
 
 /// Whether differences in double, with steps of the engine's choice, should find most slopes.
 inline bool has_plain_slopes(const Subject& subject) {
-  const GradientCheckConfig& config = subject.oracle.config();
   return subject.survey.is_plain && !subject.differentiator.is_always_real() &&
-         !subject.oracle.problem().forward.is_coarse() && !config.step &&
-         config.stencil == Stencil::Automatic;
+         !subject.oracle.problem().forward.is_coarse() && subject.oracle.chooses_steps();
 }
 
 /// For blocks of one colour.

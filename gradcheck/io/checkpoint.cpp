@@ -19,8 +19,9 @@ StoredTensors open_shard(const fs::path& path) {
 void add_shard(StoredTensors& all, StoredTensors shard, const fs::path& path) {
   all.merge(shard);
   if (!shard.empty()) {
-    throw_error("{}: duplicate name '{}', which another file of the checkpoint has too",
-                printable(path.string()), printable(shard.begin()->first));
+    throw_error(
+        "{}: duplicate name '{}', which another file has too; if they are variants, name one file",
+        printable(path.string()), printable(shard.begin()->first));
   }
 }
 
@@ -78,8 +79,12 @@ bool stays_in_folder(const fs::path& path) {
 
 std::map<std::string, std::string> parse_shard_index(std::string_view text) {
   const nlohmann::json index = parse_json(text);
-  const nlohmann::json& weights = member(index, "weight_map");
-  if (!weights.is_object()) throw Error("expected an object for \"weight_map\"");
+  if (!index.contains("weight_map") || !index["weight_map"].is_object()) {
+    throw_error(
+        "expected a checkpoint, but this is {}",
+        index.contains("tensors") ? "a manifest" : "no shard index: it has no \"weight_map\"");
+  }
+  const nlohmann::json& weights = index["weight_map"];
   std::map<std::string, std::string> shards;
   for (const auto& [name, value] : weights.items()) {
     if (!value.is_string()) throw_error("expected a file's name for '{}'", printable(name));

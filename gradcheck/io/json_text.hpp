@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <gradcheck/core/error.hpp>
 #include <gradcheck/core/shape.hpp>
 
 namespace gradcheck::detail {
@@ -28,7 +29,9 @@ std::vector<Index> counts_member(const nlohmann::json& object, const char* key);
 void require_format(Index format, std::string_view kind, int newest);
 template <class Json>
 void require_format(const Json& file, std::string_view kind, int newest) {
-  const bool has_one = file.contains("format") && file["format"].is_number_integer();
+  const bool has_one = file.contains("format");
+  if (has_one && !file["format"].is_number_integer())
+    throw Error("expected a whole number for \"format\"");
   require_format(has_one ? file["format"].template get<Index>() : Index{0}, kind, newest);
 }
 

@@ -15,8 +15,25 @@ namespace {
 namespace fs = std::filesystem;
 
 // Any bytes can be read as f32, and two such files might even be close.
-constexpr std::array<std::string_view, 12> kOtherFormats{
-    ".csv", ".gguf", ".gz", ".h5", ".npz", ".onnx", ".pkl", ".pt", ".pth", ".tsv", ".txt", ".zip"};
+constexpr std::array kOtherFormats{".bf16", ".csv", ".f16", ".f64", ".gguf", ".gz",
+                                   ".h5",   ".i32", ".i64", ".npz", ".onnx", ".pkl",
+                                   ".pt",   ".pth", ".tsv", ".txt", ".zip"};
+
+// f32 values are all but never made of these characters alone.
+bool starts_like_text(std::string_view bytes) {
+  const std::string_view start = bytes.substr(0, 64);
+  return start.find_first_not_of("0123456789+-.eE,;[] \t\r\n") == std::string_view::npos &&
+         start.find_first_of(" \t\n") != std::string_view::npos && start.size() >= 8;
+}
+
+// Integers of under 2^23 read as subnormal floats, which any tolerance finds close.
+bool starts_like_integers(std::string_view bytes) {
+  std::array<std::int32_t, 64> words{};
+  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(words)),
+              reinterpret_cast<char*>(words.data()));
+  return std::ranges::count_if(words, [](std::int32_t word) { return word != 0; }) > 1 &&
+         std::ranges::all_of(words, [](std::int32_t word) { return word >= 0 && word < 1 << 23; });
+}
 
 bool is_sharded(const fs::path& path) {
   std::error_code ignored;
@@ -27,12 +44,18 @@ FileKind kind_of(const fs::path& path, std::string_view bytes) {
   const std::string ending = lower_case(path.extension().string());
   if (ending == ".npy" || starts_like_npy(bytes)) return FileKind::Npy;
   if (ending == ".safetensors" || starts_like_safetensors(bytes)) return FileKind::Named;
-  if (std::ranges::count(kOtherFormats, ending) > 0 || bytes.starts_with("PK\x03\x04"))
-    throw Error("expected headerless f32, .npy or safetensors, not text, an archive or a pickle");
+  if (std::ranges::count(kOtherFormats, ending) > 0 || bytes.starts_with("PK\x03\x04") ||
+      starts_like_text(bytes))
+    throw Error(
+        "expected headerless f32, .npy or safetensors, not text, an archive, a pickle or another "
+        "dtype");
   return FileKind::Raw;
 }
 
 StoredTensor parse_raw(const MappedFile& file) {
+  if (starts_like_integers(file.bytes))
+    throw Error(
+        "read as f32, it starts with only subnormal values; if it holds integers, save it as .npy");
   if (file.bytes.size() % sizeof(float) != 0) {
     throw_error("{} bytes are no whole number of f32 values; is it truncated, or of another type?",
                 file.bytes.size());
@@ -79,7 +102,9 @@ TensorFile TensorFile::open(const fs::path& path) {
 
 const StoredTensor& TensorFile::tensor(const std::optional<std::string>& name) const {
   if (kind != FileKind::Named || (!name && tensors.size() == 1)) return tensors.begin()->second;
-  if (!name) throw_error("{}: it has {}; name one", path, count_of(std::ssize(tensors), "tensor"));
+  if (!name)
+    throw_error("{}: it has {}; name one with --tensor or with_tensor()", path,
+                count_of(std::ssize(tensors), "tensor"));
   if (const auto found = tensors.find(*name); found != tensors.end()) return found->second;
   throw_error("{}: {}", path, unknown_name("tensor", *name, keys_of(tensors)));
 }

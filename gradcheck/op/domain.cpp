@@ -26,7 +26,7 @@ double moderate_magnitude(const Draw& draw, Index i) {
 
 // The next value of the dtype below a positive one.
 double next_below(DType dtype, double value) {
-  return value - spacing_at(dtype, std::nextafter(value, 0.0));
+  return value - detail::spacing_at(dtype, std::nextafter(value, 0.0));
 }
 
 // An even grid, whose values are pushed towards zero where the dtype is too coarse for it.
@@ -68,7 +68,7 @@ Domain Domain::range(double lower, double upper) {
     if (!is_float(draw.dtype)) return std::round(drawn);
     // Rounding must not leave the range, or land on a bound, where the op may be singular.
     const double rounded = round_to(draw.dtype, drawn);
-    const double spacing = spacing_at(draw.dtype, rounded);
+    const double spacing = detail::spacing_at(draw.dtype, rounded);
     if (rounded <= lower && rounded + spacing <= upper) return rounded + spacing;
     if (rounded >= upper && rounded - spacing >= lower) return rounded - spacing;
     return rounded;

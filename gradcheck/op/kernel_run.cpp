@@ -4,7 +4,6 @@
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/frame.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/op/kernel_run.hpp>
@@ -145,6 +144,7 @@ KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& u
 
   changes.compare("backward", "the input", frame.inputs, signature.inputs, point.inputs);
   changes.compare("backward", "the output", frame.outputs, signature.outputs, results.outputs);
+  changes.compare("backward", "the saved value", frame.saved, signature.saved, results.saved);
   changes.compare("backward", "the upstream gradient of", frame.upstream, signature.outputs,
                   upstream);
   results.gradients = take_gradients(frame);

@@ -99,11 +99,7 @@ Op::Op(std::string name) : definition_(std::make_shared<OpDefinition>()) {
 Op Op::changed(const std::function<void(OpDefinition&)>& change) const {
   const auto definition = std::make_shared<OpDefinition>(*definition_);
   definition->source.reset();
-  try {
-    change(*definition);
-  } catch (const Error& error) {
-    throw_error("{}: {}", name(), error.what());
-  }
+  detail::naming(name(), [&] { change(*definition); });
   Op op = *this;
   op.definition_ = definition;
   return op;
@@ -180,7 +176,7 @@ Op Op::with_attr_choices(const std::string& name, std::vector<AttrValue> values)
   });
 }
 
-Op Op::with_references(Reference<double> in_double, Reference<Real> in_real) const {
+Op Op::with_references(detail::Reference<double> in_double, detail::Reference<Real> in_real) const {
   return changed([&](OpDefinition& op) {
     op.reference_in_double = std::move(in_double);
     op.reference_in_real = std::move(in_real);
@@ -188,8 +184,8 @@ Op Op::with_references(Reference<double> in_double, Reference<Real> in_real) con
   });
 }
 
-Op Op::with_complex_references(Reference<std::complex<double>> in_double,
-                               Reference<std::complex<Real>> in_real) const {
+Op Op::with_complex_references(detail::Reference<std::complex<double>> in_double,
+                               detail::Reference<std::complex<Real>> in_real) const {
   return changed([&](OpDefinition& op) {
     op.complex_reference_in_double = std::move(in_double);
     op.complex_reference_in_real = std::move(in_real);

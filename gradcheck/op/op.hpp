@@ -55,8 +55,8 @@ class Op {
   [[nodiscard]] Op with_real_tensor(const std::string& name) const;
   /// Declares the next output. An integer output gets no upstream gradient.
   [[nodiscard]] Op with_output(std::string name, std::optional<DType> dtype = std::nullopt) const;
-  /// Declares a value that the forward pass keeps for the backward. By default it is f64 in an
-  /// f64 case, and f32 in any other.
+  /// Declares a value that the forward pass keeps for the backward. By default it is f64 if an
+  /// input is, and else f32.
   [[nodiscard]] Op with_saved(std::string name, SavedShapeRule shape,
                               std::optional<DType> dtype = std::nullopt) const;
   /// Declares an attribute and its default.
@@ -163,9 +163,10 @@ class Op {
  private:
   friend struct detail::OpDefinition;
 
-  [[nodiscard]] Op with_references(Reference<double> in_double, Reference<Real> in_real) const;
-  [[nodiscard]] Op with_complex_references(Reference<std::complex<double>> in_double,
-                                           Reference<std::complex<Real>> in_real) const;
+  [[nodiscard]] Op with_references(detail::Reference<double> in_double,
+                                   detail::Reference<Real> in_real) const;
+  [[nodiscard]] Op with_complex_references(detail::Reference<std::complex<double>> in_double,
+                                           detail::Reference<std::complex<Real>> in_real) const;
   [[nodiscard]] Op with_arity(std::size_t inputs) const;
   [[nodiscard]] Op changed(const std::function<void(detail::OpDefinition&)>& change) const;
 

@@ -93,13 +93,7 @@ Evaluation<double> from_kernel(const Signature& signature, Device device,
 }
 
 double coarsest_unit(const Signature& signature) {
-  double unit = 0;
-  const auto raise = [&](const Slot& slot) {
-    if (is_float(slot.dtype)) unit = std::max(unit, float_format(slot.dtype).unit_roundoff);
-  };
-  std::ranges::for_each(signature.inputs, raise);
-  std::ranges::for_each(signature.outputs, raise);
-  return unit;
+  return std::max(coarsest_unit_of(signature.inputs), coarsest_unit_of(signature.outputs));
 }
 
 }  // namespace

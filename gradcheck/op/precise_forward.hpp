@@ -22,7 +22,7 @@ struct PreciseForward {
   std::vector<double> operator()(const std::vector<Tensor>& inputs) const;
 
   /// Whether it is only a kernel in a dtype narrower than f64.
-  bool is_coarse() const { return unit > 0x1p-53; }
+  bool is_coarse() const { return unit > kF64Unit; }
 
   Evaluation<double> in_double;
   /// Empty for a kernel.
@@ -32,7 +32,7 @@ struct PreciseForward {
   /// Where it computes.
   Device device = Device::cpu();
   /// The unit roundoff of its inputs and outputs.
-  double unit = 0x1p-53;
+  double unit = kF64Unit;
   /// It is known not to round more than double does. So where it does not move it is flat, and may
   /// jump nearby, as a gradient does beside a kink.
   bool may_be_flat = false;

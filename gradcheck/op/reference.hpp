@@ -121,10 +121,10 @@ class Outputs {
 template <class Arrays>
 using ScalarOf = typename std::remove_cvref_t<Arrays>::Scalar;
 
+namespace detail {
+
 template <class T>
 using Reference = std::function<void(Inputs<T>, Outputs<T>, const Attrs&)>;
-
-namespace detail {
 
 template <class T, class Function>
 Reference<T> make_reference(const Function& function) {

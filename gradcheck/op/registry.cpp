@@ -8,17 +8,9 @@ namespace gradcheck {
 namespace {
 
 template <class Map>
-std::vector<std::string> names_of(const Map& map) {
-  std::vector<std::string> names;
-  names.reserve(map.size());
-  for (const auto& entry : map) names.push_back(entry.first);
-  return names;
-}
-
-template <class Map>
 const auto& find(const Map& map, std::string_view kind, std::string_view name) {
   const auto found = map.find(name);
-  if (found == map.end()) throw Error(detail::unknown_name(kind, name, names_of(map)));
+  if (found == map.end()) throw Error(detail::unknown_name(kind, name, detail::keys_of(map)));
   return found->second;
 }
 
@@ -40,8 +32,8 @@ const GradientProperty& Registry::property(std::string_view name) const {
   return *find(properties_, "property", name);
 }
 
-std::vector<std::string> Registry::op_names() const { return names_of(ops_); }
-std::vector<std::string> Registry::property_names() const { return names_of(properties_); }
+std::vector<std::string> Registry::op_names() const { return detail::keys_of(ops_); }
+std::vector<std::string> Registry::property_names() const { return detail::keys_of(properties_); }
 
 Op catalogue(std::string_view name) { return Registry::builtin().op(name); }
 

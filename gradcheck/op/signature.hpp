@@ -1,6 +1,7 @@
 // An op's tensors, with their shapes and dtypes settled for one case. Private.
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include <gradcheck/op/op.hpp>
@@ -14,6 +15,9 @@ struct Slot {
   static Slot of(std::string name, const Shape& shape, DType dtype);
   Shape kernel_shape() const { return is_complex ? shape.without_axis(-1) : shape; }
   DType kernel_dtype() const;
+  Tensor kernel_form(const Tensor& held) const {
+    return is_complex ? Tensor::from_parts(held) : held;
+  }
 
   std::string name;
   Shape shape;
@@ -60,6 +64,16 @@ struct Signature {
 
 /// c128 for a complex dtype, and else f64.
 inline DType widest(DType dtype) { return is_complex(dtype) ? DType::C128 : DType::F64; }
+
+/// The largest unit roundoff of the floating-point slots, or 0.
+template <class Slots>
+double coarsest_unit_of(const Slots& slots) {
+  double unit = 0;
+  for (const Slot& slot : slots) {
+    if (is_float(slot.dtype)) unit = std::max(unit, float_format(slot.dtype).unit_roundoff);
+  }
+  return unit;
+}
 
 /// The number of elements of all the slots.
 template <class Slots>

@@ -5,6 +5,11 @@
 
 namespace gradcheck::python {
 
+std::string description_of(const nb::python_error& error) {
+  return fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
+                     nb::str(error.value()).c_str());
+}
+
 void Callbacks::call(const std::function<void()>& body) {
   if (is_interrupted_) throw Error("interrupted");
   const nb::gil_scoped_acquire gil;
@@ -16,8 +21,7 @@ void Callbacks::call(const std::function<void()>& body) {
       is_interrupted_ = true;
       throw Error("interrupted");
     }
-    const std::string text = fmt::format("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
-                                         nb::str(error.value()).c_str());
+    const std::string text = description_of(error);
     if (std::ranges::count(exceptions_, text, &decltype(exceptions_)::value_type::first) == 0)
       exceptions_.emplace_back(text, nb::borrow(error.value()));
     throw Error(text);

@@ -39,4 +39,7 @@ class Callbacks {
   std::chrono::steady_clock::time_point next_poll_;
 };
 
+/// "ValueError: its message".
+std::string description_of(const nb::python_error& error);
+
 }  // namespace gradcheck::python

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/core/version.hpp>
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/python/kernels.hpp>
 #include <gradcheck/python/plugin.hpp>
@@ -62,6 +63,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // Python need not free every object at exit, and a framework's caches do not.
   nb::set_leak_warnings(false);
 
+  module.attr("__version__") = version();
   bind_domain(module);
   bind_command(module);
   nb::class_<Shaker>(module, "Shaker")

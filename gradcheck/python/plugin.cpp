@@ -14,6 +14,7 @@
 #include <gradcheck/engine/config_fields.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/python/arrays.hpp>
+#include <gradcheck/python/callbacks.hpp>
 #include <gradcheck/python/plugin.hpp>
 #include <gradcheck/report/report.hpp>
 #include <gradcheck/suite/delegate.hpp>
@@ -35,8 +36,7 @@ decltype(auto) with_plain_errors(const Function& function) {
   try {
     return function();
   } catch (const nb::python_error& error) {
-    detail::throw_error("{}: {}", nb::str(error.type().attr("__name__")).c_str(),
-                        nb::str(error.value()).c_str());
+    throw Error(description_of(error));
   }
 }
 
@@ -73,9 +73,7 @@ ShapeGenerator generator_of(const nb::object& shapes) {
       {"like_examples", FuzzShapes::like_examples()}};
   const auto name = nb::cast<std::string>(shapes);
   if (families.contains(name)) return families.at(name);
-  Names known;
-  for (const auto& family : families) known.push_back(family.first);
-  throw Error(detail::unknown_name("fuzz_shapes", name, known));
+  throw Error(detail::unknown_name("fuzz_shapes", name, detail::keys_of(families)));
 }
 
 nb::dict fields_of(const GradientCheckConfig& config) {
@@ -97,8 +95,7 @@ nb::dict fields_of(const GradientTestCase& test_case, const detail::Instance& in
   nb::list wanted;
   for (std::size_t i = 0; i < instance.inputs.size(); ++i) {
     const detail::InputSlot& slot = instance.signature.inputs[i];
-    inputs.append(owning_array(slot.is_complex ? Tensor::from_parts(instance.inputs[i])
-                                               : instance.inputs[i]));
+    inputs.append(owning_array(slot.kernel_form(instance.inputs[i]));
     wanted.append(slot.differentiable);
   }
   nb::list upstream;

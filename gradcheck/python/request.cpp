@@ -33,14 +33,11 @@ T field(nb::handle object, const char* name) {
 // Reads the name of one of the first `count` values of an enum, in either case.
 template <class Enum>
 Enum enum_field(nb::handle object, const char* name, int count) {
-  const auto lower = [](const std::string& text) {
-    return nb::cast<std::string>(nb::str(text.c_str()).attr("lower")());
-  };
   const auto given = field<std::string>(object, name);
   std::vector<std::string> known;
   for (int i = 0; i < count; ++i) {
-    known.push_back(lower(to_string(static_cast<Enum>(i))));
-    if (known.back() == lower(given)) return static_cast<Enum>(i);
+    known.push_back(detail::lower_case(to_string(static_cast<Enum>(i))));
+    if (known.back() == detail::lower_case(given)) return static_cast<Enum>(i);
   }
   throw Error(detail::unknown_name(name, given, known));
 }
@@ -104,7 +101,7 @@ class CaseBuilder {
                                                              : Registry::builtin().property(name));
     GradientTestCase test_case = GradientTestCase(op, dtype_.value(), shapes_)
                                      .with_device(device_)
-                                     .with_properties(properties)
+                                     .with_only_properties(properties)
                                      .with_config(config_of(config))
                                      .with_seed(field<std::uint64_t>(request_, "seed"))
                                      .with_inputs(std::move(inputs_));

@@ -26,10 +26,10 @@ std::optional<std::string> new_fault(const Result& was, const Result& now) {
     if (old->verdict == Verdict::Pass) return property.name + " was pass";
     for (const Fault& fault : property.faults) {
       const auto is_same = [&](const Fault& each) {
-        return each.input == as_stored(fault.input) && each.quantity == fault.quantity;
+        return each.tensor == as_stored(fault.tensor) && each.quantity == fault.quantity;
       };
       if (!old->faults.empty() && std::ranges::none_of(old->faults, is_same))
-        return fmt::format("the {} of {} was right", fault.quantity, fault.input);
+        return fmt::format("the {} of {} was right", fault.quantity, fault.tensor);
     }
   }
   return std::nullopt;
@@ -61,9 +61,11 @@ std::optional<CaseChange> change_of(const Result* was, const Result& now) {
   return std::nullopt;
 }
 
-}  // namespace
-
+// What a result belongs to a shard by: its id, or for the fuzzer its op, whose failures are
+// grouped.
 const std::string& shard_key(const Result& result) { return result.fuzz ? result.op : result.id; }
+
+}  // namespace
 
 std::vector<CaseChange> changes_since(const Report& baseline, const Report& report) {
   std::map<std::string_view, const Result*> before;

@@ -10,8 +10,4 @@ std::vector<CaseChange> changes_since(const Report& baseline, const Report& repo
 
 inline bool is_worse(Change change) { return change <= Change::LessAccurate; }
 
-/// What a result belongs to a shard by: its id, or for the fuzzer its op, whose failures are
-/// grouped.
-const std::string& shard_key(const Result& result);
-
 }  // namespace gradcheck::detail

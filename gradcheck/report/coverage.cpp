@@ -21,7 +21,7 @@ constexpr std::array kLabels{
     Label{"PART", "partial", "a kernel, but some check did not pass"},
     Label{"?", "unchecked", "a kernel, but its checks could not run"},
     Label{"-", "missing", "no kernel"},
-    Label{"n/a", "not applicable", "not differentiable, or takes no complex numbers"}};
+    Label{"n/a", "not_applicable", "not differentiable, or takes no complex numbers"}};
 constexpr int kColumnWidth = 5;
 // So that a header is in sight on any screen of the table.
 constexpr std::size_t kRowsPerHeader = 25;

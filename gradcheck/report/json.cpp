@@ -44,7 +44,7 @@ Json map_json(const ErrorMap& map) {
 }
 
 Json fault_json(const Fault& fault) {
-  return {{"input", fault.input},
+  return {{"tensor", fault.tensor},
           {"quantity", fault.quantity},
           {"description", fault.description},
           {"pattern", fault.diagnosis ? Json(to_string(fault.diagnosis->pattern)) : nullptr},

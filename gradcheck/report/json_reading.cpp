@@ -43,7 +43,7 @@ ErrorMap map_from(const Json& json) {
 }
 
 Fault fault_from(const Json& json) {
-  Fault fault{.input = json.at("input"),
+  Fault fault{.tensor = json.at("tensor"),
               .description = json.at("description"),
               .count = json.at("count"),
               .quantity = json.at("quantity"),

@@ -33,7 +33,7 @@ std::string first_finding(const Result& result) {
     if (property.faults.empty())
       return property.name + ": " + property.message.substr(0, property.message.find('\n'));
     const Fault& fault = property.faults.front();
-    return fmt::format("{}: {} of {}: {}", property.name, fault.quantity, fault.input,
+    return fmt::format("{}: {} of {}: {}", property.name, fault.quantity, fault.tensor,
                        fault.description);
   }
   return result.fuzz ? summary(result) : result.message;

@@ -79,7 +79,7 @@ GradientFuzzer GradientFuzzer::with_property(const GradientProperty& property) c
 }
 
 GradientFuzzer GradientFuzzer::with_config(const GradientCheckConfig& config) const {
-  detail::naming_op(operation_, [&] { config.validate(); });
+  detail::naming_op(operation_, [&] { config.require_valid(); });
   GradientFuzzer copy = *this;
   copy.config_ = config;
   return copy;
@@ -91,7 +91,7 @@ GradientFuzzer GradientFuzzer::with_max_elements(Index elements) const {
   return copy;
 }
 
-GradientFuzzer GradientFuzzer::with_folder(std::string path) const {
+GradientFuzzer GradientFuzzer::with_output_folder(std::string path) const {
   GradientFuzzer copy = *this;
   copy.folder_ = std::move(path);
   return copy;
@@ -123,11 +123,8 @@ GradientTestCase load_replay(const std::string& path, const Op& operation,
                              const std::vector<GradientProperty>& properties) {
   detail::Trial trial = detail::read_replay(path);
   trial.op = operation.name();
-  try {
-    return detail::case_of(trial, registry_of(operation, properties));
-  } catch (const Error& error) {
-    detail::throw_error("{}: {}", path, error.what());
-  }
+  return detail::naming(path,
+                        [&] { return detail::case_of(trial, registry_of(operation, properties)); });
 }
 
 }  // namespace gradcheck

@@ -35,10 +35,10 @@ class GradientFuzzer {
   /// The most elements of a case's inputs and outputs together.
   [[nodiscard]] GradientFuzzer with_max_elements(Index elements) const;
   /// Saves each failure there as a replay file. By default none is saved.
-  [[nodiscard]] GradientFuzzer with_folder(std::string path) const;
+  [[nodiscard]] GradientFuzzer with_output_folder(std::string path) const;
 
   /// A result for each dtype and device, and then one for each distinct failure, shrunk.
-  std::vector<Result> run() const;
+  [[nodiscard]] std::vector<Result> run() const;
 
   friend std::ostream& operator<<(std::ostream& stream, const GradientFuzzer& fuzzer);
 

@@ -64,15 +64,14 @@ WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
   pid_ = spawn(command, its_socket.get(), its_output.get());
 }
 
-bool WorkerProcess::forward_output() {
+void WorkerProcess::forward_output() {
   std::array<char, 1U << 16U> buffer;
   const ssize_t count = read(output_.get(), buffer.data(), buffer.size());
   if (count == 0) output_.reset();
-  if (count <= 0) return false;
+  if (count <= 0) return;
   std::cerr.write(buffer.data(), count);
   printed_.append(buffer.data(), count);
   printed_.erase(0, printed_.size() - std::min(printed_.size(), kLongestLastWords));
-  return true;
 }
 
 std::string WorkerProcess::last_words() const {

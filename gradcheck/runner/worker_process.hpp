@@ -23,8 +23,8 @@ class WorkerProcess {
   /// Its standard output and error. Negative once they are closed.
   int output() const { return output_.get(); }
 
-  /// Passes some of what it has printed on to standard error. False if there was nothing.
-  bool forward_output();
+  /// Passes some of what it has printed on to standard error.
+  void forward_output();
   void forget_output() { printed_.clear(); }
   /// The last line that it printed since then.
   std::string last_words() const;

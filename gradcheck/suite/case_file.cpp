@@ -13,11 +13,13 @@ namespace {
 
 using detail::StoredTensors;
 
-// With none, the audit names the inputs that should have been floats.
-DType first_float_dtype(const StoredTensors& tensors, const Op& op) {
-  for (const std::string& name : detail::input_names_in(tensors, op)) {
-    const auto dtype = tensors.contains(name) ? tensors.at(name).dtype.dtype() : std::nullopt;
-    if (dtype && is_float(real_dtype(*dtype))) return *dtype;
+// That of the first complex input, or else of the first float. With neither, the audit objects.
+DType leading_dtype(const StoredTensors& tensors, const Op& op) {
+  for (const auto is_leading : {is_complex, is_float}) {
+    for (const std::string& name : detail::input_names_in(tensors, op)) {
+      const auto dtype = tensors.contains(name) ? tensors.at(name).dtype.dtype() : std::nullopt;
+      if (dtype && is_leading(*dtype)) return *dtype;
+    }
   }
   return DType::F32;
 }
@@ -38,7 +40,7 @@ GradientTestCase GradientTestCase::from_file(const Op& operation, const std::str
     for (const auto& [name, value] : attrs) all_attrs.replace(name, value);
   });
   const StoredTensors tensors = detail::open_checkpoint(path);
-  const DType case_dtype = dtype ? *dtype : first_float_dtype(tensors, operation);
+  const DType case_dtype = dtype ? *dtype : leading_dtype(tensors, operation);
   std::vector<Tensor> inputs;
   std::vector<Tensor> upstream;
   detail::naming(path, [&] {

@@ -97,7 +97,7 @@ std::vector<GradientProperty> checks_of(const GradientTestCase& test_case,
 
 }  // namespace
 
-void GradientTestCase::validate() const { detail::Instance::of(*this); }
+void GradientTestCase::require_valid() const { detail::Instance::of(*this); }
 
 Result GradientTestCase::run_on(Device device, const detail::Instance& instance) const {
   const auto start = std::chrono::steady_clock::now();
@@ -131,7 +131,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
   }
   // With no backward kernel, a right forward pass alone is no pass.
   if (ran && !operation_.backward(dtype_, device)) {
-    const PropertyResult& tangents = result.property("ForwardMode");
+    const PropertyResult tangents = result.property("ForwardMode");
     result.resolution = tangents.resolution;
     if (result.passed()) result.verdict = tangents.verdict;
   }

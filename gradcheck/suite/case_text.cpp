@@ -210,7 +210,7 @@ std::string to_string(const GradientTestCase& test_case) {
     return (property.is_built_in() ? "GradientProperty::" : "") + property.name();
   };
   if (!has_default_properties(c.properties_)) {
-    add("properties", "{" + join(c.properties_, ", ", named) + "}");
+    add("only_properties", "{" + join(c.properties_, ", ", named) + "}");
     return text;
   }
   for (std::size_t i = GradientProperty::defaults().size(); i < c.properties_.size(); ++i) {

@@ -84,28 +84,31 @@ class CheckContext {
   /// Judges gradients() against finite differences. The work is done once.
   const PropertyResult& check_gradients();
   /// Runs the kernels at other inputs, and judges those gradients.
-  PropertyResult check_gradients_at(const std::vector<Tensor>& inputs);
+  [[nodiscard]] PropertyResult check_gradients_at(const std::vector<Tensor>& inputs);
   /// Judges gradients that run_at() gave.
-  PropertyResult check_gradients_at(const std::vector<Tensor>& inputs,
-                                    const std::vector<Tensor>& upstream,
-                                    const std::vector<Tensor>& gradients);
+  [[nodiscard]] PropertyResult check_gradients_at(const std::vector<Tensor>& inputs,
+                                                  const std::vector<Tensor>& upstream,
+                                                  const std::vector<Tensor>& gradients);
   /// As check_gradients_at(), but each element relative to its own size. Skipped if none could be
   /// resolved.
-  PropertyResult check_relative_accuracy(const std::vector<Tensor>& inputs);
+  [[nodiscard]] PropertyResult check_relative_accuracy(const std::vector<Tensor>& inputs);
   /// Judges outputs() against the true ones. Skipped unless both a kernel and a truth exist.
-  PropertyResult check_outputs();
+  [[nodiscard]] PropertyResult check_outputs();
   /// Judges the op followed by `followers`, whose backward kernels turn upstream() into `middle`.
   /// The budget is twice the usual, for two kernels' rounding, and no finer than the outputs'
   /// dtype, which the gradient passes through.
-  PropertyResult check_composed_gradients(const std::vector<Tensor>& middle,
-                                          const Followers& followers);
-  PropertyResult check_tangents(const std::vector<Tensor>& tangents,
-                                const std::vector<Tensor>& output_tangents);
+  [[nodiscard]] PropertyResult check_composed_gradients(const std::vector<Tensor>& middle,
+                                                        const Followers& followers);
+  [[nodiscard]] PropertyResult check_tangents(const std::vector<Tensor>& tangents,
+                                              const std::vector<Tensor>& output_tangents);
+  /// Judges what double_backward() gave for the upstream gradients, which is a JVP too.
+  [[nodiscard]] PropertyResult check_upstream_gradients(
+      const std::vector<Tensor>& cotangents, const std::vector<Tensor>& upstream_gradients);
   /// Judges the gradient of sum(cotangents * gradients()), at twice the usual budget.
-  PropertyResult check_second_gradients(const std::vector<Tensor>& cotangents,
-                                        const std::vector<Tensor>& second_gradients);
-  /// The error that a gradient element is allowed, if it and its terms are of size `magnitude`.
-  double error_budget(int input, Index position, double magnitude);
+  [[nodiscard]] PropertyResult check_second_gradients(const std::vector<Tensor>& cotangents,
+                                                      const std::vector<Tensor>& second_gradients);
+  /// The error above which a gradient element fails, if it and its terms are of size `magnitude`.
+  double failing_budget(int input, Index position, double magnitude);
   /// The same, or less for an ill-conditioned element. An error between the two is inconclusive.
   double passing_budget(int input, Index position, double magnitude);
 
@@ -116,6 +119,8 @@ class CheckContext {
   CheckContext(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
   /// Gives a remark if it scaled the upstream gradient.
   std::string run_kernels();
+  PropertyResult check_directional(const std::vector<Tensor>& tangents,
+                                   const std::vector<Tensor>& output_tangents, bool are_of_jvp);
   bool overflow_spoils_gradients();
   Index evaluations() const;
   std::optional<Device> probe_device() const;

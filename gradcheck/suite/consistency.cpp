@@ -93,10 +93,8 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
 PropertyResult Consistency::check_outputs(const std::vector<Tensor>& outputs,
                                           const Allowances& allowances) {
   // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
-  double unit = arithmetic_unit(instance_.signature.op);
-  for (const InputSlot& input : instance_.signature.inputs) {
-    if (is_float(input.dtype)) unit = std::max(unit, float_format(input.dtype).unit_roundoff);
-  }
+  const double unit = std::max(arithmetic_unit(instance_.signature.op),
+                               coarsest_unit_of(instance_.signature.inputs));
   const std::vector<Judgement> judgements = site_->run(
       [&](Oracle& oracle) { return detail::check_outputs(oracle, outputs, allowances, unit); });
   PropertyResult result = PropertyResult::skipped("");

@@ -196,13 +196,8 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
   if (forward) forward = detail::compose(state_->signature, *forward, followers);
   GradientCheckConfig config = test_case().config();
   config.budget_scale *= 2;
-  double middle_unit = 0;
-  for (const Tensor& output : outputs()) {
-    if (is_float(output.dtype()))
-      middle_unit = std::max(middle_unit, float_format(output.dtype()).unit_roundoff);
-  }
   Consistency composed(state_->instance, forward, Device::cpu(), upstream(), config, state_->budget,
-                       middle_unit);
+                       detail::coarsest_unit_of(state_->signature.outputs));
   return state_->judge_gradients(composed, gradients, {state_->kernels, middle, true});
 }
 
@@ -221,15 +216,25 @@ std::optional<std::vector<Tensor>> CheckContext::draw_tangents_through_ties(Rand
 
 PropertyResult CheckContext::check_tangents(const std::vector<Tensor>& tangents,
                                             const std::vector<Tensor>& output_tangents) {
+  return check_directional(tangents, output_tangents, true);
+}
+
+PropertyResult CheckContext::check_upstream_gradients(
+    const std::vector<Tensor>& cotangents, const std::vector<Tensor>& upstream_gradients) {
+  return check_directional(cotangents, upstream_gradients, false);
+}
+
+PropertyResult CheckContext::check_directional(const std::vector<Tensor>& tangents,
+                                               const std::vector<Tensor>& output_tangents,
+                                               bool are_of_jvp) {
   if (!std::ranges::equal(tangents, state_->signature.tangent_slots(), {}, &Tensor::shape,
                           &detail::Slot::shape))
     throw Error("check_tangents() expects tangents of the inputs' shapes");
   State::require_fit("check_tangents", output_tangents, state_->signature.outputs);
   const auto run = [&](const std::optional<detail::Shake>& shake) {
     const detail::KernelPoint point = state_->kernels.point(shake);
-    return test_case().operation().jvp(test_case().dtype(), device())
-               ? detail::run_jvp(point, tangents)
-               : detail::run_double_backward(point, upstream(), tangents).of_upstream;
+    return are_of_jvp ? detail::run_jvp(point, tangents)
+                      : detail::run_double_backward(point, upstream(), tangents).of_upstream;
   };
   const auto judge = [&](const Allowances& allowances) {
     return detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
@@ -248,7 +253,7 @@ PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& c
                                         second_gradients, test_case().config(), state_->budget);
 }
 
-double CheckContext::error_budget(int input, Index position, double magnitude) {
+double CheckContext::failing_budget(int input, Index position, double magnitude) {
   state_->require_position(input, position);
   check_gradients();
   return state_->engine().budget(input, position, magnitude).full;

@@ -1,7 +1,6 @@
 #include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/host_memory.hpp>
-#include <gradcheck/op/definition.hpp>
 #include <gradcheck/suite/footprint.hpp>
 
 namespace gradcheck::detail {
@@ -14,15 +13,6 @@ constexpr double kBytesPerThread = 12;
 constexpr double kBytesWithDeviceProbes = 48;
 
 }  // namespace
-
-Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
-                          Device device) {
-  return !config.probe_on_host && !signature.has_constraint() &&
-                 !OpDefinition::of(signature.op).reference_kernel &&
-                 signature.op.forward(widest(signature.dtype), device)
-             ? device
-             : Device::cpu();
-}
 
 std::optional<std::string> why_too_large(const Signature& signature,
                                          const GradientCheckConfig& config, Device probe_device) {

@@ -31,7 +31,7 @@ void require_fit(const std::vector<SpatialCheck>& checks, const Signature& signa
   for (const SpatialCheck& check : checks) {
     if (!shapes.contains(check.tensor))
       throw Error("SpatialCheck: " + unknown_name("tensor", check.tensor, keys_of(shapes)));
-    check.validate(shapes[check.tensor]);
+    check.require_valid(shapes[check.tensor]);
   }
 }
 
@@ -44,7 +44,7 @@ PropertyResult result_of(const std::vector<Comparison>& comparisons) {
       remarks.push_back(details(comparison));
       continue;
     }
-    result.faults.push_back({.input = comparison.name,
+    result.faults.push_back({.tensor = comparison.name,
                              .description = comparison.description + "; " + error_sizes(comparison),
                              .count = comparison.count,
                              .worst = comparison.worst,
@@ -59,7 +59,7 @@ NamedTensors named_results(const Signature& signature, const KernelResults& resu
   for_each_result(signature,
                   [&](const std::string& name, const Slot& slot, auto list, std::size_t k) {
                     const Tensor& tensor = (results.*list)[k];
-                    named.emplace(name, slot.is_complex ? Tensor::from_parts(tensor) : tensor);
+                    named.emplace(name, slot.kernel_form(tensor));
                   });
   return named;
 }

@@ -55,7 +55,7 @@ Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gra
   }
   Candidate candidate{pulled ? *pulled : gradient, std::move(allowance)};
   if (!source_) return check_gradient(oracle, input, candidate, model);
-  if (!source_->is_composed && model.format().unit_roundoff > 0x1p-53 &&
+  if (!source_->is_composed && model.format().unit_roundoff > kF64Unit &&
       !oracle.problem().forward.is_coarse())
     candidate.in_f64 = [&](Index draw) { return pull_back(constraint, x, in_f64(input, draw)); };
   candidate.elsewhere = [&](const std::vector<double>& values) {
@@ -75,7 +75,7 @@ Judgement GradientJudge::judge_once(Oracle& oracle, int input, const Tensor& gra
 // Nothing if the first judgement stands.
 std::optional<Judgement> GradientJudge::judge_corrected(Oracle& oracle, int input,
                                                         const Judgement& first, ErrorModel& model) {
-  if (!rounding_ || model.rule().is_fixed || model.format().unit_roundoff == 0x1p-53 ||
+  if (!rounding_ || model.rule().is_fixed || model.format().unit_roundoff == kF64Unit ||
       oracle.problem().forward.is_coarse() || oracle.budget().remaining() == 0 ||
       !rounding_->may_explain(input, first)) {
     return std::nullopt;

@@ -59,7 +59,7 @@ class HardwareHarness {
   /// These devices only, each once.
   explicit HardwareHarness(const std::vector<Device>& devices);
 
-  const std::vector<DeviceTestTarget>& targets() const { return targets_; }
+  std::vector<DeviceTestTarget> targets() const { return targets_; }
 
   /// Calls `body(target)` on each available target, and reports the others as skipped. The body
   /// returns a Result, a bool, or nothing, which is a pass. If it throws, that target gets `error`

@@ -12,54 +12,57 @@ namespace {
 
 using GivenShapes = std::vector<std::optional<Shape>>;
 
-// Keeps each given shape that agrees with the earlier ones on the example's extents, and gives the
-// other inputs the example's shapes with those extents.
-std::vector<Shape> modelled_on(const std::vector<Shape>& example, const GivenShapes& given) {
+// An example's shape for one input, with the extents that the other inputs have in their places.
+Shape modelled_on(const std::vector<Shape>& example, const GivenShapes& given, std::size_t input) {
   std::map<Index, Index> extents;
   for (std::size_t i = 0; i < example.size(); ++i) {
-    for (int axis = 0;
-         given[i] && given[i]->rank() == example[i].rank() && axis < example[i].rank(); ++axis)
-      extents.emplace(example[i][axis], (*given[i])[axis]);
+    const int shared = given[i] ? std::min(given[i]->rank(), example[i].rank()) : 0;
+    for (int back = -1; back >= -shared; --back)
+      extents.emplace(example[i][back], (*given[i])[back]);
   }
-  std::vector<Shape> shapes;
-  for (const Shape& shape : example) {
-    std::vector<Index> own = shape.extents();
-    for (Index& extent : own) extent = extents.emplace(extent, extent).first->second;
-    shapes.emplace_back(std::move(own));
-  }
-  return shapes;
+  std::vector<Index> own = example[input].extents();
+  for (Index& extent : own) extent = extents.emplace(extent, extent).first->second;
+  return Shape(std::move(own));
 }
 
-// An op has a rule that tests shapes, but none that gives them. So this tries likely ones, and
-// takes those that keep the most of what was given.
-Signature nearest_signature(const Op& op, const Attrs& attrs, DType dtype,
-                            const GivenShapes& given) {
-  const auto first = std::ranges::find_if(given, &std::optional<Shape>::has_value);
-  const Shape usual = first == given.end() ? Shape() : **first;
-  std::vector<std::vector<Shape>> candidates;
+// Ways to fill in the shapes that are not given.
+std::vector<std::vector<Shape>> completions(const Op& op, const GivenShapes& given) {
+  std::vector<std::vector<Shape>> found;
+  const auto add = [&](const auto& guess) {
+    std::vector<Shape>& shapes = found.emplace_back();
+    for (std::size_t i = 0; i < given.size(); ++i)
+      shapes.push_back(given[i] ? *given[i] : guess(i));
+  };
   for (const Example& example : op.examples()) {
     if (example.shapes.size() == given.size())
-      candidates.push_back(modelled_on(example.shapes, given));
+      add([&](std::size_t i) { return modelled_on(example.shapes, given, i); });
   }
-  candidates.emplace_back(given.size(), usual);
-  std::vector<Shape>& as_given = candidates.emplace_back();
-  for (const auto& shape : given) as_given.push_back(shape.value_or(usual));
+  for (const std::optional<Shape>& shape : given) {
+    add([&](std::size_t) { return shape.value_or(Shape()); });
+    if (shape && shape->rank() > 0) add([&](std::size_t) { return shape->without_axis(-1); });
+  }
+  return found;
+}
 
-  std::optional<Signature> nearest;
-  Index most_kept = -1;
-  std::string why_not;
-  for (const std::vector<Shape>& shapes : candidates) {
-    Index kept = 0;
-    for (std::size_t i = 0; i < given.size(); ++i) kept += given[i] == shapes[i] ? 1 : 0;
-    try {
-      if (kept > most_kept) nearest = Signature(op, dtype, shapes, attrs);
-      most_kept = std::max(most_kept, kept);
-    } catch (const std::exception& error) {
-      why_not = error.what();
+// An op has a rule that tests shapes, but none that gives them. So this guesses the missing ones,
+// and then each given one from the others. `objection` is the rule's to the shapes as they are.
+std::optional<Signature> nearest_signature(const Op& op, const Attrs& attrs, DType dtype,
+                                           const GivenShapes& given, std::string& objection) {
+  const Index missing = std::count(given.begin(), given.end(), std::nullopt);
+  const bool has_several = std::ssize(given) - missing > 1;
+  for (Index blamed = std::ssize(given); blamed >= (has_several ? 0 : std::ssize(given));
+       --blamed) {
+    GivenShapes kept = given;
+    if (blamed < std::ssize(given)) kept[blamed].reset();
+    for (const std::vector<Shape>& shapes : completions(op, kept)) {
+      try {
+        return Signature(op, dtype, shapes, attrs);
+      } catch (const std::exception& error) {
+        if (missing == 0 && objection.empty()) objection = error.what();
+      }
     }
   }
-  if (!nearest) throw_error("{} takes no such inputs: {}", op.name(), why_not);
-  return *nearest;
+  return std::nullopt;
 }
 
 // A float is rounded to any other, and so on.
@@ -88,7 +91,21 @@ InputNames audit_inputs(const Op& op, const Attrs& attrs, DType dtype,
   GivenShapes given;
   for (const std::string& name : names.inputs)
     given.push_back(tensors.contains(name) ? std::optional(tensors.at(name).shape) : std::nullopt);
-  const Signature signature = nearest_signature(op, attrs, dtype, given);
+  std::string objection;
+  const auto misfit = [&](const std::string& lines) {
+    return Error(fmt::format("it does not fit {}({}{}{}){}{}", op.name(), join(names.inputs, ", "),
+                             attrs.empty() ? "" : "; ", to_string(attrs),
+                             objection.empty() ? "" : ": " + objection, lines));
+  };
+  const std::optional<Signature> nearest = nearest_signature(op, attrs, dtype, given, objection);
+  if (!nearest) {
+    throw misfit(join(names.inputs, "", [&](const std::string& name) {
+      return tensors.contains(name) ? fmt::format("\n  shape-mismatch {}: got {}", name,
+                                                  to_string(tensors.at(name).shape))
+                                    : "\n  missing " + name;
+    }));
+  }
+  const Signature& signature = *nearest;
   const OpDefinition& definition = OpDefinition::of(op);
 
   std::vector<Manifest::Entry> expected;
@@ -113,17 +130,15 @@ InputNames audit_inputs(const Op& op, const Attrs& attrs, DType dtype,
   }
   Manifest manifest(std::move(expected));
   if (definition.delegate) {  // Only it knows the outputs.
-    manifest = manifest.with_allowed_extra("upstream").with_allowed_extra("upstream[0-9]");
     while (!names.upstream.empty() &&
            tensors.contains(fmt::format("upstream{}", names.upstream.size())))
       names.upstream.push_back(fmt::format("upstream{}", names.upstream.size()));
+    for (const std::string& name : names.upstream) manifest = manifest.with_allowed_extra(name);
   }
   // An extra tensor may be a misspelt upstream gradient.
   const std::vector<Finding> findings = manifest.audit(manifest_of(tensors));
   if (findings.empty()) return names;
-  throw_error("it does not fit {}{}", to_string(op), join(findings, "", [](const Finding& finding) {
-                return "\n  " + to_string(finding);
-              }));
+  throw misfit(join(findings, "", [](const Finding& each) { return "\n  " + to_string(each); }));
 }
 
 }  // namespace gradcheck::detail

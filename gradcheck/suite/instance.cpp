@@ -8,6 +8,7 @@
 #include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/naming_op.hpp>
+#include <gradcheck/suite/probe_site.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -95,14 +96,12 @@ void Instance::take_inputs(const GradientTestCase& test_case) {
   for (int i = 0; i < std::ssize(signature.inputs); ++i) {
     const InputSlot& slot = signature.inputs[i];
     const auto given = test_case.inputs_.find(i);
-    try {
+    naming("input " + slot.name, [&] {
       inputs.push_back(given == test_case.inputs_.end()
                            ? draw_input(i, random.stream("inputs"))
                            : convert_given(in_real_form(*given->second, slot), slot.dtype));
       slot.domain.require_valid(inputs.back(), signature.input_shapes());
-    } catch (const Error& error) {
-      throw_error("input {}: {}", slot.name, error.what());
-    }
+    });
   }
 }
 

@@ -125,7 +125,7 @@ bool rounds_intermediates(const ShakenRun& run, Random random) {
 bool may_explain(const Allowances& sizes, const std::vector<Slot>& slots,
                  const PropertyResult& result) {
   const auto is_within_reach = [&](const Fault& fault) {
-    const auto slot = std::ranges::find(slots, fault.input, &Slot::name);
+    const auto slot = std::ranges::find(slots, fault.tensor, &Slot::name);
     if (slot == slots.end()) return false;
     const std::vector<double>& own = sizes[slot - slots.begin()].errors;
     if (fault.count == 0) return quantile(own, 1) > 0;

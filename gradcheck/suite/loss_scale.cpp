@@ -36,7 +36,9 @@ int overflow_exponent(const std::vector<Tensor>& gradients,
       largest = std::max(largest, std::ldexp(quantile(gradient.values(), 1), -kLeast));
   }
   const double limit = float_format(DType::F16).largest;
-  return largest < limit * 15 / 16 ? 0 : std::max(kLeast, std::ilogb(limit / largest) - 2);
+  return largest < float_format(DType::F16).safely_below_largest()
+             ? 0
+             : std::max(kLeast, std::ilogb(limit / largest) - 2);
 }
 
 std::vector<Tensor> times_power_of_two(std::vector<Tensor> tensors, int exponent) {

@@ -3,11 +3,21 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/device_forward.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/probe_site.hpp>
 
 namespace gradcheck::detail {
+
+Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
+                          Device device) {
+  return !config.probe_on_host && !signature.has_constraint() &&
+                 !OpDefinition::of(signature.op).reference_kernel &&
+                 signature.op.forward(widest(signature.dtype), device)
+             ? device
+             : Device::cpu();
+}
 
 ProbeSite::ProbeSite(const Instance& instance, PreciseForward truth, Device device,
                      const std::vector<Tensor>& upstream, const GradientCheckConfig& config,

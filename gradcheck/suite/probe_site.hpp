@@ -11,6 +11,11 @@
 
 namespace gradcheck::detail {
 
+/// Where the probes of a case on `device` start out: there if the op has an f64 forward kernel for
+/// it, no input is constrained and the config allows, and else on the CPU.
+Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
+                          Device device);
+
 class ProbeSite {
  public:
   /// The probes run on `device` if it is not the CPU, and its f64 forward kernel is `truth` or

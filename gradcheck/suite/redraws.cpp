@@ -55,7 +55,7 @@ std::vector<Fault> find_bias_over_draws(const Signature& signature, const Leans&
       if (tally.count < kLeastDraws || tally.excess() <= kStandardErrors * tally.standard_error())
         return tally.excess() < -2 * tally.standard_error();
       faults.push_back(
-          {.input = signature.inputs[input].name,
+          {.tensor = signature.inputs[input].name,
            .description =
                fmt::format("over {} more draws of the case, the gradient is {}", tally.count,
                            describe_slope(tally.mean(), tally.allowed / tally.count)),

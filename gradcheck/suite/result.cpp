@@ -25,7 +25,7 @@ PropertyResult PropertyResult::from_faults(std::vector<Fault> faults) {
   return {.verdict = faults.empty() ? Verdict::Pass : Verdict::Fail, .faults = std::move(faults)};
 }
 
-const PropertyResult& Result::property(std::string_view name) const {
+PropertyResult Result::property(std::string_view name) const {
   std::vector<std::string> known;
   for (const PropertyResult& property : properties) {
     if (property.name == name) return property;

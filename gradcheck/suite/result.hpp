@@ -50,7 +50,7 @@ struct FuzzRecord {
 struct Result {
   bool passed() const { return verdict == Verdict::Pass; }
   /// Throws if the case had no such property.
-  const PropertyResult& property(std::string_view name) const;
+  PropertyResult property(std::string_view name) const;
 
   /// The same from run to run.
   std::string id;

@@ -43,7 +43,7 @@ std::string to_string(const Result& result) {
       if (!line.empty()) text += fmt::format("\n    {}", line);
     }
     for (const Fault& fault : property.faults) {
-      text += fmt::format("\n    {} of {}: {}{}", fault.quantity, fault.input, fault.description,
+      text += fmt::format("\n    {} of {}: {}{}", fault.quantity, fault.tensor, fault.description,
                           detail::element_table(fault.worst, "kernel", "      "));
       if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
     }

@@ -34,11 +34,17 @@ GradientTestCase::GradientTestCase(std::string_view operation, DType dtype,
 
 GradientTestCase GradientTestCase::with_property(const GradientProperty& property) const {
   GradientTestCase copy = *this;
-  if (std::ranges::count(properties_, property) == 0) copy.properties_.push_back(property);
+  const auto known = std::ranges::find(properties_, property);
+  if (known == properties_.end()) {
+    copy.properties_.push_back(property);
+  } else if (known->is_built_in() != property.is_built_in()) {
+    throw_error("{}: a built-in property is named {} too; give yours another name",
+                operation_.name(), property.name());
+  }
   return copy;
 }
 
-GradientTestCase GradientTestCase::with_properties(
+GradientTestCase GradientTestCase::with_only_properties(
     const std::vector<GradientProperty>& properties) const {
   GradientTestCase copy = *this;
   copy.properties_.clear();
@@ -53,7 +59,7 @@ GradientTestCase GradientTestCase::with_spatial_check(SpatialCheck check) const 
 }
 
 GradientTestCase GradientTestCase::with_config(const GradientCheckConfig& config) const {
-  naming_op(operation_, [&] { config.validate(); });
+  naming_op(operation_, [&] { config.require_valid(); });
   GradientTestCase copy = *this;
   copy.config_ = config;
   return copy;

@@ -22,7 +22,7 @@ struct Instance;
 }  // namespace detail
 
 /// A value that is cheap to copy. Each `with_` gives a changed copy. Misuse throws an Error that
-/// names the op: from the builder where it can tell, and else from validate() or run().
+/// names the op: from the builder where it can tell, and else from require_valid() or run().
 class GradientTestCase {
  public:
   GradientTestCase(Op operation, DType dtype, std::vector<Shape> input_shapes);
@@ -50,8 +50,9 @@ class GradientTestCase {
 
   /// Adds a property, unless the case has it.
   [[nodiscard]] GradientTestCase with_property(const GradientProperty& property) const;
-  /// Replaces the properties, the default ones too.
-  [[nodiscard]] GradientTestCase with_properties(
+  /// Replaces the properties, the default ones too. Without NumericalConsistency, a wrong gradient
+  /// can pass.
+  [[nodiscard]] GradientTestCase with_only_properties(
       const std::vector<GradientProperty>& properties) const;
   /// Adds a check of an output, a saved value, or a gradient, which is named "<input>.grad". The
   /// result lists them all as the property "SpatialCheck".
@@ -75,12 +76,12 @@ class GradientTestCase {
   [[nodiscard]] GradientTestCase with_gradient_dtype(int input, DType dtype) const;
 
   /// Throws what run() would, without running a kernel.
-  void validate() const;
+  void require_valid() const;
 
   /// A result for the given device, or else for each device that has a kernel.
-  std::vector<Result> run_on_each_device() const;
+  [[nodiscard]] std::vector<Result> run_on_each_device() const;
   /// Of those results, the one with the greatest verdict.
-  Result run() const;
+  [[nodiscard]] Result run() const;
 
   friend std::string to_string(const GradientTestCase& test_case);
 

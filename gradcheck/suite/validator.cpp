@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/op/signature.hpp>
@@ -70,6 +71,12 @@ GradientValidator GradientValidator::with_inputs_file(std::string path) const {
 }
 
 GradientValidator GradientValidator::with_attr(const std::string& name, AttrValue value) const {
+  std::set<std::string> known;
+  for (const std::string& op : registry_.op_names()) {
+    for (const auto& attr : registry_.op(op).default_attrs()) known.insert(attr.first);
+  }
+  if (!known.contains(name))
+    throw Error(detail::unknown_name("attribute", name, {known.begin(), known.end()}));
   GradientValidator copy = *this;
   copy.attrs_.set(name, std::move(value));
   return copy;
@@ -88,7 +95,7 @@ GradientValidator GradientValidator::with_seed(std::uint64_t seed) const {
 }
 
 GradientValidator GradientValidator::with_config(const GradientCheckConfig& config) const {
-  config.validate();
+  config.require_valid();
   GradientValidator copy = *this;
   copy.config_ = config;
   return copy;
@@ -96,7 +103,7 @@ GradientValidator GradientValidator::with_config(const GradientCheckConfig& conf
 
 GradientValidator GradientValidator::with_config(const std::string& op,
                                                  const GradientCheckConfig& config) const {
-  config.validate();
+  config.require_valid();
   GradientValidator copy = *this;
   copy.op_configs_[registry_.op(op).name()] = config;
   return copy;
@@ -108,6 +115,8 @@ const GradientCheckConfig& GradientValidator::config(std::string_view op) const 
 }
 
 std::vector<GradientTestCase> GradientValidator::plain_cases(const Op& op) const {
+  if (inputs_file_ && !shapes_.empty())
+    throw Error("expected either shapes or a file of inputs, got both");
   Attrs attrs;
   for (const auto& [name, value] : attrs_) {
     if (op.default_attrs().contains(name)) attrs.set(name, value);

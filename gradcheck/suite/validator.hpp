@@ -41,10 +41,10 @@ class GradientValidator {
   std::vector<GradientTestCase> generate_test_cases(std::string_view op) const;
 
   /// With the op's config, unless the case has set its own.
-  Result validate(const GradientTestCase& test_case) const;
-  std::vector<Result> validate_op(std::string_view op) const;
+  [[nodiscard]] Result validate(const GradientTestCase& test_case) const;
+  [[nodiscard]] std::vector<Result> validate_op(std::string_view op) const;
   /// Leaves out the ops that are not differentiable.
-  std::vector<Result> validate_all() const;
+  [[nodiscard]] std::vector<Result> validate_all() const;
 
  private:
   std::vector<GradientTestCase> plain_cases(const Op& op) const;

@@ -7,9 +7,7 @@ namespace {
 std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
   if (in[0].rank() != 2)
     throw Error("expected a weight of shape [rows, width], got " + to_string(in[0]));
-  std::vector<Index> extents = in[1].extents();
-  extents.push_back(in[0][1]);
-  return {Shape(extents)};
+  return {concatenated(in[1], {in[0][1]})};
 }
 
 template <class T>

@@ -7,20 +7,9 @@
 namespace gradcheck::ops {
 namespace {
 
-// One value per group of elements that are normalised together.
-Shape statistics_shape(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
-  const std::vector<Index>& x = in[0].extents();
-  return Shape(std::vector(x.begin(), x.end() - in[1].rank()));
-}
-
-std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
-  const std::vector<Index>& weight = in[1].extents();
-  if (in[1] != in[2] || weight.empty() || in[1].rank() > in[0].rank() ||
-      !std::equal(weight.rbegin(), weight.rend(), in[0].extents().rbegin())) {
-    throw Error("expected weight and bias with the trailing extents of x " + to_string(in[0]) +
-                ", got " + to_string(in[1]) + " and " + to_string(in[2]));
-  }
-  return {in[0]};
+std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
+  if (in[1] != in[2]) reject_shapes("a weight and a bias of one shape", in);
+  return normalization_shape_rule(in, attrs);
 }
 
 template <class T>

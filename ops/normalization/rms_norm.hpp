@@ -10,23 +10,11 @@ struct RmsNorm {
     return op.with_input("x")
         .with_input("weight", Domain::normal(1, 0.25))
         .with_attr("eps", 1e-5)
-        .with_shape_rule(shape_rule)
+        .with_shape_rule(normalization_shape_rule)
         .with_fuzz_shapes(normalized_shapes)
-        .with_saved("rstd", rows)
+        .with_saved("rstd", statistics_shape)
         .with_example({{7, 29}, {29}})
         .with_example({{2, 3, 5, 7}, {5, 7}}, {{"eps", 0.1}});
-  }
-
-  static Shape rows(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
-    return sub_shape(in[0], 0, in[0].rank() - in[1].rank());
-  }
-
-  static std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
-    const int leading = in[0].rank() - in[1].rank();
-    if (in[1].rank() == 0 || leading < 0 || sub_shape(in[0], leading, in[0].rank()) != in[1])
-      reject_shapes("a weight with the trailing extents of x", in);
-    if (!(attrs.number("eps") >= 0)) reject_attr("an eps of at least 0", attrs, "eps");
-    return {in[0]};
   }
 
   template <class T>

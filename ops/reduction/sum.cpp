@@ -1,5 +1,6 @@
 // The sum over some axes, or over all of them if none is named.
 #include "ops/support/cpu.hpp"
+#include "ops/support/groupwise.hpp"
 #include "ops/support/shapes.hpp"
 
 namespace gradcheck::ops {
@@ -43,20 +44,11 @@ struct Kernels {
 
 }  // namespace
 
+struct Sum : Reduction<Sum> {};  // For its declaration alone.
+
 Op sum_op() {
-  return with_cpu_kernels<Kernels>(
-      Op("sum")
-          .with_input("x")
-          .with_attr("axes", std::vector<Index>{})
-          .with_attr("keepdims", false)
-          .with_fuzz_shapes(FuzzShapes::reduction())
-          .with_shape_rule([](const std::vector<Shape>& in, const Attrs& attrs) {
-            return std::vector{reduced_shape(in[0], attrs, attrs.flag("keepdims"))};
-          })
-          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
-          .with_example({{7, 29}})
-          .with_example({{3, 5, 13}}, {{"axes", "0,2"}})
-          .with_example({{7, 29}}, {{"axes", -1}, {"keepdims", true}}));
+  return with_cpu_kernels<Kernels>(Reduction<Sum>::declare(Op("sum")).with_reference(
+      [](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); }));
 }
 
 }  // namespace gradcheck::ops

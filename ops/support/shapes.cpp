@@ -31,6 +31,18 @@ Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent) {
   return Shape(extents);
 }
 
+std::vector<Shape> normalization_shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
+  const int leading = in[0].rank() - in[1].rank();
+  if (in[1].rank() == 0 || leading < 0 || sub_shape(in[0], leading, in[0].rank()) != in[1])
+    reject_shapes("a weight with the trailing extents of x", in);
+  if (!(attrs.number("eps") >= 0)) reject_attr("an eps of at least 0", attrs, "eps");
+  return {in[0]};
+}
+
+Shape statistics_shape(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+  return sub_shape(in[0], 0, in[0].rank() - in[1].rank());
+}
+
 Example normalized_shapes(const FuzzDraw& draw) {
   Example example{std::vector(draw.operation().input_names().size(), draw.shape("row", 1, 2))};
   example.shapes[0] = concatenated(draw.shape("rows", 0, 2), example.shapes[0]);

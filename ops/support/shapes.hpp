@@ -19,6 +19,11 @@ namespace gradcheck::ops {
 /// `shape` with one more axis, which is the result's attribute "axis".
 Shape with_new_axis(const Shape& shape, const Attrs& attrs, Index extent);
 
+/// Of an op that normalises x over the trailing extents of its weight, with an attribute "eps".
+std::vector<Shape> normalization_shape_rule(const std::vector<Shape>& in, const Attrs& attrs);
+/// One value for each group of elements that it normalises together.
+Shape statistics_shape(const std::vector<Shape>& in, const Attrs& attrs);
+
 /// For the fuzzer: x, and parameters with its trailing extents.
 Example normalized_shapes(const FuzzDraw& draw);
 

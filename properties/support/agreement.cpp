@@ -45,7 +45,7 @@ void Agreement::compare(int input, const std::vector<double>& actual,
     if (std::abs(actual[i] - expected[i]) <= passing) continue;
     doubtful.compare(i, actual[i], expected[i], passing);
     wrong.compare(i, actual[i], expected[i],
-                  std::max(passing, budgets * context_.error_budget(input, i, size)));
+                  std::max(passing, budgets * context_.failing_budget(input, i, size)));
   }
   if (wrong.found_any()) {
     faults_.push_back(wrong.fault(what));
@@ -87,6 +87,10 @@ void Agreement::compare_outputs(const std::vector<Tensor>& actual,
       if (std::isfinite(values[j]))
         collector.compare(j, actual[k].at(j), values[j],
                           unit * std::max(typical, std::abs(values[j])));
+      // Either run may just overflow, where the other just does not.
+      if (std::isinf(values[j]) &&
+          !(actual[k].at(j) / std::copysign(float_format(dtype).largest, values[j]) > 0.5))
+        collector.compare(j, actual[k].at(j), values[j], 0);
     }
     if (collector.found_any()) faults_.push_back(collector.fault(what));
   }

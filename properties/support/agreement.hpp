@@ -34,8 +34,8 @@ class Agreement {
   void compare(int input, const std::vector<double>& actual, const std::vector<double>& expected,
                double budgets, const std::string& what);
 
-  /// Two runs of one kernel, at some inputs. They may be two budgets apart, and the same NaN
-  /// agrees.
+  /// Two runs of one kernel, at some inputs. They may be two budgets apart. Tensors with the same
+  /// bits agree, NaN or not.
   void compare(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
                const std::vector<int>& inputs, const std::string& what);
   void compare_outputs(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,

@@ -41,9 +41,9 @@ bool has_nonzero(const std::vector<Tensor>& tensors) {
 void name_worst_input(const CheckContext& context, const std::vector<Tensor>& inputs,
                       Fault& fault) {
   for (const int input : context.differentiable_inputs()) {
-    if (fault.worst.empty() || context.input_name(input) != fault.input) continue;
+    if (fault.worst.empty() || context.input_name(input) != fault.tensor) continue;
     const Tensor& x = inputs[input];
-    fault.description += fmt::format(", the worst where {} is {:.9g}", fault.input,
+    fault.description += fmt::format(", the worst where {} is {:.9g}", fault.tensor,
                                      x.at(x.shape().position(fault.worst.front().coordinates)));
   }
 }

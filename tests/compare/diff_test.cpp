@@ -39,6 +39,9 @@ TEST_CASE("only a headerless file takes any shape, and a threshold is absolute")
   CHECK_ERROR(Diff(raw, -1), "tolerance");
   CHECK_ERROR(Diff(scratch.write("odd", "12345")).compare(flat), "5 bytes are no whole number");
   CHECK_ERROR(Diff(scratch.write("a.csv", "1,2\n")).compare(flat), "not text");
+  CHECK_ERROR(Diff(scratch.write("a.dat", "1.5e+00\n2.5e+00\n")).compare(flat), "not text");
+  CHECK_ERROR(Diff(scratch.write("ids", bytes_of(matrix(6, DType::I32)))).compare(flat),
+              "if it holds integers");
 }
 
 TEST_CASE("recording loses nothing") {
@@ -112,7 +115,8 @@ TEST_CASE("gradcheck diff compares two files of any formats") {
   write_safetensors(scratch.path("none"), {});
   scratch.write("empty", "");
 
-  CHECK_THAT(diff("raw a.npy").out, Mentions("fail    raw: 1 of 6") && Mentions("[1, 2]"));
+  CHECK_THAT(diff("raw a.npy").out,
+             Mentions("fail    raw (read as f32): 1 of 6") && Mentions("[1, 2]"));
   for (const char* same : {"ours ours", "raw a.npy --rtol 1e-2", "a.npy raw --threshold 0.02",
                            "ours a.npy --tensor a", "ours theirs --tensor a"})
     CHECK(diff(same).status == 0);

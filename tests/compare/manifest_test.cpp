@@ -105,6 +105,8 @@ TEST_CASE("gradcheck manifest writes and checks, from headers alone") {
   write_safetensors(scratch.path("small"), {{"cache.k", Tensor()}});
 
   CHECK(manifest("write huge -o m.json --allow-extra 'x*'").status == 0);
+  CHECK(manifest("write huge -o m.json").status == 0);
+  CHECK(manifest("write huge -o - >/dev/full").status == 2);
   CHECK(manifest("write huge -o - --allow-extra 'x*'").out == scratch.read("m.json"));
   CHECK(manifest("check huge m.json").status == 0);
   const Outcome other = manifest("check small m.json");
@@ -139,9 +141,13 @@ TEST_CASE("a file of inputs that does not fit its op gets the same findings") {
              Mentions("dtype-mismatch labels: expected i64, got f32"));
   CHECK_THAT(misfit("tanh", {{"x", Tensor(DType::I32, {2})}}),
              Mentions("dtype-mismatch x: expected f32, got i32"));
-  Attrs first_axis;
-  first_axis.set("axis", 0);
-  CHECK_THAT(misfit("concat", {{"input0", f32({1, 3})}, {"input1", f32({2, 3})}}, first_axis),
+  CHECK_THAT(
+      misfit("layer_norm", {{"x", f32({2, 4, 16})}, {"weight", f32({15})}, {"bias", f32({16})}}),
+      Mentions("weight: expected [16], got [15]") && !Mentions("mismatch x") &&
+          !Mentions("mismatch bias"));
+  CHECK_THAT(misfit("softmax", {{"x", f32({4, 8})}}, {{"axis", 2}}),
+             Mentions("softmax(x; axis=2): axis 2 is out of range"));
+  CHECK_THAT(misfit("concat", {{"input0", f32({1, 3})}, {"input1", f32({2, 3})}}, {{"axis", 0}}),
              Mentions(kNothingThrown));
 }
 

@@ -47,13 +47,13 @@ TEST_CASE("a case carries checks of its outputs and gradients") {
   const GradientTestCase right =
       product.with_spatial_check({"output0", 0, {10, 21}}).with_spatial_check({"a.grad", 1, {14}});
   CHECK_THAT(right.run(), Passes("SpatialCheck: pass"));
-  CHECK_THAT(right.with_properties({}).run(), Passes());
+  CHECK_THAT(right.with_only_properties({}).run(), Passes());
 
   const Result wrong = right.with_spatial_check({"b.grad", 0, {2, 6.5}, 1e-3}).run();
   CHECK_THAT(wrong, Fails("value of b.grad from offset 0: 1 of 2 elements over atol 0.0065"));
   CHECK_THAT(wrong.replay, Mentions(R"(.with_spatial_check({"a.grad", 1, {14}, 0, 0}))"));
   CHECK(wrong.property("NumericalConsistency").verdict == Verdict::Pass);
-  CHECK_ERROR(product.with_spatial_check({"c.grad", 0, {1}}).validate(),
+  CHECK_ERROR(product.with_spatial_check({"c.grad", 0, {1}}).require_valid(),
               "mul: SpatialCheck: unknown tensor 'c.grad'");
   CHECK_ERROR(product.with_spatial_check({"a.grad", 2, {1}}).run(), "out of range");
 }

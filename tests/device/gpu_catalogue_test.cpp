@@ -56,7 +56,8 @@ TEST_CASE("a tensor larger than the grid is covered") {
   const GradientTestCase test_case =
       gpu_case(gpu_catalogue("relu"), DType::F32, {{8192 * 256 + 77}});
   CHECK_THAT(
-      test_case.with_properties({GradientProperty::Finiteness, GradientProperty::ShapeConsistency})
+      test_case
+          .with_only_properties({GradientProperty::Finiteness, GradientProperty::ShapeConsistency})
           .run(),
       Passes());
 }
@@ -85,7 +86,7 @@ TEST_CASE("DeviceConsistency fails when either device is wrong, and is skipped w
   const auto run = [](const Op& op, Device device) {
     return GradientTestCase(op, DType::BF16, {{5, 40}})
         .with_device(device)
-        .with_properties({GradientProperty::DeviceConsistency})
+        .with_only_properties({GradientProperty::DeviceConsistency})
         .run();
   };
   const Op right =

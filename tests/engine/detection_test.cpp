@@ -46,7 +46,7 @@ TEST_CASE("each input of each op fails when it is scaled, or has one element zer
               .with_config({.precision = Precision::Double})
               .run();
         };
-        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.1 : 1.001))).input == slot.name);
+        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.1 : 1.001))).tensor == slot.name);
         Index position = 0;
         const Fault fault = only_fault(run(typical_element_zeroed(&position)));
         // A tie is blamed as a whole, and a symmetric pair as two.

@@ -201,7 +201,7 @@ TEST_CASE("group probes find a tie between two inputs where both get the gradien
       return in;
     });
     return GradientTestCase(op, DType::F32, {{64}, {64}})
-        .with_properties({GradientProperty::Subgradient})
+        .with_only_properties({GradientProperty::Subgradient})
         .with_config({.groups = 8})
         .run();
   };

@@ -24,7 +24,7 @@ TEST_CASE("oneDNN's kernels pass, and fail when scaled by 1.01 or with one eleme
         };
         // In bf16, 1% is under three roundings, which a few elements cannot show.
         if (dtype == DType::F32 || example.shapes[input].size() >= 100) {
-          CHECK(only_fault(run(scaled_by(1.01))).input == op.input_names()[input]);
+          CHECK(only_fault(run(scaled_by(1.01))).tensor == op.input_names()[input]);
         }
         Index position = 0;
         const Fault fault = only_fault(run(typical_element_zeroed(&position)));

@@ -27,7 +27,7 @@ void check_values(const char* op, const std::vector<Tensor>& inputs, const Value
     CHECK_THAT(GradientTestCase(op, dtype, shapes)
                    .with_inputs(inputs)
                    .with_attrs(attrs)
-                   .with_properties({gives_expected})
+                   .with_only_properties({gives_expected})
                    .run(),
                Passes());
   }

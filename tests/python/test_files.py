@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+
 from support import ROOT, build_against_package
 
 COMMAND = Path(sys.executable).with_name("gradcheck")

@@ -55,7 +55,7 @@ def test_pytrees_static_arguments_and_several_outputs():
         jax.random.key(0),
     )
     assert [
-        fault.input for fault in check(jax.jit(function, static_argnums=3), arguments).faults
+        fault.tensor for fault in check(jax.jit(function, static_argnums=3), arguments).faults
     ] == ["params['b']"]
 
 

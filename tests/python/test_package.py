@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, build_against_package
 
 import gradcheck
+from support import ROOT, build_against_package
 
 COMMAND = Path(sys.executable).with_name("gradcheck")
 

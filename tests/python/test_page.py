@@ -47,7 +47,7 @@ def seen(tmp_path_factory):
     after = json.loads(json.dumps(before))
     before["cases"][1]["verdict"] = "fail"
     fault = {
-        "input": MARKUP,
+        "tensor": MARKUP,
         "quantity": "gradient",
         "description": MARKUP,
         "count": 1,

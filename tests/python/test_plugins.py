@@ -29,7 +29,7 @@ def test_the_example_passes_check_and_is_broken_by_fuzzing(tmp_path):
     assert {case["verdict"] for case in cases if case["op"] == "project"} == {"pass"}
     found = [case for case in cases if case["shapes"]]
     assert found[0]["shapes"] == [[]]
-    assert found[0]["properties"][0]["faults"][0]["input"] == "x"
+    assert found[0]["properties"][0]["faults"][0]["tensor"] == "x"
     status, again, _ = run(tmp_path, "replay", "gradcheck-failures", "--plugin", EXAMPLE)
     assert status == 1
     assert {case["id"] for case in again} >= {case["id"] for case in found}

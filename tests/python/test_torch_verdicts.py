@@ -34,7 +34,7 @@ def test_a_fault_is_located_in_the_named_argument():
         }
 
     (fault,) = check(function, (2.0, [normal(6, 8), normal(6, 8, seed=1)])).faults
-    assert (fault.input, fault.count, fault.worst[0].coordinates) == ("pair[1]", 1, (3, 5))
+    assert (fault.tensor, fault.count, fault.worst[0].coordinates) == ("pair[1]", 1, (3, 5))
 
 
 def test_only_marked_inputs_are_checked_if_any_is():
@@ -73,7 +73,7 @@ def test_a_module_and_its_parameters(dtype):
     module[0].forward = lambda x: functional.linear(
         x, scaled_gradient(1.2)(module[0].weight), module[0].bias
     )
-    assert [fault.input for fault in check(module, x).faults] == ["0.weight"]
+    assert [fault.tensor for fault in check(module, x).faults] == ["0.weight"]
 
 
 def test_a_closure_over_the_input_is_not_taken_for_a_constant():

@@ -163,12 +163,12 @@ TEST_CASE("a fault's map shows where it lies") {
   }
   CHECK(map["histogram"][0] == 30);
 
-  ErrorMap large(Shape{3, 100, 1000});
+  detail::ErrorMap large(Shape{3, 100, 1000});
   large.add(3 * 100 * 1000 - 1, 3);
   large.add(0, NAN);
   CHECK(large.cells.size() == 2048);
-  CHECK((large.cells.front() == ErrorMap::kUnbounded && large.cells[1] == ErrorMap::kUnmeasured &&
-         large.cells.back() == 2));
+  CHECK((large.cells.front() == detail::ErrorMap::kUnbounded &&
+         large.cells[1] == detail::ErrorMap::kUnmeasured && large.cells.back() == 2));
 }
 
 }  // namespace

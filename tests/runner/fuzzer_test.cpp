@@ -54,7 +54,7 @@ TEST_CASE("duplicates are grouped, and the saved file fails until the kernel is 
   const Op faulty = triggered("power_divides_by_x", true);
   const std::vector<Result> results = quick(faulty)
                                           .with_dtypes({DType::F32, DType::BF16})
-                                          .with_folder(scratch.path("new/folder"))
+                                          .with_output_folder(scratch.path("new/folder"))
                                           .run();
   REQUIRE(results.size() == 3);
   const FuzzRecord& found = *results[2].fuzz;
@@ -98,7 +98,7 @@ TEST_CASE("a complex case and a config survive a replay file") {
   const Result found = GradientFuzzer(op)
                            .with_cases(10)
                            .with_config(config)
-                           .with_folder(scratch.path(""))
+                           .with_output_folder(scratch.path(""))
                            .run()
                            .at(1);
   const GradientTestCase again = load_replay(found.fuzz->file, op);

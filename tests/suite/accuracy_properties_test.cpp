@@ -12,7 +12,7 @@ Result run(const Property& property, const Op& op, DType dtype,
            const std::vector<Shape>& shapes = {{5, 20}}) {
   return GradientTestCase(op, dtype, shapes)
       .with_device(Device::cpu())
-      .with_properties({property})
+      .with_only_properties({property})
       .run();
 }
 
@@ -72,6 +72,28 @@ TEST_CASE("ForwardConsistency lets a value past the dtype's range overflow, and 
     CHECK_THAT(run_with(wrong), Fails("value of output0"));
 }
 
+TEST_CASE("ForwardConsistency holds an infinite output, and a given tolerance, exactly") {
+  const auto run_with = [](double first, double last, const GradientCheckConfig& config = {}) {
+    const Op op = unary([](auto x) { return 1 * x; }, [](double) { return 1; })
+                      .with_forward(DType::F32, Device::cpu(), [=](const ForwardCall& call) {
+                        fill(call.output(0), [&](Index i) {
+                          return i == 0 ? first : i == 3 ? last : at(call.input(0), i);
+                        });
+                      });
+    return GradientTestCase(op, DType::F32, {{4}})
+        .with_input(0, Tensor(DType::F32, {4}, {-HUGE_VAL, 0.01, 0.01, 100}))
+        .with_upstream(Tensor(DType::F32, {4}, {0, 1, 1, 1}))
+        .with_only_properties({Property::ForwardConsistency})
+        .with_config(config)
+        .run();
+  };
+  CHECK_THAT(run_with(-HUGE_VAL, 100), Passes());
+  for (const double wrong : {0.0, HUGE_VAL})
+    CHECK_THAT(run_with(wrong, 100), Fails("value of output0"));
+  CHECK_THAT(run_with(-HUGE_VAL, 100.0005, {.atol = 1e-3}), Passes());
+  CHECK_THAT(run_with(-HUGE_VAL, 100.01, {.atol = 1e-3}), Fails("value of output0"));
+}
+
 TEST_CASE("ForwardConsistency sees an error beside a huge mask") {
   const Domain masked =
       matrix_of([](double z, Index, Index column) { return column < 12 ? z : -1e9; });
@@ -109,7 +131,7 @@ TEST_CASE("ForwardConsistency takes any index of a tie, and no other") {
                             [](const auto& in, const auto&) { return in; });
     return GradientTestCase(op, DType::F32, {{2}})
         .with_input(0, Tensor(DType::F32, {2}, x))
-        .with_properties({Property::ForwardConsistency})
+        .with_only_properties({Property::ForwardConsistency})
         .run();
   };
   CHECK_THAT(run_with(1, {1, 1}), Passes());
@@ -214,7 +236,7 @@ TEST_CASE("ForwardMode allows for the rounding of a moved input, where the outpu
   for (std::uint64_t seed = 0; seed < 50; ++seed)
     CHECK_THAT(GradientTestCase(op, DType::F64, {Shape{}})
                    .with_seed(seed)
-                   .with_properties({Property::ForwardMode})
+                   .with_only_properties({Property::ForwardMode})
                    .run(),
                Passes());
 }
@@ -226,7 +248,7 @@ TEST_CASE("ForwardMode takes either slope on a kink") {
     const auto run_at = [&](const Values& x) {
       return GradientTestCase(relu, DType::F32, {{4}})
           .with_input(0, Tensor(DType::F32, {4}, x))
-          .with_properties({Property::ForwardMode})
+          .with_only_properties({Property::ForwardMode})
           .run();
     };
     CHECK_THAT(run_at({0, 1, -1, 0}), Passes());

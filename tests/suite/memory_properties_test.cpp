@@ -19,7 +19,7 @@ Op product(const BackwardKernel& kernel) {
 Result run(const Property& property, const Op& op) {
   return GradientTestCase(op, DType::F32, {{kRows, kColumns}, {kRows, kColumns}})
       .with_device(Device::cpu())
-      .with_properties({property})
+      .with_only_properties({property})
       .run();
 }
 
@@ -40,6 +40,29 @@ Op product_then(const BackwardKernel& after) {
 
 float& writable(const ConstTensorView& view, Index i) {
   return const_cast<float*>(view.data<float>())[i];
+}
+
+TEST_CASE("BufferSafety finds a saved value that the backward kernel spoils") {
+  const Op right = catalogue("rms_norm");
+  const Op wrong = right.with_backward(DType::F32, Device::cpu(), [=](const BackwardCall& call) {
+    right.backward(DType::F32, Device::cpu())(call);
+    writable(call.saved("rstd"), 1) = 0;
+  });
+  CHECK_THAT(GradientTestCase(wrong, DType::F32, {{3, 8}, {8}}).run(),
+             Fails("changed the saved value rstd, from [1]"));
+}
+
+TEST_CASE("Determinism sees an infinite output that turns finite") {
+  const auto check = [](float later) {
+    const Op op = product(plain_backward)
+                      .with_forward(DType::F32, Device::cpu(), [=](const ForwardCall& call) {
+                        std::fill_n(call.output<float>(0), kSize, 1);
+                        call.output<float>(0)[0] = call.is_rerun() ? later : -HUGE_VALF;
+                      });
+    return run(Property::Determinism, op);
+  };
+  CHECK_THAT(check(-HUGE_VALF), Passes());
+  CHECK_THAT(check(0), Fails("value of output0"));
 }
 
 TEST_CASE("BufferSafety finds what a kernel should not have touched, or should have") {

@@ -10,7 +10,7 @@ using Property = GradientProperty;
 
 Result run_only(const Property& property, const Op& op, DType dtype,
                 const std::vector<Shape>& shapes = {{5, 20}}) {
-  return GradientTestCase(op, dtype, shapes).with_properties({property}).run();
+  return GradientTestCase(op, dtype, shapes).with_only_properties({property}).run();
 }
 
 // The identity, whose kernel gives `response(upstream)`.

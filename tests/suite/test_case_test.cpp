@@ -97,7 +97,7 @@ TEST_CASE("what is not run is skipped, and the matcher does not take that for a 
   CHECK_THAT(no_kernel, PassesGradcheck().or_skipped());
   CHECK_THAT(GradientTestCase(tanh, DType::F32, {{4}}).with_device(Device::cuda(999)).run(),
              IsSkipped());
-  CHECK_THAT(GradientTestCase(tanh, DType::F32, {{4}}).with_properties({}).run(),
+  CHECK_THAT(GradientTestCase(tanh, DType::F32, {{4}}).with_only_properties({}).run(),
              IsSkipped("no properties"));
   CHECK_THAT(GradientTestCase(tanh.without_gradient("x"), DType::F32, {{4}}).run(),
              IsSkipped("no input gets a gradient"));
@@ -143,6 +143,22 @@ TEST_CASE("a case from a file keeps each tensor's dtype, unless it is given one"
   tensors["upstraem"] = tensors["a"];
   write_safetensors(path, tensors);
   CHECK_ERROR(GradientTestCase::from_file(catalogue("mul"), path), "extra upstraem: got bf16[2]");
+}
+
+TEST_CASE("what would be dropped without a word is an error") {
+  const GradientProperty own("Finiteness", [](CheckContext&) { return PropertyResult::fail(""); });
+  CHECK_ERROR(GradientTestCase("tanh", DType::F32, {{2}}).with_property(own), "another name");
+  CHECK_ERROR(GradientValidator().with_attr("axiss", 0), "did you mean 'axis'?");
+  CHECK_ERROR(GradientValidator().with_shapes({{2}}).with_inputs_file("a").validate_op("tanh"),
+              "got both");
+  CHECK_ERROR(
+      GradientTestCase("layer_norm", DType::F32, {{2}, {2}, {2}}).with_attr("eps", -1.0).run(),
+      "an eps of at least 0");
+  CHECK(GradientTestCase("sum", DType::F32, {{2, 3}})
+            .with_attr("axes", {0, 1})
+            .attrs()
+            .integers("axes")
+            .size() == 2);
 }
 
 TEST_CASE("the validator generates cases, and gives each op its config") {

@@ -166,7 +166,9 @@ struct FindUnlike {
   using Result = Found;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Found& found) const {
     const double allowed = relative * std::max(size, std::abs(expected[j]));
-    found.add_if(actual[j] != expected[j] && !(std::abs(actual[j] - expected[j]) <= allowed), j);
+    found.add_if(actual[j] != expected[j] &&
+                     !(std::abs(actual[j] - expected[j]) <= allowed && std::isfinite(allowed)),
+                 j);
   }
 
   const double* actual;

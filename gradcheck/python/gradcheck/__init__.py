@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gradcheck._core import Domain, FuzzDraw
+from gradcheck._core import Domain, FuzzDraw, __version__
 from gradcheck._options import Catalogue, Config
 from gradcheck._result import CheckFailed, Fault, PropertyResult, Result, WrongElement
 
@@ -23,6 +23,7 @@ __all__ = [
     "PropertyResult",
     "Result",
     "WrongElement",
+    "__version__",
     "cmake_prefix_path",
 ]
 

@@ -6,6 +6,8 @@ from gradcheck._request import Request
 
 _Value = TypeVar("_Value")
 
+__version__: str
+
 class Domain:
     @staticmethod
     def normal(mean: float = 0.0, deviation: float = 1.0) -> Domain: ...

@@ -15,7 +15,7 @@ class CheckFailed(AssertionError):
     """A verdict other than `pass`. Its message is the report."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WrongElement:
     coordinates: tuple[int, ...]
     actual: float
@@ -23,9 +23,9 @@ class WrongElement:
     budget_used: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fault:
-    input: str
+    tensor: str
     """The name of the input whose gradient is wrong, or of the output."""
     quantity: str
     description: str
@@ -35,7 +35,7 @@ class Fault:
     worst: tuple[WrongElement, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PropertyResult:
     name: str
     verdict: str
@@ -44,7 +44,7 @@ class PropertyResult:
     faults: tuple[Fault, ...]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """True only if it passed. `str()` gives the report."""
 
@@ -88,7 +88,7 @@ class Result:
     def __repr__(self) -> str:
         """The summary and the first finding, since pytest cuts a longer one."""
         findings = [
-            f"{f.quantity} of {f.input}: {f.diagnosis or f.description}" for f in self.faults
+            f"{f.quantity} of {f.tensor}: {f.diagnosis or f.description}" for f in self.faults
         ]
         findings += [
             each.message for each in self.properties if each.verdict == self.verdict != "pass"
@@ -102,10 +102,10 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
     def fault(fields: dict[str, Any]) -> Fault:
         worst = tuple(
             WrongElement(
-                tuple(e["coordinates"]),
-                float(e["actual"]),
-                float(e["expected"]),
-                float(e["budget_used"]),
+                coordinates=tuple(e["coordinates"]),
+                actual=float(e["actual"]),
+                expected=float(e["expected"]),
+                budget_used=float(e["budget_used"]),
             )
             for e in fields["worst"]
         )
@@ -120,21 +120,21 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
     )
     resolution = None if case["resolution"] is None else float(case["resolution"])
     return Result(
-        case["verdict"],
-        text,
-        resolution,
-        case["evaluations"],
-        case["seconds"],
-        properties,
-        exception,
-        (case,),
+        verdict=case["verdict"],
+        _report=text,
+        resolution=resolution,
+        evaluations=case["evaluations"],
+        seconds=case["seconds"],
+        properties=properties,
+        exception=exception,
+        _entries=(case,),
     )
 
 
 def from_exception(name: str, exception: Exception) -> Result:
     return Result(
-        "error",
-        f"error   {name} threw: {type(exception).__name__}: {exception}",
+        verdict="error",
+        _report=f"error   {name} threw: {type(exception).__name__}: {exception}",
         exception=exception,
     )
 

@@ -198,7 +198,7 @@ def _is_another_function(result: Result, subject: Subject) -> bool:
     )
     sizes = {output.name: math.prod(output.shape) for output in subject.outputs}
     return not fits_f64 and any(
-        2 * fault.count > sizes[fault.input]
+        2 * fault.count > sizes[fault.tensor]
         and all(abs(e.expected) / 4 < abs(e.actual - e.expected) < math.inf for e in fault.worst)
         for fault in values
     )

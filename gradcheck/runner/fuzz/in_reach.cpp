@@ -83,7 +83,7 @@ PropertyResult check_reach(CheckContext& context) {
     if (auto why = unrepresentable_output(context)) return PropertyResult::inconclusive(*why);
     if (auto why = unrepresentable_gradient(context)) return PropertyResult::inconclusive(*why);
     context.check_gradients();
-    const double unit = real_dtype(context.test_case().dtype()) == DType::F64 ? 0x1p-53 : 0x1p-24;
+    const double unit = real_dtype(context.test_case().dtype()) == DType::F64 ? kF64Unit : kF32Unit;
     result.resolution = unit * largest_finite(context.upstream()) * usual_gain(context);
   } catch (const UnsoundReference&) {
     return PropertyResult::inconclusive(std::string(kUnsound));
@@ -180,7 +180,7 @@ void excuse_if_out_of_reach(const GradientTestCase& test_case, bool has_harsh_in
   };
   if (std::ranges::any_of(result.properties, is_about_memory)) return;
   const std::vector<PropertyResult> found =
-      test_case.with_properties({in_reach()}).run().properties;
+      test_case.with_only_properties({in_reach()}).run().properties;
   const auto reach = std::ranges::find(found, in_reach().name(), &PropertyResult::name);
   if (reach == found.end() || (reach->message == kUnsound && !has_harsh_inputs)) return;
   std::string why;

@@ -30,7 +30,7 @@ std::vector<std::string> symptoms_of(const Result& result) {
   for (const PropertyResult& property : result.properties) {
     if (property.verdict != result.verdict) continue;
     for (const Fault& fault : property.faults)
-      symptoms.push_back(fmt::format("{}: {} of {}", property.name, fault.quantity, fault.input));
+      symptoms.push_back(fmt::format("{}: {} of {}", property.name, fault.quantity, fault.tensor));
     if (property.faults.empty())
       symptoms.push_back(property.name +
                          (result.verdict == Verdict::Error ? ": " + gist(property.message) : ""));

@@ -30,10 +30,6 @@ Trial pinned_from(Trial trial, const Instance& usual) {
   return trial;
 }
 
-Tensor as_kernels_see(const Tensor& tensor, const Slot& slot) {
-  return slot.is_complex ? Tensor::from_parts(tensor) : tensor;
-}
-
 }  // namespace
 
 bool Trial::has_usual_inputs() const {
@@ -68,14 +64,13 @@ GradientTestCase case_of(const Trial& trial, const Registry& registry) {
   const Trial whole = pinned_from(trial, usual);
   for (int i = 0; i < std::ssize(usual.inputs); ++i) {
     if (!trial.inputs.empty() || !whole.patterns[i].is_usual())
-      test_case =
-          test_case.with_input(i, as_kernels_see(whole.inputs[i], usual.signature.inputs[i]));
+      test_case = test_case.with_input(i, usual.signature.inputs[i].kernel_form(whole.inputs[i]));
   }
   if (!gives_upstream) return test_case;
   std::vector<Tensor> upstream = whole.upstream;
   const std::vector<Slot> outputs = float_outputs(usual.signature);
   for (std::size_t k = 0; k < std::min(upstream.size(), outputs.size()); ++k)
-    upstream[k] = as_kernels_see(upstream[k], outputs[k]);
+    upstream[k] = outputs[k].kernel_form(upstream[k]);
   return test_case.with_upstream(std::move(upstream));
 }
 

@@ -1,0 +1,11 @@
+// The library's version.
+#pragma once
+
+#include <string>
+
+namespace gradcheck {
+
+/// Such as "0.1.0".
+std::string version();
+
+}  // namespace gradcheck

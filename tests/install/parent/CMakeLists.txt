@@ -1,0 +1,43 @@
+# A project that fetches gradcheck, with settings that must neither change nor harm it.
+cmake_minimum_required(VERSION 3.25)
+project(parent LANGUAGES CXX)
+set(CMAKE_CXX_FLAGS -ffast-math)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+enable_testing()
+include(FetchContent)
+
+function(list_settings result)
+  get_directory_property(settings COMPILE_OPTIONS)
+  get_directory_property(names VARIABLES)
+  list(FILTER names INCLUDE REGEX "^(CMAKE_(CXX|CUDA|BUILD|COMPILE|LIBRARY|RUNTIME|INSTALL|UNITY)_|CPACK_|BUILD_)")
+  list(REMOVE_DUPLICATES names)
+  foreach(name IN LISTS names)
+    list(APPEND settings "${name}=${${name}}")
+  endforeach()
+  set(${result} "${settings}" PARENT_SCOPE)
+endfunction()
+
+list_settings(before)
+FetchContent_Declare(gradcheck GIT_REPOSITORY ${URL} GIT_TAG ${TAG})
+FetchContent_MakeAvailable(gradcheck)
+list_settings(after)
+if(NOT before STREQUAL after)
+  list(REMOVE_ITEM after ${before})
+  message(FATAL_ERROR "gradcheck changed the parent's settings: ${after}")
+endif()
+if(TARGET gradcheck_tests OR TARGET swiglu_ops)
+  message(FATAL_ERROR "gradcheck added its tests")
+endif()
+
+add_library(my_ops MODULE ${gradcheck_SOURCE_DIR}/docs/examples/swiglu_plugin.cpp)
+target_link_libraries(my_ops PRIVATE gradcheck::gradcheck)
+gradcheck_add_tests(my_ops ARGS --shapes 8x64,8x64)
+
+# Under fast maths, the library would not see a NaN.
+add_library(nan_ops MODULE ${gradcheck_SOURCE_DIR}/tests/release-0.1/plugin.cpp)
+target_compile_options(nan_ops PRIVATE -fno-fast-math)
+target_link_libraries(nan_ops PRIVATE gradcheck::gradcheck)
+add_test(NAME nan COMMAND gradcheck::cli replay --plugin $<TARGET_FILE:nan_ops>
+  ${gradcheck_SOURCE_DIR}/tests/release-0.1/replay.safetensors)
+set_tests_properties(nan PROPERTIES PASS_REGULAR_EXPRESSION "not finite")

@@ -52,7 +52,7 @@ def beside_cmp() -> Iterator[Row]:
 def write_hollow_checkpoint(folder: Path, shards: int, tensors_per_shard: int) -> None:
     """100 GB in sparse files."""
     size = 10**11 // shards // tensors_per_shard // 2 * 2
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for shard in range(shards):
         path = folder / f"model-{shard:05}.safetensors"
         header = {

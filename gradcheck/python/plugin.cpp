@@ -95,7 +95,7 @@ nb::dict fields_of(const GradientTestCase& test_case, const detail::Instance& in
   nb::list wanted;
   for (std::size_t i = 0; i < instance.inputs.size(); ++i) {
     const detail::InputSlot& slot = instance.signature.inputs[i];
-    inputs.append(owning_array(slot.kernel_form(instance.inputs[i]));
+    inputs.append(owning_array(slot.kernel_form(instance.inputs[i])));
     wanted.append(slot.differentiable);
   }
   nb::list upstream;

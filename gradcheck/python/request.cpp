@@ -166,7 +166,7 @@ class CaseBuilder {
   }
 
   template <class T>
-  void poll_in(Reference<T>& reference) const {
+  void poll_in(detail::Reference<T>& reference) const {
     if (!reference) return;
     reference = [inner = reference, callbacks = &callbacks_](Inputs<T> in, Outputs<T> out,
                                                              const Attrs& attrs) {

@@ -1,4 +1,4 @@
-"""Each example of the manual is part of a file that the tests run, and each link leads somewhere."""
+"""Each example of the manual is part of a file that the tests run, and each link is sound."""
 
 import re
 import subprocess

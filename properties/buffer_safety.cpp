@@ -21,10 +21,11 @@ void find_unwritten(CheckContext& context, Findings& findings) {
     if (positions.empty()) continue;
     findings.add(PropertyResult::from_faults(
         {{context.input_name(input),
-          fmt::format("{} of {} never written, from [{}] (a kernel that adds to zeroed gradients "
-                      "needs with_accumulation())",
-                      positions.size(), gradient.size(),
-                      fmt::join(gradient.shape().coordinates(positions.front()), ", ")),
+          fmt::format("{} of {} never written, from [{}]{}", positions.size(), gradient.size(),
+                      fmt::join(gradient.shape().coordinates(positions.front()), ", "),
+                      std::ssize(positions) < gradient.size()
+                          ? ""
+                          : " (a kernel that adds to zeroed gradients needs with_accumulation())"),
           std::ssize(positions),
           {},
           Diagnosis{Pattern::NeverWritten, "never written"}}}));

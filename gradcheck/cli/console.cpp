@@ -52,17 +52,23 @@ void Console::show_result(const Result& result) {
 }
 
 void Console::show_totals(const detail::Report& report) {
-  const auto total = [&](Verdict verdict) {
-    const auto count = std::ranges::count(report.cases, verdict, &Result::verdict);
-    const std::string text = fmt::format("{} {}", count, to_string(verdict));
-    return count == 0 ? text : painted(text, verdict);
-  };
   Index drawn = 0;
   for (const Result& result : report.cases)
     drawn += result.fuzz && result.shapes.empty() ? result.fuzz->cases : 0;
-  const std::string whole = drawn == 0 ? detail::count_of(std::ssize(report.cases), "case")
-                                       : detail::count_of(drawn, "drawn case") + " in " +
-                                             detail::count_of(std::ssize(report.cases), "result");
+  const auto is_shrunk = [&](const Result& each) { return drawn > 0 && !each.shapes.empty(); };
+  const auto total = [&](Verdict verdict) {
+    const auto count = std::ranges::count_if(report.cases, [&](const Result& each) {
+      return each.verdict == verdict && !is_shrunk(each);
+    });
+    const std::string text = fmt::format("{} {}", count, to_string(verdict));
+    return count == 0 ? text : painted(text, verdict);
+  };
+  const Index shrunk = std::ranges::count_if(report.cases, is_shrunk);
+  const std::string whole =
+      drawn == 0 ? detail::count_of(std::ssize(report.cases), "case")
+                 : fmt::format("{} and {}, of {}", detail::count_of(drawn, "drawn case"),
+                               detail::count_of(shrunk, "distinct failure"),
+                               detail::count_of(std::ssize(report.cases) - shrunk, "kernel"));
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   show_text(fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n", whole, total(Verdict::Pass),

@@ -74,12 +74,20 @@ ExitStatus fuzz(const Library& library, const FuzzOptions& options) {
     if (drawn++ % kCasesPerProgress == 0)
       console.show_progress(progress, detail::count_of(drawn, "case"));
   };
-  // A long run says at once that it has found something. The finding may yet get smaller.
-  const auto on_finding = [&](const Result& result) {
+  const auto on_shrinking = [&](const Result& result) {
+    constexpr Index kSlowToShrink = 4096;
+    if (std::ranges::any_of(result.shapes,
+                            [](const Shape& each) { return each.size() > kSlowToShrink; }))
+      console.show_text(fmt::format("shrinking {} {}; --time does not count this\n", result.op,
+                                    format_shapes(result.shapes)));
+  };
+  // A long run says at once that it has found something. The case may yet get smaller.
+  const auto on_discovery = [&](const Result& result) {
     console.show_text(fmt::format("found   {} at case {}\n", result.fuzz->file, drawn));
   };
   detail::Report report = blank_report(work_of(plan, options), options);
-  for (Result& result : detail::search(plan, library.registry, pool, {on_case, on_finding})) {
+  for (Result& result :
+       detail::search(plan, library.registry, pool, {on_case, on_shrinking, on_discovery})) {
     report.positions.push_back(std::ranges::find(plan.ops, result.op, &Op::name) -
                                plan.ops.begin());
     report.cases.push_back(as_called(std::move(result), options));

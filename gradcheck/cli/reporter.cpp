@@ -52,7 +52,14 @@ Reporter::Reporter(const ReportOptions& options)
              .second)
       detail::throw_error("two reports cannot both go to {}", *path);
   }
-  if (options.baseline) baseline_ = detail::read_report(*options.baseline);
+  // The first night of a baseline that each night replaces.
+  if (options.baseline && options.baseline == options.json &&
+      !std::filesystem::exists(*options.json)) {
+    console_.show_text(
+        fmt::format("There is no {} yet, so this run starts the baseline.\n", *options.json));
+  } else if (options.baseline) {
+    baseline_ = detail::read_report(*options.baseline);
+  }
 }
 
 ExitStatus Reporter::finish(detail::Report report,
@@ -73,12 +80,14 @@ ExitStatus Reporter::finish(detail::Report report,
   if (!baseline_) return status_of(report);
   console_.show_changes(*report.changes);
   if (baseline_->is_partial) console_.show_text("The baseline is partial.\n");
-  if (std::ranges::count(*report.changes, Change::New, &detail::CaseChange::change) ==
-          std::ssize(report.cases) &&
-      !report.cases.empty())
-    console_.show_text(
-        "No case is in the baseline, so nothing was compared. Is the seed the same?\n");
-  return status_of(report);
+  const bool is_all_new =
+      std::ranges::count(*report.changes, Change::New, &detail::CaseChange::change) ==
+      std::ssize(report.cases);
+  if (!is_all_new || report.cases.empty()) return status_of(report);
+  console_.show_text(
+      "No case is in the baseline, so nothing was compared. Are the seed and the shapes the "
+      "same?\n");
+  return kUndecided;
 }
 
 }  // namespace gradcheck::cli

@@ -357,7 +357,7 @@ class GradientCheck {
                            : "inside the error of the finite differences, as at a jump or in "
                              "noise; use other inputs, or Precision::Real");
     }
-    return "a fault could hide inside a group; raise max_evaluations";
+    return "a fault could hide inside a group; check a smaller shape too, or raise max_evaluations";
   }
 
   std::string all_elements() const { return count_of(subject_.variable.size(), "element"); }
@@ -392,11 +392,12 @@ class GradientCheck {
   }
 
   Judgement blame_elements(const Screening& screening, const Settlement& settlement) const {
-    return blame(
-        screening,
-        fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
-                    settlement.over_budget, all_elements()),
-        settlement.over_budget, settlement.confirmed);
+    std::string description =
+        fmt::format("{} of {} over budget", settlement.over_budget, all_elements());
+    if (!screening.has_every_suspect)
+      description = fmt::format("at least {}; {} were measured alone", description,
+                                screening.elements.size());
+    return blame(screening, description, settlement.over_budget, settlement.confirmed);
   }
 
   Judgement blame(const Screening& screening, std::string description, Index count,
@@ -410,7 +411,7 @@ class GradientCheck {
     fault.map = map_of(screening.elements);
     Judgement judgement = Judgement::fail(std::move(fault));
     if (is_near_miss)
-      judgement.message = "the errors are small, so the formula may be right but lose accuracy";
+      judgement.message = "the errors are small: accuracy is lost, or a small term is wrong";
     return judgement;
   }
 
@@ -438,8 +439,11 @@ Judgement check_gradient(Oracle& oracle, int input, const Candidate& candidate, 
   try {
     if (oracle.has_real_within(kAlwaysCompared)) oracle.in_real();
     Judgement judgement =
-        with_subject(oracle, input, candidate, model,
-                     [&](const Subject& subject) { return GradientCheck(subject).run(); });
+        with_subject(oracle, input, candidate, model, [&](const Subject& subject) {
+          Judgement found = GradientCheck(subject).run();
+          found.block_size = subject.blocks.size();
+          return found;
+        });
     if (!judgement.fault || !real_sides_with_kernel(oracle, input, judgement.fault->worst))
       return judgement;
     return Judgement::inconclusive(

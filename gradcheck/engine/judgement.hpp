@@ -56,6 +56,8 @@ struct Judgement {
   std::optional<Lean> lean{};
   /// See PropertyResult.
   std::optional<double> budget_used{};
+  /// The elements of each independent block, if the engine got to find them.
+  Index block_size = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -80,10 +80,10 @@ ShapeGenerator FuzzShapes::reduction() {
   };
 }
 
-ShapeGenerator FuzzShapes::rowwise() {
-  return [](const FuzzDraw& draw) {
+ShapeGenerator FuzzShapes::rowwise(Index least_n) {
+  return [=](const FuzzDraw& draw) {
     const Shape rows = draw.shape("rows", 0, 3);
-    const Shape row{draw.extent("row")};
+    const Shape row{draw.extent("row", least_n)};
     const std::vector<Example>& examples = draw.operation().examples();
     Example example = all_of_shape(draw, row);
     example.shapes[0] = concatenated(rows, row);

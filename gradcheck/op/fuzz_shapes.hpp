@@ -68,7 +68,7 @@ struct FuzzShapes {
   static ShapeGenerator reduction();
   /// The first input is [..., n]. Each other one is that too, or [n], [...] or a scalar, as in the
   /// op's first example. With no example it is [n].
-  static ShapeGenerator rowwise();
+  static ShapeGenerator rowwise(Index least_n = 0);
   /// The op's examples, in which equal extents above 1 vary together. The default.
   static ShapeGenerator like_examples();
 };

@@ -121,6 +121,7 @@ class CheckContext {
   std::string run_kernels();
   PropertyResult check_directional(const std::vector<Tensor>& tangents,
                                    const std::vector<Tensor>& output_tangents, bool are_of_jvp);
+  void look_with_other_upstreams(PropertyResult& result);
   bool overflow_spoils_gradients();
   Index evaluations() const;
   std::optional<Device> probe_device() const;

@@ -38,7 +38,10 @@ Consistency::Consistency(const Instance& instance, const std::optional<PreciseFo
                          Device probe_device, const std::vector<Tensor>& upstream,
                          const GradientCheckConfig& config, EvaluationBudget& budget,
                          double coarsest_unit)
-    : instance_(instance), kinks_(instance.inputs.size()), leans_(instance.inputs.size()) {
+    : instance_(instance),
+      kinks_(instance.inputs.size()),
+      leans_(instance.inputs.size()),
+      block_sizes_(instance.inputs.size()) {
   for (const InputSlot& input : instance_.signature.inputs) {
     models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
                          std::max(coarsest_unit, arithmetic_unit(instance_.signature.op)), config);
@@ -73,12 +76,21 @@ PropertyResult Consistency::check_each_input(Oracle& oracle, const std::vector<T
                                              GradientJudge& judge) {
   Index left = std::ranges::count_if(instance_.signature.inputs, has_elements_to_check);
   PropertyResult result = PropertyResult::pass();
+  std::map<int, Judgement> judgements;
   for (int i = 0; i < std::ssize(instance_.signature.inputs); ++i) {
     if (!has_elements_to_check(instance_.signature.inputs[i])) continue;
     Judgement judgement = within_share(
         oracle, left--, [&] { return judge.judge(oracle, i, gradients[i], models_[i]); });
     leans_[i] = judgement.lean;
+    block_sizes_[i] = judgement.block_size;
     kinks_[i] = std::move(judgement.kinks);
+    judgements.emplace(i, std::move(judgement));
+  }
+  const bool has_fault = std::ranges::any_of(
+      judgements, [](const auto& each) { return each.second.fault.has_value(); });
+  for (auto& [i, judgement] : judgements) {
+    // Beside a fault, a remark on a right gradient would read like one.
+    if (has_fault && judgement.verdict == Verdict::Pass) continue;
     merge(result, "gradient of " + instance_.signature.inputs[i].name, std::move(judgement));
   }
   if (result.verdict != Verdict::Fail && !oracle.problem().forward.is_coarse()) {

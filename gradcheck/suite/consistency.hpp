@@ -25,10 +25,11 @@ class Consistency {
   PropertyResult check_outputs(const std::vector<Tensor>& outputs, const Allowances& allowances);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
-  /// After check(), these three know what it measured, if there was a truth to measure.
+  /// After check(), these four know what it measured, if there was a truth to measure.
   Budget budget(int input, Index position, double magnitude);
   const std::vector<Kinks>& kinks() const { return kinks_; }
   const Leans& leans() const { return leans_; }
+  const std::vector<Index>& block_sizes() const { return block_sizes_; }
   /// Where the probes ran, if any did.
   std::optional<Device> probe_device() const { return site_ ? site_->device() : std::nullopt; }
 
@@ -41,6 +42,7 @@ class Consistency {
   std::vector<ErrorModel> models_;
   std::vector<Kinks> kinks_;
   Leans leans_;
+  std::vector<Index> block_sizes_;
   /// Per input: its model's output roundings on the host, once a budget has been asked for.
   std::map<int, std::vector<double>> roundings_;
 };

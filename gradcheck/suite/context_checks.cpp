@@ -9,6 +9,7 @@
 #include <gradcheck/suite/composition.hpp>
 #include <gradcheck/suite/context_state.hpp>
 #include <gradcheck/suite/loss_scale.hpp>
+#include <gradcheck/suite/other_upstreams.hpp>
 #include <gradcheck/suite/second_order.hpp>
 #include <gradcheck/suite/tangents.hpp>
 
@@ -74,12 +75,30 @@ std::optional<PropertyResult> CheckContext::State::pass_by_loss_scaling() {
   return result;
 }
 
+void CheckContext::look_with_other_upstreams(PropertyResult& result) {
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  if (!truth || truth->is_coarse() || state_->budget.remaining() == 0) return;
+  try {
+    if (result.verdict == Verdict::Fail) return detail::name_ignored_upstream(*this, result);
+    if (state_->instance.upstream_is_given || result.verdict == Verdict::Skipped) return;
+    result = detail::fail_with_aligned_upstream(
+                 *this, result, state_->engine().block_sizes(),
+                 [&]() -> auto& { return state_->kernels.true_results(); })
+                 .value_or(result);
+  } catch (const detail::Undecidable&) {
+    return;  // The evaluations have run out, and the first verdict stands.
+  } catch (const detail::OpFailure&) {
+    return;  // The op may refuse a moved input.
+  }
+}
+
 const PropertyResult& CheckContext::check_gradients() {
   if (state_->consistency_result) return *state_->consistency_result;
   PropertyResult result =
       state_->judge_gradients(state_->engine(), gradients(), {state_->kernels, upstream()});
   if (result.verdict == Verdict::Inconclusive && state_->instance.upstream_is_given)
     result = state_->pass_by_loss_scaling().value_or(result);
+  if (!state_->instance.is_redrawn) look_with_other_upstreams(result);
   constexpr Index kLargestToRedraw = Index{1} << 12;
   if (result.verdict == Verdict::Pass && state_->instance.may_be_redrawn() &&
       !test_case().config().max_evaluations &&

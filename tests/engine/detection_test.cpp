@@ -161,8 +161,8 @@ TEST_CASE("a near miss is called one") {
     return GradientTestCase(spoiled(catalogue("tanh"), 0, scaled_by(factor)), DType::F32, {{50}})
         .run();
   };
-  CHECK_THAT(run(1 + 2e-5), Fails("lose accuracy"));
-  CHECK_THAT(to_string(run(1.01)), !Mentions("lose accuracy"));
+  CHECK_THAT(run(1 + 2e-5), Fails("accuracy is lost"));
+  CHECK_THAT(to_string(run(1.01)), !Mentions("accuracy is lost"));
 }
 
 TEST_CASE("the budget follows the tensor that is judged") {

@@ -418,7 +418,7 @@ TEST_CASE("the fuzzer") {
                    {{"unused", draw.one_of("choice", {number, 1})}}};
   };
   CHECK((FuzzShapes::broadcast() && FuzzShapes::reduction() && FuzzShapes::rowwise() &&
-         FuzzShapes::like_examples()));
+         FuzzShapes::rowwise(3) && FuzzShapes::like_examples()));
   const GradientFuzzer fuzzer = GradientFuzzer(square().with_fuzz_shapes(generator))
                                     .with_cases(20)
                                     .with_time(std::chrono::minutes(10))

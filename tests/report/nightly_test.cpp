@@ -76,6 +76,18 @@ TEST_CASE("merge refuses anything but each shard of one run, once") {
   }
 }
 
+TEST_CASE("the first night starts a baseline, and one with nothing in common decides nothing") {
+  const Scratch scratch;
+  const std::string file = "'" + scratch.path("last.json") + "'";
+  const auto night = [&](const std::string& flags) {
+    return run_gradcheck("check tanh --device cpu --baseline " + file + flags);
+  };
+  CHECK(night("").status == 2);
+  CHECK_THAT(night(" --json " + file).out, Mentions("starts the baseline"));
+  CHECK(night("").status == 0);
+  CHECK(night(" --seed 1").status == 3);
+}
+
 TEST_CASE("a baseline sorts the cases, and only what got worse fails the run") {
   const Scratch scratch;
   const std::string baseline = last_night(scratch);

@@ -16,5 +16,6 @@ GRADCHECK_PLUGIN(registry) {
                    .with_input("x")
                    .with_elementwise_reference([](auto x) { return math::log1p(math::exp(x)); })
                    .with_backward(DType::BF16, Device::cpu(), softplus_backward)
+                   .with_example({{3, 7}})
                    .with_example({{64, 4096}}));
 }

@@ -22,10 +22,17 @@ def owner_of(function: Callable[..., Any]) -> object:
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    # An autograd.Function's apply takes the arguments of its forward.
+    forward = getattr(owner_of(function), "forward", None)
+    is_apply = forward is not None and getattr(function, "__name__", "") == "apply"
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(
+            inspect.signature(forward if forward and is_apply else function).parameters.values()
+        )
     except (TypeError, ValueError):
         parameters = []
+    if is_apply and parameters and parameters[0].name in ("ctx", "_ctx", "context", "_"):
+        del parameters[0]
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"input{i}" for i in range(count)]
 

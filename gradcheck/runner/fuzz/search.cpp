@@ -179,9 +179,10 @@ class Search {
   void explain(const Attempt& attempt) {
     const Failure failure{attempt.drawn, attempt.result};
     if (discoveries_.count_if_known(failure)) return;
+    if (observer_.on_shrinking) observer_.on_shrinking(attempt.result);
     const Discovery* const discovery = discoveries_.add(failure, attempt.target->drawer);
-    if (discovery != nullptr && observer_.on_finding)
-      observer_.on_finding(discoveries_.result_of(*discovery));
+    if (discovery != nullptr && observer_.on_discovery)
+      observer_.on_discovery(discoveries_.result_of(*discovery));
   }
 
   std::vector<Result> results() const {

@@ -24,7 +24,8 @@ struct SearchPlan {
 struct SearchObserver {
   /// With the share of the work that is done.
   std::function<void(const Result& drawn, double progress)> on_case{};
-  std::function<void(const Result& shrunk)> on_finding{};
+  std::function<void(const Result& failed)> on_shrinking{};
+  std::function<void(const Result& shrunk)> on_discovery{};
 };
 
 /// For each op of the shard: a result for each of its kernels, and then one for each distinct

@@ -4,6 +4,7 @@
 
 #include <gradcheck/core/parse.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/runner/fuzz/shrinking.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
@@ -21,6 +22,9 @@ constexpr Index kEvaluatedPerEffort = Index{1} << 19;
 // Other shapes get other values, so a fault that needs some may show only at another seed.
 constexpr Index kLeastSeeds = 4;
 constexpr Index kTinyCase = 64;
+constexpr Index kWidestTile = 128;
+constexpr Index kLargestForClue = 4096;
+constexpr double kHarsh = 1000;
 
 // 1, 2, 3, 4, 5, 7, 8, 9, 15, ...: a fault at a tile's edge does not grow with the extent, so
 // bisection alone would miss the first one.
@@ -51,14 +55,59 @@ class Shrinker {
     }
     try_change([](Trial& trial) { trial.seed = 0; });
     const Failure with_patterns = best_;
+    std::vector<std::string> clues = tile_edges();
     pin();
     shrink_elements();
     confirm();
+    std::ranges::copy(harsh_inputs(), std::back_inserter(clues));
+    if (best_.result.message.empty()) best_.result.message = join(clues, "; ");
     return {with_patterns, best_.drawn.trial, best_.result};
   }
 
  private:
   const Trial& trial() const { return best_.drawn.trial; }
+
+  // The smallest failing extent hides that a fault is in a remainder loop. This looks for a power
+  // of two that passes while the next extent fails.
+  std::vector<std::string> tile_edges() {
+    std::vector<std::string> clues;
+    if (best_.result.properties.empty()) return clues;  // Each try would cost a process.
+    for (const auto& [name, choice] : best_.drawn.choices) {
+      if (choice.kind != Choice::Kind::Extents || choice.values.empty()) continue;
+      const auto verdict_at = [&, &name = name](Index extent) {
+        Choices choices = best_.drawn.choices;
+        choices.at(name).values.back() = extent;
+        const std::optional<Drawn> other = drawer_.with_choices(best_.drawn, choices);
+        if (!other || other->choices != choices || other->trial.input_elements() > kLargestForClue)
+          return Verdict::Skipped;
+        const std::optional<Reply> reply = workers_.run_one(job_of(Task::Fuzz, other->trial));
+        return reply ? result_of(*reply, other->trial, registry_).verdict : Verdict::Skipped;
+      };
+      for (Index tile = 2; tile <= kWidestTile; tile *= 2) {
+        if (tile <= choice.values.back() || verdict_at(tile) != Verdict::Pass) continue;
+        if (verdict_at(tile + 1) == Verdict::Fail && verdict_at(2 * tile) == Verdict::Pass)
+          clues.push_back(fmt::format("with {} at {} or {} it passes, and at {} it fails", name,
+                                      tile, 2 * tile, tile + 1));
+        break;
+      }
+    }
+    return clues;
+  }
+
+  std::vector<std::string> harsh_inputs() const {
+    const OpDefinition& op = OpDefinition::of(drawer_.operation());
+    std::vector<std::string> clues;
+    for (std::size_t i = 0; i < trial().inputs.size(); ++i) {
+      if (!is_float(trial().inputs[i].dtype())) continue;
+      double largest = 0;
+      for (const double value : trial().inputs[i].values())
+        largest = std::max(largest, std::abs(value));
+      if (largest >= kHarsh)
+        clues.push_back(fmt::format("|{}| reaches {:.3g}", op.input(i).name, largest));
+    }
+    if (!clues.empty()) clues.back() += " (with_bounds() rules such values out)";
+    return clues;
+  }
 
   // Takes the candidate if it still fails.
   bool try_case(const Drawn& candidate) {

@@ -22,6 +22,10 @@ gradcheck merge shard-*.json --baseline last-night.json --json report.json --htm
 
 # With a fault planted, these two must fail.
 sed -i 's/std::exp(-x/std::exp(x/' my_ops.cpp && cmake --build build
-fails() { "$@" && return 1 || (($? == 1)); }
+fails() {
+  local status=0
+  "$@" || status=$?
+  ((status == 1))
+}
 fails gradcheck fuzz --plugin build/libmy_ops.so --cases 100 --out failures
 fails gradcheck replay failures --plugin build/libmy_ops.so

@@ -29,8 +29,7 @@ bool starts_like_text(std::string_view bytes) {
 // Integers of under 2^23 read as subnormal floats, which any tolerance finds close.
 bool starts_like_integers(std::string_view bytes) {
   std::array<std::int32_t, 64> words{};
-  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof(words)),
-              reinterpret_cast<char*>(words.data()));
+  bytes.copy(reinterpret_cast<char*>(words.data()), sizeof(words));
   return std::ranges::count_if(words, [](std::int32_t word) { return word != 0; }) > 1 &&
          std::ranges::all_of(words, [](std::int32_t word) { return word >= 0 && word < 1 << 23; });
 }

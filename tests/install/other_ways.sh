@@ -14,7 +14,8 @@ build_and_test() {
   ctest --test-dir "$2" --output-on-failure --no-tests=error
 }
 
-for way in ${*:-cpack fetchcontent pip}; do
+(($# > 0)) || set -- cpack fetchcontent pip
+for way in "$@"; do
   case $way in
     cpack)
       cpack --config "$root/build/CPackConfig.cmake" -B archive

@@ -22,6 +22,13 @@ std::string stored(const std::string& name) { return RELEASE_FOLDER "/" + name; 
 
 Tensor three(double last = 3) { return {DType::F32, {3}, {1, 2, last}}; }
 
+static_assert(std::is_base_of_v<KernelCall, ForwardCall> &&
+              std::is_base_of_v<DerivativeCall, JvpCall>);
+static_assert(std::is_same_v<BasicTensorView<void>, TensorView> &&
+              std::is_same_v<Attrs::Map::mapped_type, AttrValue>);
+static_assert(std::variant_size_v<AttrValue::Variant> >= 5 &&
+              std::variant_size_v<Finding::Variant> >= 4);
+
 TEST_CASE("dtypes and shapes") {
   CHECK((!version().empty() && kPluginInterfaceVersion >= 1));
   for (const DType dtype :
@@ -133,6 +140,8 @@ TEST_CASE("domains") {
   CHECK(
       (own.is_free() && own.has_inside(1) && own.lower() == 0 && own.upper() == 2 && !own.dtype()));
   CHECK((own.special_values().size() == 1 && own.constraint() == Constraint::None));
+  own.require_valid(own.generate(draw), draw.input_shapes);
+  CHECK(Domain::indices(0, 1).indexed_extent(draw.input_shapes) == 2);
   CHECK(Domain::simplex().constraint() == Constraint::Simplex);
   CHECK(Domain::symmetric().constraint() == Constraint::Symmetric);
 }

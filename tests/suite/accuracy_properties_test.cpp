@@ -1,4 +1,7 @@
 // The properties that judge more than the gradient at the case's own inputs.
+#include <algorithm>
+#include <cmath>
+
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 

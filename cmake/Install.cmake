@@ -4,6 +4,8 @@ include(GNUInstallDirs)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(gradcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# fmt and pugixml may be in a prefix that the loader does not search, such as conda's.
+set_target_properties(gradcheck gradcheck_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gradcheck)
 install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck ${gradcheck_library_options} FILE_SET HEADERS

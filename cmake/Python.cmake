@@ -16,6 +16,6 @@ if(SKBUILD)
   # A wheel holds no links, so the library has just the name that plug-ins ask for.
   set_property(TARGET gradcheck PROPERTY VERSION)
   set(gradcheck_library_options LIBRARY NAMELINK_SKIP)
-  set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION .)
 endif()

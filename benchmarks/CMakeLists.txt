@@ -15,6 +15,9 @@ foreach(kind is_faulty IN ZIP_LISTS triggered_kinds triggered_flags)
   target_link_libraries(triggered_${kind}_ops PRIVATE known_faults)
 endforeach()
 
+add_library(shipping_ops MODULE shipping_plugin.cpp)
+target_link_libraries(shipping_ops PRIVATE known_faults)
+
 add_executable(step_plot step_plot.cpp)
 target_link_libraries(step_plot PRIVATE gradcheck fmt::fmt)
 

@@ -1,7 +1,8 @@
 # gradcheck_add_tests(<plug-in target> [ARGS <flags of `gradcheck check`>...])
 #
 # Registers one CTest test, <target>.<op>, for each op of a plug-in. CTest asks the built plug-in
-# for its ops, so a new op needs no change in CMake. A test is skipped if none of its cases can run.
+# for its ops, so a new op needs no change in CMake. A test is skipped if none of its cases can run,
+# and fails if that is for want of a device that ARGS name.
 function(gradcheck_add_tests plugin)
   cmake_parse_arguments(PARSE_ARGV 1 given "" "" ARGS)
   if(given_UNPARSED_ARGUMENTS)
@@ -21,9 +22,9 @@ endif()
 while(names MATCHES "^([^\n]+)\n(.*)$")
   set(name "${CMAKE_MATCH_1}")
   set(names "${CMAKE_MATCH_2}")
-  add_test("@plugin@.${name}" "${command}" check --plugin "${plugin}" ${flags} -- "${name}")
+  add_test("@plugin@.${name}" "${command}" check --plugin "${plugin}" ${flags} "--only=${name}")
   set_tests_properties("@plugin@.${name}" PROPERTIES LABELS gradcheck
-    SKIP_REGULAR_EXPRESSION ": 0 pass, 0 fail, 0 error, 0 inconclusive, [1-9]")
+    SKIP_REGULAR_EXPRESSION "\nEvery case was skipped[.]\n")
 endwhile()
 ]] content @ONLY)
   file(GENERATE OUTPUT ${script}-$<CONFIG>.cmake CONTENT "${content}")

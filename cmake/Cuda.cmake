@@ -53,7 +53,7 @@ file(GLOB backend_sources CONFIGURE_DEPENDS gradcheck/cuda/*.cpp gradcheck/cuda/
 gradcheck_cuda_module(gradcheck_cuda gradcheck/device/cuda_platform.cpp GRADCHECK_CUDA_MODULE
   ${backend_sources})
 target_include_directories(gradcheck_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_link_libraries(gradcheck_cuda PRIVATE fmt::fmt)
+target_link_libraries(gradcheck_cuda PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 # The passes then round as they do on the host.
 target_compile_options(gradcheck_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
 

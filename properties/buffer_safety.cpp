@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "properties/support/agreement.hpp"
 #include "properties/support/findings.hpp"
 
 namespace gradcheck {
@@ -43,14 +42,11 @@ PropertyResult check_accumulation(CheckContext& context, const std::vector<int>&
     initial[input] = Tensor(initial[input].dtype(), initial[input].shape(), values);
   }
   const std::vector<Tensor> sums = context.run({.initial_gradients = initial}).gradients;
-  properties::Agreement agreement(context, random);
-  for (const int input : inputs) {
-    std::vector<double> expected = context.gradients()[input].values();
-    std::ranges::transform(expected, initial[input].values(), expected.begin(), std::plus());
-    agreement.compare(input, sums[input].values(), expected, 2,
-                      "not added to what the buffer held");
-  }
-  PropertyResult result = agreement.result();
+  std::vector<Tensor> expected = initial;
+  for (const int input : inputs)
+    expected[input] = properties::combination(1, initial[input], 1, context.gradients()[input]);
+  PropertyResult result =
+      context.compare_gradients(sums, expected, inputs, "not added to what the buffer held");
   for (Fault& fault : result.faults) {
     for (const int input : inputs) {
       if (fault.tensor == context.input_name(input) && sums[input] == context.gradients()[input])
@@ -62,14 +58,12 @@ PropertyResult check_accumulation(CheckContext& context, const std::vector<int>&
 
 PropertyResult check_in_place(CheckContext& context, const InPlace& in_place) {
   constexpr std::array kNames{"upstream gradient", "output", "input"};
-  properties::Agreement agreement(context, context.random().stream("BufferSafety"));
-  agreement.compare(
-      context.run({.in_place = in_place}).gradients, context.gradients(),
+  return properties::compare_runs(
+      context, context.run({.in_place = in_place}), context.results(),
       context.differentiable_inputs(),
       fmt::format("changed when the gradient of {} shares memory with {} {}",
                   context.input_name(in_place.input),
                   kNames.at(static_cast<std::size_t>(in_place.over)), in_place.index));
-  return agreement.result();
 }
 
 PropertyResult check_buffers(CheckContext& context) {

@@ -1,6 +1,6 @@
 // The kernels give the same results on every run: within the error budget, or bit for bit if they
 // promise that.
-#include "properties/support/agreement.hpp"
+#include "properties/support/findings.hpp"
 
 namespace gradcheck {
 namespace {
@@ -35,7 +35,6 @@ PropertyResult check_determinism(CheckContext& context) {
   const GradientTestCase& test_case = context.test_case();
   const bool is_promised =
       test_case.operation().promises(test_case.dtype(), context.device()).is_deterministic;
-  properties::Agreement agreement(context, context.random().stream("Determinism"));
   bool varies = false;
   for (int run = 0; run < kRuns; ++run) {
     const KernelResults again = context.run({});
@@ -43,10 +42,9 @@ PropertyResult check_determinism(CheckContext& context) {
     if (faults.empty()) continue;
     if (is_promised) return PropertyResult::from_faults(faults);
     varies = true;
-    agreement.compare(again.gradients, context.gradients(), context.differentiable_inputs(),
-                      "not the same on another run");
-    agreement.compare_outputs(again.outputs, context.outputs(), "not the same on another run");
-    if (agreement.result().verdict != Verdict::Pass) return agreement.result();
+    properties::Findings findings;
+    findings.add_differences(context, again, context.results(), "not the same on another run");
+    if (findings.result().verdict != Verdict::Pass) return findings.result();
   }
   return PropertyResult::pass(varies ? "the results vary from run to run, within the error budget"
                                      : "");

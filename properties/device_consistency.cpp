@@ -1,5 +1,5 @@
 // The CPU's gradients and a GPU's agree, each being within one error budget of the truth.
-#include "properties/support/agreement.hpp"
+#include <gradcheck/gradcheck.hpp>
 
 namespace gradcheck {
 namespace {
@@ -16,14 +16,10 @@ PropertyResult check_devices(CheckContext& context) {
       why_alone = to_string(peer) + ": " + *why;
       continue;
     }
-    properties::Agreement agreement(context, context.random().stream("DeviceConsistency"));
-    const std::vector<Tensor> expected = context.gradients_on(peer);
-    for (const int input : context.differentiable_inputs()) {
-      agreement.compare(input, context.gradients()[input].values(), expected[input].values(), 2,
-                        "where " + to_string(context.device()) + " does not give what " +
-                            to_string(peer) + " does");
-    }
-    return agreement.result();
+    return context.compare_gradients(context.gradients(), context.gradients_on(peer),
+                                     context.differentiable_inputs(),
+                                     "where " + to_string(context.device()) +
+                                         " does not give what " + to_string(peer) + " does");
   }
   return PropertyResult::skipped(why_alone);
 }

@@ -32,7 +32,7 @@ void check_outputs(CheckContext& context, properties::Findings& findings) {
 
 void check_gradient(CheckContext& context, int input, properties::Findings& findings) {
   const Tensor& gradient = context.gradients()[input];
-  std::vector<Index> positions = gradient.non_finite_positions();
+  const std::vector<Index> positions = gradient.non_finite_positions();
   if (positions.empty()) return;
   const Index count = std::ssize(positions);
   const Index unwritten =
@@ -41,13 +41,9 @@ void check_gradient(CheckContext& context, int input, properties::Findings& find
       fmt::format("{} of {} not finite, from [{}]", count, gradient.size(),
                   fmt::join(gradient.shape().coordinates(positions.front()), ", "));
 
-  positions.resize(std::min<Index>(count, Fault::kListed));
-  const auto is_unexpected = [&](const std::optional<double>& truth) {
-    return truth && fits(*truth, gradient.dtype());
-  };
-  if (unwritten > 0 ||
-      std::ranges::any_of(context.true_gradient(input, positions), is_unexpected) ||
-      !context.true_outputs(context.inputs())) {
+  if (unwritten > 0 || !context.true_outputs(context.inputs()) ||
+      std::ranges::count(context.check_gradients().faults, context.input_name(input),
+                         &Fault::tensor) > 0) {
     findings.add(PropertyResult::from_faults({{context.input_name(input), description, count}}));
   } else {
     findings.add(PropertyResult::inconclusive(

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "properties/support/agreement.hpp"
 #include "properties/support/findings.hpp"
 
 namespace gradcheck {
@@ -87,12 +86,10 @@ class LayoutCheck {
              ? context_.input_name(*only)
              : "upstream gradient of " + context_.output_name(*only - input_count_));
     findings_.add_memory_faults(actual, circumstance);
-    properties::Agreement agreement(context_, context_.random().stream("LayoutInvariance"));
-    agreement.compare(actual.gradients, expected.gradients, context_.differentiable_inputs(),
-                      "not as with contiguous tensors");
-    agreement.compare_outputs(actual.outputs, expected.outputs, "not as with contiguous tensors");
+    properties::Findings differences;
+    differences.add_differences(context_, actual, expected, "not as with contiguous tensors");
     // Another order of summation can part two right gradients, where their terms cancel.
-    const PropertyResult result = agreement.result();
+    const PropertyResult result = differences.result();
     if (result.verdict != Verdict::Pass && std::ranges::all_of(result.faults, is_near_miss) &&
         clears(context_.check_gradients_at(inputs, upstream, actual.gradients), result.faults))
       return;

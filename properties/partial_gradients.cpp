@@ -1,5 +1,4 @@
 // A gradient is the same whichever of the others are asked for.
-#include "properties/support/agreement.hpp"
 #include "properties/support/findings.hpp"
 
 namespace gradcheck {
@@ -31,9 +30,9 @@ PropertyResult check_subsets(CheckContext& context) {
       if (subset[i]) names += (names.empty() ? "" : " and ") + context.input_name(inputs[i]);
     }
     const KernelResults results = context.run(options);
-    properties::Agreement agreement(context, context.random().stream("PartialGradients"));
-    agreement.compare(results.gradients, context.gradients(), wanted, "not as when all are wanted");
-    findings.add(agreement.result(), "with only " + names + " wanted");
+    findings.add(properties::compare_runs(context, results, context.results(), wanted,
+                                          "not as when all are wanted"),
+                 "with only " + names + " wanted");
     findings.add_memory_faults(results, "with only " + names + " wanted");
     if (findings.result().verdict == Verdict::Fail) break;
   }

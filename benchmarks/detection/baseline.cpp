@@ -55,12 +55,12 @@ std::vector<Values> terms_of(CheckContext& context, int draws) {
 Baseline::Baseline(const GradientTestCase& test_case) : test_case_(test_case) {
   result_ = run_and_look(test_case, [&](CheckContext& context) {
     // Each estimate is then good to about 9%, or 18% in a large case.
-    yardsticks_ = terms_of(context, context.inputs()[0].size() < 10'000 ? 64 : 16);
-    gradients_.resize(yardsticks_.size());
+    reference_sizes_ = terms_of(context, context.inputs()[0].size() < 10'000 ? 64 : 16);
+    gradients_.resize(reference_sizes_.size());
     upstream_sample_ = upstream_sample(context);
     for (const int input : context.differentiable_inputs()) {
       const Values& gradient = gradients_[input] = context.gradients()[input].values();
-      Values& lengths = yardsticks_[input];
+      Values& lengths = reference_sizes_[input];
       const double typical = detail::typical_magnitude(lengths);
       for (std::size_t i = 0; i < lengths.size(); ++i)
         lengths[i] = std::max({typical, 0.4 * lengths[i], 0.4 * std::abs(gradient[i])});
@@ -78,8 +78,8 @@ Baseline::Twin Baseline::run_twin(const Op& op, int input) const {
     for (std::size_t i = 0; i < gradient.size(); ++i) {
       const double difference = std::abs(gradient[i] * scale - gradients_[input][i]);
       if (difference == 0) continue;
-      error =
-          std::isnan(difference) ? HUGE_VAL : std::max(error, difference / yardsticks_[input][i]);
+      error = std::isnan(difference) ? HUGE_VAL
+                                     : std::max(error, difference / reference_sizes_[input][i]);
     }
   });
   return {std::move(result), error};

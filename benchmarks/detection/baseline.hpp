@@ -19,11 +19,11 @@ class Baseline {
   const Values& gradient(int input) const { return gradients_[input]; }
   /// Per element, the length that the resolution is relative to: a typical element, or 40% of this
   /// one or of its terms if that is more. It is estimated apart from the engine, from the kernel.
-  const Values& yardsticks(int input) const { return yardsticks_[input]; }
+  const Values& reference_sizes(int input) const { return reference_sizes_[input]; }
 
   struct Twin {
     Result result;
-    /// The largest difference from the right gradient, in yardsticks. 0 if there is none.
+    /// The largest difference from the right gradient, in reference sizes. 0 if there is none.
     double error;
   };
   /// Runs the same case with another op, whose fault is in the gradient of `input`.
@@ -36,7 +36,7 @@ class Baseline {
   Result result_;
   std::vector<int> inputs_;
   std::vector<Values> gradients_;
-  std::vector<Values> yardsticks_;
+  std::vector<Values> reference_sizes_;
   /// An element of the upstream gradient, which the engine may scale for one kernel and not
   /// another.
   double upstream_sample_ = 1;

@@ -33,7 +33,7 @@ struct Planted {
     const int input = right.inputs()[random.below(std::ssize(right.inputs()), 0)];
     const Index position = random.below(std::ssize(right.gradient(input)), 1);
     const double error =
-        random.sign(2) * *right.result().resolution * right.yardsticks(input)[position];
+        random.sign(2) * *right.result().resolution * right.reference_sizes(input)[position];
     const auto run = [&](double multiple) {
       const auto plant = [=](Values& gradient) { gradient[position] += multiple * error; };
       return right.run_twin(testing::faults::with_spoiled_gradient(op, input, plant), input);

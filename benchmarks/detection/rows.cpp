@@ -14,11 +14,10 @@ using namespace testing::faults;
 
 void rows(const Selection& selection, bool prints_reports) {
   const std::vector<std::pair<std::string, std::vector<Row>>> tables{
-      {"formulas", formula_rows()},
-      {"rounding", rounding_rows()},
-      {"memory", memory_rows()},
-      {"misleading", misleading_rows()},
-      {"production", production_rows()}};
+      {"formulas", formula_rows()},  {"rounding", rounding_rows()},
+      {"memory", memory_rows()},     {"misleading", misleading_rows()},
+      {"hidden", hidden_rows()},     {"production", production_rows()},
+      {"long sums", long_sum_rows()}};
   Score score;
   Index number = 0;
   for (const auto& [table, rows] : tables) {

@@ -61,6 +61,9 @@ void Score::add_right(const std::string& row, const std::string& name, const Res
   const bool has_column = verdict == Verdict::Fail || verdict == Verdict::Inconclusive;
   right_.add(row, has_column ? outcome : "other");
   print_case(outcome, name, finding_of(result));
+  for (const PropertyResult& property : result.properties) {
+    if (!property.reason.empty()) reasons_.add(property.reason, "times");
+  }
 }
 
 void Score::add_faulty(const std::string& row, const std::string& name, const Result& result,
@@ -77,6 +80,7 @@ void Score::add_identical(const std::string& row) { faulty_.add(row, "identical"
 void Score::print() const {
   right_.print();
   faulty_.print();
+  reasons_.print();
 }
 
 }  // namespace gradcheck::benchmark

@@ -41,6 +41,7 @@ class Score {
  private:
   Tally right_{"right kernels", {"as expected", "false alarm", "inconclusive", "other"}};
   Tally faulty_{"faulty kernels", {"caught", "missed", "inconclusive", "other", "identical"}};
+  Tally reasons_{"reasons, for right kernels that did not pass", {"times"}};
 };
 
 }  // namespace gradcheck::benchmark

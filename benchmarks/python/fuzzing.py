@@ -13,6 +13,7 @@ BUILD = Path(__file__).parents[2] / "build"
 COMMAND = str(BUILD / "bin" / "gradcheck")
 FAULTY = ["--plugin", str(BUILD / "lib" / "libtriggered_faulty_ops.so")]
 RIGHT = ["--plugin", str(BUILD / "lib" / "libtriggered_right_ops.so")]
+SHIPPING = ["--plugin", str(BUILD / "lib" / "libshipping_ops.so")]
 
 
 def output_of(*arguments: str) -> str:
@@ -34,6 +35,7 @@ def is_the_planted_fault(file: str) -> bool:
 def first_failure(op: str, seed: int, folder: Path) -> tuple[int, float, str] | None:
     """The cases and seconds until the fault is found and shrunk, and its shapes and attributes."""
     flags = ["--property", "RelativeAccuracy"] if op.startswith("tail_") else []
+    flags += ["--magnitude", "1e38"] if op.endswith(("_overflows", "cheaper_formula")) else []
     flags += [
         "--time",
         "60s",
@@ -89,13 +91,14 @@ def right_kernels(title: str, flags: list[str], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["faults", "twins", "catalogue", "rate"])
+    parser.add_argument("part", choices=["faults", "twins", "shipping", "catalogue", "rate"])
     parser.add_argument("ops", nargs="*", help="default: all")
     parser.add_argument("--seeds", type=int, default=5, help="for faults; default: 5")
     parser.add_argument("--seed", default="0", help="for the other parts; default: 0")
     given = parser.parse_args()
     flags = {
         "twins": [*RIGHT, "--cases", "20000"],
+        "shipping": [*SHIPPING, "--cases", "20000"],
         "catalogue": ["--cases", "100000"],
         "rate": ["--cases", "30000", "--max-elements", "512"],
     }

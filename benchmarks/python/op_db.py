@@ -20,7 +20,15 @@ from gradcheck import Result
 
 DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 MOST_SCALED = 8
-VERDICTS = ("skipped", "pass", "inconclusive", "fail", "error")
+# An op's other samples are then left, since a large one that fails can take minutes.
+MOST_FAILURES = 2
+VERDICTS = ("skipped", "pass", "not finite", "inconclusive", "fail", "error")
+NO_FINITE_GRADIENT = {
+    "no_derivative",
+    "gradient_overflows",
+    "output_overflows",
+    "output_not_finite",
+}
 
 
 class ScaledGradient(torch.autograd.Function):
@@ -102,28 +110,44 @@ def check(function: Callable[..., Any], sample: Sample) -> Result:
     return gradcheck.torch.check(function, sample.arguments)
 
 
-def judge(op: Any, dtype: str, most: int, report: Callable[[str, Result], None]) -> list[str]:
+def verdict_of(result: Result) -> str:
+    """A sample that has no finite gradient is counted apart."""
+    is_apart = result.verdict == "inconclusive" and any(
+        each.name == "NumericalConsistency" and each.reason in NO_FINITE_GRADIENT
+        for each in result.properties
+    )
+    return "not finite" if is_apart else result.verdict
+
+
+def judge(
+    op: Any, dtype: str, most: int, report: Callable[[str, Result], None], by_sample: Counter[str]
+) -> list[str]:
     """The op's worst verdict, and then what became of its scaled gradient."""
     samples = list(samples_of(op, DTYPES[dtype], most))
-    results = [check(sample, sample) for sample in samples]
+    results: list[Result] = []
+    for sample in samples:
+        if sum(result.verdict == "fail" for result in results) < MOST_FAILURES:
+            results.append(check(sample, sample))
     if not results:
         return []
-    worst = max(range(len(results)), key=lambda k: VERDICTS.index(results[k].verdict))
+    verdicts = [verdict_of(result) for result in results]
+    by_sample.update(verdicts)
+    worst = max(range(len(results)), key=lambda k: VERDICTS.index(verdicts[k]))
     if not results[worst].passed:
         report(f"{op.full_name} {dtype} sample {samples[worst].number}", results[worst])
     # A sample that fails anyway says nothing about the scaling.
     candidates = [
         s
-        for s, r in zip(samples, results, strict=True)
+        for s, r in zip(samples, results, strict=False)
         if r.verdict in ("pass", "inconclusive") and s.has_gradient()
     ]
     if not candidates:
-        return [results[worst].verdict]
+        return [verdicts[worst]]
     for sample in sorted(candidates, key=lambda s: -sum(x.numel() for x in s.inputs))[:MOST_SCALED]:
         if (scaled := check(sample.scaled, sample)).verdict == "fail":
-            return [results[worst].verdict, "scaled, caught"]
+            return [verdicts[worst], "scaled, caught"]
     report(f"{op.full_name} {dtype} scaled by 1.01", scaled)
-    return [results[worst].verdict, "scaled, missed"]
+    return [verdicts[worst], "scaled, missed"]
 
 
 def main() -> None:
@@ -148,11 +172,12 @@ def main() -> None:
     ops = [op for op in op_db if not options.ops or op.full_name in options.ops]
     for op in ops[options.shard[0] - 1 :: options.shard[1]]:
         for dtype in options.dtype:
-            counts[dtype].update(judge(op, dtype, options.samples, report))
+            by_op, by_sample = counts[f"{dtype} ops"], counts[f"{dtype} samples"]
+            by_op.update(judge(op, dtype, options.samples, report, by_sample))
     columns = (*VERDICTS[1:], "skipped", "scaled, caught", "scaled, missed")
-    print(f"\n{'ops':6}" + "".join(f"{column:>16}" for column in columns))
-    for dtype, count in counts.items():
-        print(f"{dtype:6}" + "".join(f"{count[column]:16}" for column in columns))
+    print("\n" + " " * 13 + "".join(f"{column:>16}" for column in columns))
+    for label, count in counts.items():
+        print(f"{label:13}" + "".join(f"{count[column]:16}" for column in columns))
     print(f"\nPyTorch {torch.__version__}, {time.perf_counter() - start:.0f} s")
 
 

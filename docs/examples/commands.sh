@@ -10,6 +10,8 @@ gradcheck check --plugin build/libmy_ops.so
 gradcheck fuzz --plugin build/libmy_ops.so --time 5s
 gradcheck check --plugin build/libmy_ops.so --json baseline.json
 gradcheck check --plugin build/libmy_ops.so --baseline baseline.json --html report.html
+gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json
+gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json --accept
 
 cp baseline.json last-night.json
 gradcheck check --plugin build/libmy_ops.so --property Linearity --baseline last-night.json \
@@ -20,7 +22,7 @@ done
 gradcheck check --device cpu --json last-night.json >/dev/null
 gradcheck merge shard-*.json --baseline last-night.json --json report.json --html report.html
 
-# With a fault planted, these two must fail.
+# With a fault planted, these must fail.
 sed -i 's/std::exp(-x/std::exp(x/' my_ops.cpp && cmake --build build
 fails() {
   local status=0
@@ -29,3 +31,5 @@ fails() {
 }
 fails gradcheck fuzz --plugin build/libmy_ops.so --cases 100 --out failures
 fails gradcheck replay failures --plugin build/libmy_ops.so
+fails gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json
+fails gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json

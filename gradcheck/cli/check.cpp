@@ -2,6 +2,8 @@
 #include <gradcheck/cli/reporter.hpp>
 #include <gradcheck/cli/running.hpp>
 #include <gradcheck/cli/selection.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/report/not_run.hpp>
 #include <gradcheck/suite/validator.hpp>
 
 namespace gradcheck::cli {
@@ -24,9 +26,17 @@ std::vector<GradientTestCase> plan(const Library& library, const CheckOptions& o
     validator = validator.with_property(registry.property(name));
 
   std::vector<GradientTestCase> cases;
-  for (const Op& op : ops)
+  for (const Op& op : options.only ? std::vector{library.op(*options.only)} : ops)
     std::ranges::move(validator.generate_test_cases(op.name()), std::back_inserter(cases));
   return cases;
+}
+
+std::string origin_of(const CheckOptions& options) {
+  std::string origin = fmt::format("check --seed {}", options.seed);
+  for (const std::string& shapes : options.shapes)
+    origin += " --shapes " + format_shapes(parse_shapes(shapes));
+  for (const std::string& attr : options.attrs) origin += " --attr " + attr;
+  return options.inputs ? origin + " --inputs " + *options.inputs : origin;
 }
 
 }  // namespace
@@ -35,8 +45,15 @@ ExitStatus check(const Library& library, const CheckOptions& options) {
   const std::vector<GradientTestCase> cases = plan(library, options);
   if (options.is_worker) return serve_cases(cases, options);
   const Listing listing = listing_of(cases);
-  Reporter reporter(options);
-  return reporter.finish(run_listing(listing, options, reporter.console()));
+  Reporter reporter(options,
+                    options.inputs ? std::vector{*options.inputs} : std::vector<std::string>());
+  detail::Report report = run_listing(listing, options, reporter.console());
+  report.selection = selection_of(library, options, origin_of(options));
+  report.selection.conditions = config_flags(options);
+  // Another op's part may run them.
+  if (!options.only) report.selection.named_properties = named_properties(options);
+  detail::find_devices_not_run(report, selected_ops(library, options));
+  return reporter.finish(std::move(report));
 }
 
 }  // namespace gradcheck::cli

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <gradcheck/cli/entry.hpp>
+#include <gradcheck/cli/plugin_files.hpp>
 #include <gradcheck/compare/comparison.hpp>
 #include <gradcheck/report/shard.hpp>
 
@@ -17,6 +18,9 @@ enum ExitStatus : std::uint8_t { kPassed = 0, kFailed = 1, kBadUsage = 2, kUndec
 /// The catalogue, with some plug-ins.
 struct Library {
   Library(const std::vector<std::string>& plugins, const Host& host);
+
+  /// By its name, or by that as the command prints it.
+  const Op& op(const std::string& name) const;
 
   Registry registry = Registry::builtin();
   /// What "every op" means: those of the plug-ins, if there are plug-ins.
@@ -29,7 +33,9 @@ struct ReportOptions {
   std::optional<std::string> junit;
   std::optional<std::string> html;
   std::optional<std::string> baseline;
+  bool accept = false;
   bool verbose = false;
+  PluginFiles plugins;
 };
 
 /// The flags of each subcommand that runs cases.
@@ -42,6 +48,8 @@ struct RunOptions : ReportOptions {
   bool is_worker = false;
 
   std::vector<std::string> ops;
+  /// The one op of the run that this call is to do.
+  std::optional<std::string> only;
   std::vector<std::string> dtypes;
   std::vector<std::string> devices;
   std::uint64_t seed = 0;
@@ -69,6 +77,7 @@ struct FuzzOptions : CheckOptions {
   /// In seconds.
   std::optional<double> time;
   std::optional<Index> max_elements;
+  std::optional<double> magnitude;
   std::string out = "gradcheck-failures";
 };
 

@@ -37,18 +37,21 @@ void Console::show_progress(double share, const std::string& label) {
   constexpr std::size_t kWidth = 24;
   if (!is_terminal_) return;
   show_text(fmt::format("[{:<{}}] {:.44}",
-                        std::string(static_cast<std::size_t>(kWidth * share), '#'), kWidth, label));
+                        std::string(static_cast<std::size_t>(kWidth * share), '#'), kWidth,
+                        detail::printable(label)));
 }
 
-void Console::show_text(const std::string& text) {
-  print(fmt::format("{}{}", is_terminal_ ? kClearLine : "", text), out_);
+void Console::show_text(const std::string& text) { show_painted(detail::printable_lines(text)); }
+
+void Console::show_painted(const std::string& text) {
+  write(fmt::format("{}{}", is_terminal_ ? kClearLine : "", text), out_);
 }
 
 void Console::show_result(const Result& result) {
   const std::string text =
       verbose_ || result.verdict > Verdict::Pass ? to_string(result) : summary(result);
   const std::string verdict = to_string(result.verdict);
-  show_text(painted(verdict, result.verdict) + text.substr(verdict.size()) + "\n");
+  show_painted(painted(verdict, result.verdict) + text.substr(verdict.size()) + "\n");
 }
 
 void Console::show_totals(const detail::Report& report) {
@@ -71,11 +74,18 @@ void Console::show_totals(const detail::Report& report) {
                                detail::count_of(std::ssize(report.cases) - shrunk, "kernel"));
   const double seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  show_text(fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n", whole, total(Verdict::Pass),
-                        total(Verdict::Fail), total(Verdict::Error), total(Verdict::Inconclusive),
-                        total(Verdict::Skipped), seconds));
-  if (report.is_partial)
-    show_text(painted("The run was stopped, so this report is partial.\n", Verdict::Inconclusive));
+  show_painted(fmt::format("\n{}: {}, {}, {}, {}, {} ({:.1f} s)\n", whole, total(Verdict::Pass),
+                           total(Verdict::Fail), total(Verdict::Error),
+                           total(Verdict::Inconclusive), total(Verdict::Skipped), seconds));
+  for (const std::string& sentence : report.not_run)
+    show_painted(painted(detail::printable(sentence), Verdict::Inconclusive) + "\n");
+  if (report.is_partial) {
+    show_painted(
+        painted("The run was stopped, so this report is partial.\n", Verdict::Inconclusive));
+  } else if (report.not_run.empty() && !report.cases.empty() &&
+             overall_verdict(report.cases) == Verdict::Skipped) {
+    show_text("Every case was skipped.\n");  // AddTests.cmake looks for this.
+  }
 }
 
 void Console::show_changes(const std::vector<detail::CaseChange>& changes) {
@@ -86,14 +96,14 @@ void Console::show_changes(const std::vector<detail::CaseChange>& changes) {
         std::ranges::upper_bound(changes, first->change, {}, &detail::CaseChange::change);
     std::string title = to_string(first->change);
     std::ranges::replace(title, '_', ' ');
-    const bool is_worse = detail::is_worse(first->change);
-    show_text(
+    const bool is_worse = detail::is_worse(first->change) || detail::is_loss(first->change);
+    show_painted(
         fmt::format("  {} {}\n", last - first, is_worse ? painted(title, Verdict::Fail) : title));
     const auto end =
         is_worse || verbose_ ? last : first + std::min<Index>(last - first, kMostListed);
     for (; first != end; ++first)
-      show_text(
-          fmt::format("    {}{}{}\n", first->id, first->note.empty() ? "" : ": ", first->note));
+      show_text(fmt::format("    {}{}{}\n", detail::printable(first->id),
+                            first->note.empty() ? "" : ": ", first->note));
     if (end != last) show_text(fmt::format("    and {} more\n", last - end));
     first = last;
   }

@@ -16,6 +16,7 @@ class Console {
 
   /// Stays until the next text.
   void show_progress(double share, const std::string& label);
+  /// With its control characters spelt out.
   void show_text(const std::string& text);
   void show_result(const Result& result);
   void show_totals(const detail::Report& report);
@@ -23,6 +24,8 @@ class Console {
 
  private:
   std::string painted(const std::string& text, Verdict verdict) const;
+  /// For text that may be painted, and holds no other control character.
+  void show_painted(const std::string& text);
 
   std::FILE* out_;
   bool is_terminal_;

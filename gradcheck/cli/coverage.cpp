@@ -4,6 +4,7 @@
 #include <gradcheck/cli/selection.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/report/coverage.hpp>
+#include <gradcheck/report/not_run.hpp>
 #include <gradcheck/suite/validator.hpp>
 
 namespace gradcheck::cli {
@@ -54,7 +55,10 @@ ExitStatus coverage(const Library& library, const RunOptions& options) {
   if (options.is_worker) return serve_cases(cases, options);
   const Listing listing = listing_of(cases);
   Reporter reporter(options);
-  const detail::Report report = run_listing(listing, options, reporter.console(), false);
+  detail::Report report = run_listing(listing, options, reporter.console(), false);
+  report.selection = selection_of(library, options, fmt::format("check --seed {}", options.seed));
+  report.selection.conditions = config_flags({});
+  detail::find_devices_not_run(report, scope.ops);
   // In a partial table, a kernel with cases left would pass for one that is implemented.
   const ExitStatus status = reporter.finish(report, [&](const detail::Report& run) {
     return run.is_partial ? detail::json_text(run) : detail::coverage_json(scope, run);

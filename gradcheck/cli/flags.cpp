@@ -34,9 +34,10 @@ constexpr const char* kExamples = R"(Examples:
 
 Exit status:
   0  all passed, skips aside
-  1  a failure, an error or a finding; with --baseline, only one that is new, or lost accuracy
+  1  a failure, an error or a finding; with --baseline, only what got worse
   2  bad usage, or an unreadable input
-  3  nothing failed, but something was inconclusive, the run was stopped, or nothing was checked)";
+  3  nothing failed, but a case was inconclusive or is gone, something that was named did not run,
+     the run was stopped, or nothing was checked)";
 
 // Each use of the flag takes one value, so that op names may follow it.
 CLI::Option* add_repeatable(CLI::App& command, const std::string& flag,
@@ -95,6 +96,8 @@ void add_report_flags(CLI::App& command, ReportOptions& options) {
   command.add_option("--html", options.html, "Write one self-contained page")->type_name("FILE");
   command.add_option("--baseline", options.baseline, "Compare with an earlier JSON report")
       ->type_name("REPORT");
+  command.add_flag("--accept", options.accept, "Renew the baseline, even if the run got worse")
+      ->needs("--baseline");
   command.add_flag("-v,--verbose", options.verbose, "Show more of the cases that pass");
 }
 
@@ -150,13 +153,18 @@ void add_case_flags(CLI::App& command, CheckOptions& options, const std::string&
 }
 
 void add_fuzz_flags(CLI::App& command, FuzzOptions& options) {
-  add_time(command, "--time", options.time, "Stop drawing cases after this long");
+  add_time(command, "--time", options.time, "Stop after this long");
   add_count<Index>(command, "--cases", options.cases,
                    "Stop after this many, over all ops and dtypes");
   command.add_option("--out", options.out, "Where failures are saved. Default: " + options.out)
       ->type_name("DIR");
   add_count<Index>(command, "--max-elements", options.max_elements,
                    "Of a case's inputs and outputs. Default: 524288");
+  command
+      .add_option("--magnitude", options.magnitude,
+                  "About how large inputs get, and how small. Default: 65536, or a domain's bounds")
+      ->type_name("X")
+      ->check(CLI::Range(1.0, 1e308));
   add_case_flags(command, options, "drawn");
 }
 
@@ -181,10 +189,10 @@ CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
   };
   add_number(
       "--rtol", [&](double value) { tolerance.rtol = value; },
-      fmt::format("Default: {}", tolerance.rtol));
+      "Default: by the narrower dtype, as 1e-4 for f32");
   add_number(
       "--atol", [&](double value) { tolerance.atol = value; },
-      fmt::format("Default: {}", tolerance.atol));
+      "Default: by that, and the size of the expected values");
   const auto store_threshold = [&](double value) {
     tolerance.rtol = 0;
     tolerance.atol = value;
@@ -276,6 +284,9 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
                   "A safetensors file of inputs, and optionally 'upstream'")
       ->type_name("FILE")
       ->excludes("--shapes");
+  check_command.add_option("--only", options.only, "Do this op's part of the run, as CTest does")
+      ->type_name("OP")
+      ->excludes("ops");
   add_fuzz_flags(fuzz_command, options);
   std::vector<std::string> paths;
   replay_command.add_option("files", paths, "Replay files, or folders of them")
@@ -307,6 +318,7 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
     return kPassed;
   }
   own_output();  // Before a plug-in can print.
+  options.plugins = PluginFiles(plugins);
   const auto library = [&] { return Library(plugins, host); };
   if (list_command.parsed()) return list(library(), names_only);
   if (devices_command.parsed()) return devices();
@@ -332,7 +344,7 @@ int run(std::vector<std::string> arguments, const Host& host) {
       throw Error("cannot write to standard output");
     return status;
   } catch (const std::exception& error) {
-    std::cerr << "gradcheck: " << error.what() << '\n';
+    print_error(error.what());
     return kBadUsage;
   }
 }

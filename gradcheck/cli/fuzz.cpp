@@ -7,6 +7,7 @@
 #include <gradcheck/cli/running.hpp>
 #include <gradcheck/cli/selection.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/report/not_run.hpp>
 #include <gradcheck/runner/fuzz/search.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
 #include <gradcheck/runner/interrupt.hpp>
@@ -35,9 +36,12 @@ detail::SearchPlan plan_of(const Library& library, const FuzzOptions& options) {
                           .seconds = options.time,
                           .shard = options.shard.value_or(detail::Shard()),
                           .folder = options.out};
-  plan.draws = {options.seed, selected_attrs(plan.ops, options),
-                selected_properties(library.registry, options), config_of(options),
-                options.max_elements.value_or(plan.draws.max_elements)};
+  plan.draws = {options.seed,
+                selected_attrs(plan.ops, options),
+                selected_properties(library.registry, options),
+                config_of(options),
+                options.max_elements.value_or(plan.draws.max_elements),
+                options.magnitude.value_or(plan.draws.magnitude)};
   plan.draws.config.threads = 1;  // There is a worker for each core.
   std::vector<std::vector<Shape>> given;
   std::ranges::transform(options.shapes, std::back_inserter(given), parse_shapes);
@@ -51,11 +55,23 @@ detail::SearchPlan plan_of(const Library& library, const FuzzOptions& options) {
 }
 
 std::string work_of(const detail::SearchPlan& plan, const FuzzOptions& options) {
-  return fmt::format("fuzz {} {} {} {} {} {} {} {} {} {} {}",
+  return fmt::format("fuzz {} {} {} {} {} {} {} {} {} {} {} {}",
                      detail::join(plan.ops, ",", std::mem_fn(&Op::name)), options.dtypes,
                      options.devices, options.shapes, options.attrs, plan.draws.properties,
                      to_string(plan.draws.config), options.seed, options.cases.value_or(0),
-                     options.time.value_or(0), plan.draws.max_elements);
+                     options.time.value_or(0), plan.draws.max_elements, plan.draws.magnitude);
+}
+
+// A kernel's result has one id, however hard it was fuzzed.
+std::string conditions_of(const FuzzOptions& options) {
+  std::string flags = config_flags(options);
+  for (const std::string& shapes : options.shapes) flags += " --shapes " + shapes;
+  for (const std::string& attr : options.attrs) flags += " --attr " + attr;
+  for (const std::string& name : named_properties(options)) flags += " --property " + name;
+  if (options.max_elements) flags += fmt::format(" --max-elements {}", *options.max_elements);
+  if (options.magnitude) flags += fmt::format(" --magnitude {}", *options.magnitude);
+  if (options.cases) flags += fmt::format(" --cases {}", *options.cases);
+  return options.time ? fmt::format("{} --time {}s", flags, *options.time) : flags;
 }
 
 }  // namespace
@@ -78,12 +94,13 @@ ExitStatus fuzz(const Library& library, const FuzzOptions& options) {
     constexpr Index kSlowToShrink = 4096;
     if (std::ranges::any_of(result.shapes,
                             [](const Shape& each) { return each.size() > kSlowToShrink; }))
-      console.show_text(fmt::format("shrinking {} {}; --time does not count this\n", result.op,
-                                    format_shapes(result.shapes)));
+      console.show_text(fmt::format("shrinking {} {}\n", result.op, format_shapes(result.shapes)));
   };
   // A long run says at once that it has found something. The case may yet get smaller.
   const auto on_discovery = [&](const Result& result) {
-    console.show_text(fmt::format("found   {} at case {}\n", result.fuzz->file, drawn));
+    console.show_text(fmt::format("found   {} at case {}\n",
+                                  result.fuzz->file.empty() ? result.id : result.fuzz->file,
+                                  drawn));
   };
   detail::Report report = blank_report(work_of(plan, options), options);
   for (Result& result :
@@ -94,6 +111,10 @@ ExitStatus fuzz(const Library& library, const FuzzOptions& options) {
     console.show_result(report.cases.back());
   }
   report.is_partial = detail::is_interrupted();
+  report.selection = selection_of(library, options, "fuzz");
+  report.selection.conditions = conditions_of(options);
+  report.selection.named_properties = named_properties(options);
+  detail::find_devices_not_run(report, plan.ops);
   return reporter.finish(std::move(report));
 }
 

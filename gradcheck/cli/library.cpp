@@ -10,7 +10,9 @@ namespace gradcheck::cli {
 Library::Library(const std::vector<std::string>& plugins, const Host& host) {
   for (const std::string& plugin : plugins) {
     if (!plugin.ends_with(".py")) {
-      std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
+      load_detached(plugin, [&] {
+        std::ranges::move(registry.load_plugin(plugin), std::back_inserter(default_ops));
+      });
       continue;
     }
     if (!host.load_python)
@@ -24,6 +26,11 @@ Library::Library(const std::vector<std::string>& plugins, const Host& host) {
     });
   }
   if (plugins.empty()) default_ops = registry.op_names();
+}
+
+const Op& Library::op(const std::string& name) const {
+  const auto shown = std::ranges::find(default_ops, name, detail::printable);
+  return registry.op(shown == default_ops.end() ? name : *shown);
 }
 
 }  // namespace gradcheck::cli

@@ -9,8 +9,8 @@ namespace gradcheck::cli {
 
 ExitStatus list(const Library& library, bool names_only) {
   if (names_only) {
-    print(
-        detail::join(library.default_ops, "", [](const std::string& name) { return name + "\n"; }));
+    print(detail::join(library.default_ops, "",
+                       [](const std::string& name) { return detail::printable(name) + "\n"; }));
     return kPassed;
   }
   std::size_t width = 0;
@@ -28,7 +28,7 @@ ExitStatus list(const Library& library, bool names_only) {
                         detail::join(dtypes, " ", [](DType dtype) { return to_string(dtype); }));
     }
     if (!op.is_differentiable()) kernels = {"not differentiable"};
-    print(fmt::format("{:<{}}  {}\n", to_string(op), width,
+    print(fmt::format("{:<{}}  {}\n", detail::printable(to_string(op)), width,
                       kernels.empty() ? "no backward kernel" : detail::join(kernels, "; ")));
   }
   return kPassed;

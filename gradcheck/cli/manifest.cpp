@@ -33,7 +33,7 @@ ExitStatus write_manifest(const ManifestOptions& options) {
   const Manifest manifest =
       with_patterns(Manifest::of_checkpoint(options.checkpoint), options.allowed_extra);
   if (is_standard_output(options.manifest)) {
-    print(manifest.to_json());
+    write(manifest.to_json());
     return kPassed;
   }
   with_patterns(manifest, manifest_to_replace(options.manifest).allowed_extra())

@@ -5,7 +5,7 @@
 namespace gradcheck::cli {
 
 ExitStatus merge(const std::vector<std::string>& paths, const ReportOptions& options) {
-  Reporter reporter(options);
+  Reporter reporter(options, paths);
   detail::Report report = detail::merge_reports(paths);
   for (const Result& result : report.cases) {
     if (options.verbose || result.verdict > Verdict::Pass) reporter.console().show_result(result);

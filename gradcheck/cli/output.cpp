@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include <gradcheck/cli/output.hpp>
-#include <gradcheck/core/error.hpp>
+#include <gradcheck/core/text.hpp>
 
 namespace gradcheck::cli {
 
@@ -17,12 +17,18 @@ std::FILE* own_output() {
 }
 
 bool is_standard_output(const std::optional<std::string>& path) {
-  return path == "-" || path == "/dev/stdout";
+  return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1";
 }
 
-void print(std::string_view text, std::FILE* to) {
-  std::fwrite(text.data(), 1, text.size(), to);
+void write(std::string_view bytes, std::FILE* to) {
+  std::fwrite(bytes.data(), 1, bytes.size(), to);
   std::fflush(to);
+}
+
+void print(std::string_view text, std::FILE* to) { write(detail::printable_lines(text), to); }
+
+void print_error(std::string_view message) {
+  print(fmt::format("gradcheck: {}\n", message), stderr);
 }
 
 }  // namespace gradcheck::cli

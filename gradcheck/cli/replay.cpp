@@ -5,6 +5,7 @@
 #include <gradcheck/cli/reporter.hpp>
 #include <gradcheck/cli/running.hpp>
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/report/not_run.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
 #include <gradcheck/suite/case_labels.hpp>
@@ -36,6 +37,7 @@ std::vector<std::string> files_in(const std::vector<std::string>& paths) {
 Result blank_result(const detail::Trial& trial, const Registry& registry, const std::string& file) {
   try {
     const GradientTestCase test_case = detail::case_of(trial, registry);
+    detail::require_own_names(trial, registry);
     test_case.require_valid();
     Result blank = detail::CaseLabels::blank_result(test_case, trial.device);
     blank.replay = detail::replay_command(file, test_case.operation());
@@ -55,13 +57,24 @@ ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
                   const RunOptions& options) {
   if (options.is_worker) return serve(detail::trial_handler(library.registry), options);
   Listing listing;
-  for (const std::string& file : files_in(paths)) {
+  const std::vector<std::string> files = files_in(paths);
+  for (const std::string& file : files) {
     const detail::Trial trial = detail::read_replay(file);
     listing.work += listing.blanks.emplace_back(blank_result(trial, library.registry, file)).id;
     listing.jobs.push_back(detail::job_of(detail::Task::Replay, trial));
   }
-  Reporter reporter(options);
-  return reporter.finish(run_listing(listing, options, reporter.console()));
+  Reporter reporter(options, files);
+  detail::Report report = run_listing(listing, options, reporter.console());
+  report.selection.origin = "replay";
+  for (const std::string& path : paths)
+    report.selection.origin +=
+        " " + (fs::path(path) / "").lexically_normal().parent_path().string();
+  for (std::size_t i = 0; i < report.cases.size(); ++i) {
+    const std::string& file = files[report.positions[i]];
+    if (report.cases[i].verdict == Verdict::Skipped && std::ranges::count(paths, file) > 0)
+      detail::add_not_run(report, file, report.cases[i].message);
+  }
+  return reporter.finish(std::move(report));
 }
 
 }  // namespace gradcheck::cli

@@ -39,11 +39,12 @@ detail::WorkerPool start_pool(const RunOptions& options, double default_timeout)
   return detail::WorkerPool(
       {options.worker_command, detail::thread_count(options.threads),
        options.timeout.value_or(default_timeout),
-       options.max_memory.value_or(kShareOfMemory * detail::host_memory_limit())});
+       options.max_memory.value_or(kShareOfMemory * detail::host_memory_limit()),
+       [&options] { return options.plugins.changed().has_value(); }});
 }
 
 ExitStatus serve(const detail::Handler& handler, const RunOptions& options) {
-  if (options.threads > 0) omp_set_num_threads(options.threads);  // For the kernels too.
+  omp_set_num_threads(detail::thread_count(options.threads));  // For the kernels too.
   detail::serve(handler);
   return kPassed;
 }
@@ -94,7 +95,8 @@ detail::Report run_listing(const Listing& listing, const RunOptions& options, Co
             report.cases.push_back(as_called(std::move(result), options));
             if (shows_results) console.show_result(report.cases.back());
             show_progress();
-          });
+          },
+          detail::kNever);
   report.is_partial = report.cases.size() < positions.size();
   return report;
 }

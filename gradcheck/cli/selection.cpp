@@ -8,7 +8,8 @@ namespace gradcheck::cli {
 std::vector<Op> selected_ops(const Library& library, const RunOptions& options) {
   std::vector<Op> ops;
   for (const std::string& name : options.ops.empty() ? library.default_ops : options.ops) {
-    if (std::ranges::count(ops, name, &Op::name) == 0) ops.push_back(library.registry.op(name));
+    const Op& op = library.op(name);
+    if (std::ranges::count(ops, op.name(), &Op::name) == 0) ops.push_back(op);
   }
   return ops;
 }
@@ -17,6 +18,18 @@ std::vector<Op> ops_to_check(const Library& library, const RunOptions& options) 
   std::vector<Op> ops = selected_ops(library, options);
   if (options.ops.empty()) std::erase_if(ops, [](const Op& op) { return !op.is_differentiable(); });
   return ops;
+}
+
+detail::Selection selection_of(const Library& library, const RunOptions& options,
+                               std::string origin) {
+  detail::Selection selection{.origin = std::move(origin),
+                              .dtypes = parse_items(options.dtypes, parse_dtype),
+                              .devices = parse_items(options.devices, Device::parse)};
+  for (const std::string& name : options.ops)
+    selection.named_ops.push_back(library.op(name).name());
+  selection.ops =
+      options.only ? std::vector{library.op(*options.only).name()} : selection.named_ops;
+  return selection;
 }
 
 Attrs selected_attrs(const std::vector<Op>& ops, const CheckOptions& options) {
@@ -37,11 +50,14 @@ Attrs selected_attrs(const std::vector<Op>& ops, const CheckOptions& options) {
   return attrs;
 }
 
+std::vector<std::string> named_properties(const CheckOptions& options) {
+  return parse_items(options.properties, [](std::string_view item) { return std::string(item); });
+}
+
 std::vector<std::string> selected_properties(const Registry& registry,
                                              const CheckOptions& options) {
-  const auto text = [](std::string_view item) { return std::string(item); };
   std::vector<std::string> names;
-  for (const std::string& item : parse_items(options.properties, text)) {
+  for (const std::string& item : named_properties(options)) {
     for (const std::string& name : item == "all" ? registry.property_names() : std::vector{item})
       names.push_back(name);
   }
@@ -57,6 +73,14 @@ GradientCheckConfig config_of(const CheckOptions& options) {
   config.probe_on_host = options.probe_on_host;
   config.require_valid();
   return config;
+}
+
+std::string config_flags(const CheckOptions& options) {
+  std::string flags = "--preset " + options.preset;
+  if (options.precision) flags += " --precision " + *options.precision;
+  if (options.max_evaluations)
+    flags += fmt::format(" --max-evaluations {}", *options.max_evaluations);
+  return options.probe_on_host ? flags + " --probe-on-host" : flags;
 }
 
 }  // namespace gradcheck::cli

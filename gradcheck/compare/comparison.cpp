@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include <gradcheck/compare/decoder.hpp>
+#include <gradcheck/compare/default_tolerance.hpp>
 #include <gradcheck/compare/stored_comparison.hpp>
 #include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/random.hpp>
@@ -67,8 +68,10 @@ class Comparer {
   Comparer(const StoredTensor& actual, const StoredTensor& expected, const Tolerance& tolerance)
       : actual_{actual, decoder_of<Number>(actual.dtype)},
         expected_{expected, decoder_of<Number>(expected.dtype)},
-        tolerance_(tolerance),
-        rank_floor_(tolerance.atol == 0 && tolerance.rtol == 0 ? 1 : tolerance.atol),
+        rtol_(*tolerance.rtol),
+        atol_(*tolerance.atol),
+        equal_nan_(tolerance.equal_nan),
+        rank_floor_(atol_ == 0 && rtol_ == 0 ? 1 : atol_),
         nan_can_fail_(!tolerance.equal_nan && !is_integer(actual.dtype)) {}
 
   Comparison run() const {
@@ -105,8 +108,7 @@ class Comparer {
   };
 
   double error_of(const Number& actual, const Number& expected) const {
-    if (actual == expected || (tolerance_.equal_nan && is_nan(actual) && is_nan(expected)))
-      return 0;
+    if (actual == expected || (equal_nan_ && is_nan(actual) && is_nan(expected))) return 0;
     const auto error = std::abs(actual - expected);
     return error <= DBL_MAX ? static_cast<double>(error) : HUGE_VAL;
   }
@@ -151,8 +153,8 @@ class Comparer {
     if constexpr (!std::is_same_v<Number, double>) {
       return false;
     } else {
-      const double rtol = tolerance_.rtol;
-      const double atol = tolerance_.atol;
+      const double rtol = rtol_;
+      const double atol = atol_;
       const double floor = rank_floor_;
       const double absolute = std::min(tally.absolute, DBL_MAX);
       const double relative = tally.relative;
@@ -179,34 +181,27 @@ class Comparer {
     const double size = magnitude(expected);
     tally.absolute = std::max(tally.absolute, error);
     tally.relative = std::max(tally.relative, ratio(error, size));
-    if (std::isfinite(error) && error <= tolerance_.atol + tolerance_.rtol * size) return;
+    if (std::isfinite(error) && error <= atol_ + rtol_ * size) return;
     ++tally.count;
-    tally.list({ratio(error, rank_floor_ + tolerance_.rtol * size), position});
+    tally.list({ratio(error, rank_floor_ + rtol_ * size), position});
   }
 
   WrongElement element_at(Index position) const {
     const Number actual = actual_.at(position);
     const Number expected = expected_.at(position);
-    return {
-        actual_.tensor.shape.coordinates(position),
-        static_cast<double>(std::real(actual)),
-        static_cast<double>(std::real(expected)),
-        ratio(error_of(actual, expected), tolerance_.atol + tolerance_.rtol * magnitude(expected)),
-        exact_text(actual, actual_.tensor.dtype),
-        exact_text(expected, expected_.tensor.dtype)};
+    return {actual_.tensor.shape.coordinates(position),
+            static_cast<double>(std::real(actual)),
+            static_cast<double>(std::real(expected)),
+            ratio(error_of(actual, expected), atol_ + rtol_ * magnitude(expected)),
+            exact_text(actual, actual_.tensor.dtype),
+            exact_text(expected, expected_.tensor.dtype)};
   }
 
-  // One element at random from each of equal stretches, since a fixed step could miss a column.
   std::map<int, double> percentiles() const {
-    const Index size = actual_.tensor.shape.size();
-    const Index count = std::min(size, kMostSampled);
-    const auto start = [&](Index i) { return size / count * i + size % count * i / count; };
-    const Random random(0);
-    std::vector<double> errors(count);
-    for (Index i = 0; i < count; ++i) {
-      const Index position = start(i) + random.below(start(i + 1) - start(i), i);
-      errors[i] = error_of(actual_.at(position), expected_.at(position));
-    }
+    std::vector<double> errors;
+    for (const Index position : even_sample(actual_.tensor.shape.size(), kMostSampled))
+      errors.push_back(error_of(actual_.at(position), expected_.at(position)));
+    const Index count = std::ssize(errors);
     std::map<int, double> found;
     for (const int percent : {50, 90, 99}) {
       const auto nearest = errors.begin() + (count * percent - 1) / 100;
@@ -218,7 +213,9 @@ class Comparer {
 
   Side actual_;
   Side expected_;
-  Tolerance tolerance_;
+  double rtol_;
+  double atol_;
+  bool equal_nan_;
   /// Elements rank by the budget that they use, and where there is none by their error.
   double rank_floor_;
   bool nan_can_fail_;
@@ -239,8 +236,8 @@ Comparison compare_values(const StoredTensor& actual, const StoredTensor& expect
 std::string description_of(const Comparison& comparison, std::string_view unit,
                            const Tolerance& tolerance) {
   std::vector<std::string> terms;
-  if (tolerance.atol > 0) terms.push_back(fmt::format("atol {:g}", tolerance.atol));
-  if (tolerance.rtol > 0) terms.push_back(fmt::format("rtol {:g}", tolerance.rtol));
+  if (tolerance.atol > 0) terms.push_back(fmt::format("atol {:g}", *tolerance.atol));
+  if (tolerance.rtol > 0) terms.push_back(fmt::format("rtol {:g}", *tolerance.rtol));
   const std::string all = count_of(comparison.size, unit);
   const std::string limit = join(terms, " + ");
   if (comparison.passed()) return all + (terms.empty() ? " equal" : " within " + limit);
@@ -269,12 +266,12 @@ Comparison compare_stored(const StoredTensor& actual, const StoredTensor& expect
   if (is_packed && actual.dtype != expected.dtype)
     return mismatch("dtype", expected.dtype, actual.dtype);
 
-  Tolerance used = tolerance;
-  if (is_packed || is_integer(actual.dtype) || is_integer(expected.dtype))
-    used.rtol = used.atol = 0;
+  const bool has_integers = is_integer(actual.dtype) || is_integer(expected.dtype);
+  const Tolerance used = is_packed || has_integers ? Tolerance{0, 0, tolerance.equal_nan}
+                                                   : completed(tolerance, actual.dtype, expected);
   Comparison comparison = compare_values(as_bytes(actual), as_bytes(expected), used);
   comparison.description = description_of(comparison, is_packed ? "byte" : "element", used);
-  if (!comparison && !is_packed && (used.rtol < tolerance.rtol || used.atol < tolerance.atol))
+  if (!comparison && has_integers && (tolerance.rtol != 0 || tolerance.atol != 0))
     comparison.description += ", as integers must be";
   return comparison;
 }
@@ -282,7 +279,7 @@ Comparison compare_stored(const StoredTensor& actual, const StoredTensor& expect
 }  // namespace detail
 
 void Tolerance::require_valid() const {
-  for (const double value : {rtol, atol}) {
+  for (const double value : {rtol.value_or(0), atol.value_or(0)}) {
     if (!std::isfinite(value) || value < 0)
       detail::throw_error("expected a finite tolerance of 0 or more, got {}", value);
   }

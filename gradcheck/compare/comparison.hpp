@@ -3,6 +3,7 @@
 
 #include <iosfwd>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,13 +14,14 @@
 namespace gradcheck {
 
 /// Close means |actual - expected| <= atol + rtol * |expected|. Infinities must match. If either
-/// tensor holds integers, the values must be equal.
+/// tensor holds integers, the values must be equal. A number that is left out follows the narrower
+/// dtype and the size of the expected values, as docs/golden-files.md says.
 struct Tolerance {
   /// Throws unless both numbers are finite and not negative.
   void require_valid() const;
 
-  double rtol = 1e-4;
-  double atol = 1e-5;
+  std::optional<double> rtol{};
+  std::optional<double> atol{};
   /// Whether a NaN is close to a NaN. It is close to nothing else.
   bool equal_nan = false;
 };

@@ -36,7 +36,7 @@ class Diff {
   /// Throws an Error if the file is missing or damaged, or has another number of elements.
   Comparison compare(const ConstTensorView& tensor) const;
   /// Writes the file, in the format that its name ends in, or else as f32. A safetensors file keeps
-  /// its other tensors.
+  /// its other tensors. Throws rather than replace a file that holds no tensor.
   void record(const ConstTensorView& tensor) const;
 
   /// Compares a Tensor or a view, and passes it on: `second(diff(first(x)))`.

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 
 #include <omp.h>
 
+#include <gradcheck/core/cgroup.hpp>
 #include <gradcheck/core/parallel.hpp>
 
 namespace gradcheck::detail {
@@ -19,7 +21,13 @@ bool& works_alone() {
 
 void keep_to_this_thread() { works_alone() = true; }
 
-int thread_count(int requested) { return requested > 0 ? requested : omp_get_max_threads(); }
+int thread_count(int requested) {
+  if (requested > 0) return requested;
+  static const double most = std::getenv("OMP_NUM_THREADS") != nullptr
+                                 ? HUGE_VAL
+                                 : std::ceil(CgroupLimits::of_this_process().cores);
+  return static_cast<int>(std::min<double>(omp_get_max_threads(), most));
+}
 
 void parallel_for(Index jobs, int threads, const std::function<void(Index, int)>& body) {
   std::mutex mutex;

@@ -10,7 +10,7 @@ namespace gradcheck::detail {
 /// This many elements of light work are worth a thread.
 inline constexpr Index kRangeLength = Index{1} << 15;
 
-/// `requested`, or OpenMP's default if that is 0.
+/// `requested`, or if that is 0 OpenMP's default, within the control group's quota of CPU time.
 int thread_count(int requested);
 
 /// Calls `body(job, thread)` for each job in [0, jobs). OpenMP inside `body` gets one thread, so

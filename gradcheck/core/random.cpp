@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -37,6 +38,16 @@ std::vector<Index> Random::permutation(Index size) const {
   std::iota(order.begin(), order.end(), 0);
   for (Index i = size - 1; i > 0; --i) std::swap(order[i], order[below(i + 1, i)]);
   return order;
+}
+
+std::vector<Index> detail::even_sample(Index size, Index most) {
+  const Index count = std::min(size, most);
+  const auto start = [&](Index i) { return size / count * i + size % count * i / count; };
+  const Random random(0);
+  std::vector<Index> positions(count);
+  for (Index i = 0; i < count; ++i)
+    positions[i] = start(i) + random.below(start(i + 1) - start(i), i);
+  return positions;
 }
 
 }  // namespace gradcheck

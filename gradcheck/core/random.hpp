@@ -50,4 +50,10 @@ class Random {
   std::uint64_t key_;
 };
 
+namespace detail {
+/// Up to `most` of the positions below `size`: one at random from each of equal stretches, since a
+/// fixed step could miss a column.
+std::vector<Index> even_sample(Index size, Index most);
+}  // namespace detail
+
 }  // namespace gradcheck

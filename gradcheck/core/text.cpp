@@ -22,6 +22,27 @@ std::size_t edit_distance_ignoring_case(std::string_view a, std::string_view b) 
   return row.back();
 }
 
+// With each byte of a control character in this form, unless it is `kept`. Terminals obey those of
+// ASCII, and U+0080 to U+009F.
+std::string spelt_out(std::string_view text, std::string_view kept, fmt::format_string<int> form) {
+  const auto byte = [&](std::size_t i) -> int {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
+  };
+  const auto starts_c1 = [&](std::size_t i) {
+    return byte(i) == 0xc2 && byte(i + 1) >= 0x80 && byte(i + 1) < 0xa0;
+  };
+  std::string shown;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool is_control = byte(i) < ' ' || byte(i) == 0x7f || starts_c1(i) || starts_c1(i - 1);
+    if (is_control && kept.find(text[i]) == std::string_view::npos) {
+      shown += fmt::format(form, byte(i));
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
 }  // namespace
 
 std::string unknown_name(std::string_view kind, std::string_view name,
@@ -57,17 +78,8 @@ std::string upper_case(std::string_view text) {
   return upper;
 }
 
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const char c : text) {
-    if (std::iscntrl(static_cast<unsigned char>(c)) != 0) {
-      shown += fmt::format("\\x{:02x}", static_cast<int>(c));
-    } else {
-      shown += c;
-    }
-  }
-  return shown;
-}
+std::string printable(std::string_view text) { return spelt_out(text, "", "\\x{:02x}"); }
+std::string printable_lines(std::string_view text) { return spelt_out(text, "\n", "\\x{:02x}"); }
 
 std::string shell_word(std::string_view word) {
   const auto is_plain = [](unsigned char c) {
@@ -75,9 +87,10 @@ std::string shell_word(std::string_view word) {
            std::string_view("_-+=.,/:").find(static_cast<char>(c)) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-  std::string quoted = "'";
+  std::string quoted;
   for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
+  // The shell would drop a line break that printf gives.
+  return "'" + spelt_out(quoted, "\n", R"x('"$(printf '\{:03o}')"')x") + "'";
 }
 
 }  // namespace gradcheck::detail

@@ -46,10 +46,13 @@ std::string count_of(long long count, std::string_view noun);
 std::string lower_case(std::string_view text);
 std::string upper_case(std::string_view text);
 
-/// Text from a file, with its control characters spelt out, so that it stays on one line.
+/// A user's text with its control characters spelt out, so that it stays on one line and cannot
+/// steer a terminal.
 std::string printable(std::string_view text);
+/// The same, but line breaks stay.
+std::string printable_lines(std::string_view text);
 
-/// `word` as one word of a POSIX shell command.
+/// `word` as one word of a POSIX shell command, which printable_lines() leaves as it is.
 std::string shell_word(std::string_view word);
 
 /// The texts of `items`, with `separator` between them.

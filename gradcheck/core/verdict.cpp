@@ -5,6 +5,12 @@
 
 namespace gradcheck {
 
+bool is_less_grave(Verdict a, Verdict b) {
+  return a != Verdict::Fail && (b == Verdict::Fail || a < b);
+}
+
+Verdict graver(Verdict a, Verdict b) { return is_less_grave(a, b) ? b : a; }
+
 std::string to_string(Verdict verdict) {
   constexpr std::array kNames{"skipped", "pass", "inconclusive", "fail", "error"};
   return kNames.at(static_cast<std::size_t>(verdict));

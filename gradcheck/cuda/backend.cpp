@@ -17,8 +17,8 @@ std::string describe(cudaError_t status) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int index, const MakeRunner& make_runner)
-      : index_(index), runner_(make_runner(*this)) {
+  CudaBackend(int index, const MakeRunner& make_runner, ContextCalls driver)
+      : index_(index), driver_(driver), runner_(make_runner(*this)) {
     cudaDeviceProp properties{};
     if (const cudaError_t status = cudaGetDeviceProperties(&properties, index);
         status != cudaSuccess) {
@@ -36,8 +36,8 @@ class CudaBackend final : public Backend {
     call(fmt::format("allocating {} bytes", bytes),
          [&] { return cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)); });
     // cudaFree can only repeat an error, which the next call reports.
-    return {static_cast<std::byte*>(memory), [index = index_](std::byte* used) {
-              const Current current(index);
+    return {static_cast<std::byte*>(memory), [index = index_, driver = driver_](std::byte* used) {
+              const Current current(index, driver);
               cudaFree(used);
             }};
   }
@@ -82,19 +82,18 @@ class CudaBackend final : public Backend {
   PassRunner* pass_runner() override { return runner_.get(); }
 
  private:
-  /// Makes a GPU the thread's current one, and then restores the program's own choice.
+  /// Makes a GPU the thread's current one, and then gives the thread back its context, or none.
   struct Current {
-    explicit Current(int index) : wanted(index), previous(index), status(cudaGetDevice(&previous)) {
-      if (status == cudaSuccess) status = cudaSetDevice(index);
+    Current(int index, ContextCalls driver) : driver(driver) {
+      driver.get_current(&previous);
+      status = cudaSetDevice(index);
     }
     Current(const Current&) = delete;
     Current& operator=(const Current&) = delete;
-    ~Current() {
-      if (previous != wanted) cudaSetDevice(previous);
-    }
+    ~Current() { driver.set_current(previous); }
 
-    int wanted;
-    int previous;
+    ContextCalls driver;
+    void* previous = nullptr;
     cudaError_t status;
   };
 
@@ -109,7 +108,7 @@ class CudaBackend final : public Backend {
       throw DeviceError("an earlier kernel left the GPU unusable, with " + describe(earlier) +
                         "; run this case in a new process");
     }
-    const Current current(index_);
+    const Current current(index_, driver_);
     check("selecting the device", current.status);
     check(what, function());
     check(what, cudaDeviceSynchronize());
@@ -131,6 +130,7 @@ class CudaBackend final : public Backend {
   }
 
   int index_;
+  ContextCalls driver_;
   std::unique_ptr<PassRunner> runner_;
   std::string description_;
   std::mutex stream_mutex_;
@@ -140,18 +140,19 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-Platform::Backends find_gpus(const MakeRunner& make_runner) {
+Platform::Backends find_gpus(const MakeRunner& make_runner,
+                             const std::function<ContextCalls()>& driver) {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (int driver = 0;
-      status != cudaSuccess && cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0) {
+  if (int version = 0;
+      status != cudaSuccess && cudaDriverGetVersion(&version) == cudaSuccess && version == 0) {
     throw Error("no CUDA driver is installed");
   }
   if (status != cudaSuccess || count == 0)
     throw_error("no usable GPU: {}", describe(status == cudaSuccess ? cudaErrorNoDevice : status));
   Platform::Backends backends;
   for (int index = 0; index < count; ++index)
-    backends.push_back(std::make_unique<CudaBackend>(index, make_runner));
+    backends.push_back(std::make_unique<CudaBackend>(index, make_runner, driver()));
   return backends;
 }
 

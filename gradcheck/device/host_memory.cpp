@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <fstream>
 
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <gradcheck/core/cgroup.hpp>
 #include <gradcheck/device/host_memory.hpp>
 
 namespace gradcheck::detail {
@@ -14,10 +14,7 @@ double host_memory_limit() {
   if (rlimit process{}; getrlimit(RLIMIT_AS, &process) == 0) {
     limit = std::min(limit, static_cast<double>(process.rlim_cur));
   }
-  if (double container = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> container) {
-    limit = std::min(limit, container);
-  }
-  return limit;
+  return std::min(limit, CgroupLimits::of_this_process().bytes);
 }
 
 }  // namespace gradcheck::detail

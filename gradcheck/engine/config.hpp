@@ -64,7 +64,7 @@ struct GradientCheckConfig {
   bool strict_f64 = false;
   /// Takes differences on the host, even if the op has an f64 forward kernel on the case's device.
   bool probe_on_host = false;
-  /// 0 means OpenMP's default. It changes nothing in a result but the time.
+  /// 0 means every core that it may use. It changes nothing in a result but the time.
   int threads = 0;
 
   /// Throws if a field is out of range.

@@ -104,6 +104,10 @@ double typical_magnitude(const Column& values) {
   return std::min(root_mean_square(values), bulk_magnitude(values));
 }
 
+double size_beside_masks(const Column& values, double size) {
+  return std::min(size, 256 * quantile_of_nonzero(values, 1.0 / 64));
+}
+
 double largest_ordinary(const Column& budgets) {
   return std::min(quantile(budgets, 1), 2 * quantile(budgets, 0.9));
 }

@@ -41,6 +41,9 @@ double bulk_magnitude(const Column& values);
 /// The rms, but at most the bulk's magnitude, so that a few large values cannot hide the others.
 double typical_magnitude(const Column& values);
 
+/// `size`, but not far above the smallest values, since masks may be most of them.
+double size_beside_masks(const Column& values, double size);
+
 /// The largest, but for a few saturated elements, whose budget the rounding of their output sets.
 double largest_ordinary(const Column& budgets);
 

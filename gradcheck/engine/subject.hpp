@@ -6,19 +6,17 @@
 #include <vector>
 
 #include <gradcheck/engine/candidate.hpp>
-#include <gradcheck/engine/differentiator.hpp>
-#include <gradcheck/engine/error_model.hpp>
+#include <gradcheck/engine/noise/error_model.hpp>
+#include <gradcheck/engine/truth/differentiator.hpp>
 
 namespace gradcheck::detail {
 
+/// 64 roundings of f32: the change that it makes is what an f32 kernel is allowed.
+inline constexpr double kSensitivityShift = kPolicy.wide_budget * kF32Unit;
+
 /// An element whose true gradient was measured by itself.
 struct Measured {
-  /// The error as a multiple of `budget` and the truth's own error together.
-  double budget_used(double budget) const {
-    const double error = std::abs(kernel - truth.value);
-    if (!std::isfinite(error)) return HUGE_VAL;
-    return error == 0 ? 0 : error / (budget + truth.error);
-  }
+  double budget_used(double budget) const { return truth.budget_used(kernel, budget); }
 
   Index element;
   double kernel;
@@ -29,6 +27,13 @@ struct Measured {
 
 struct Subject {
   const Executor& executor() const { return oracle.problem().executor; }
+
+  bool is_coarse() const { return oracle.problem().forward.is_coarse(); }
+
+  /// Whether the upstream gradient is one of the sparse ones that follow a dense one.
+  bool is_sparse() const { return candidate.structure.has_value(); }
+  /// Multiplies the cap on a typical element. See Policy.
+  double bulk_share() const { return is_sparse() ? kPolicy.sparse_bulk_share : 1; }
 
   /// Whether there is another input that this one could be tied with.
   bool has_peers() const {
@@ -55,7 +60,15 @@ struct Subject {
   }
 
   Budget budget(const Measured& measured, double sensitivity = 0) const {
-    return model.rule().budget(measured.truth, measured.output_rounding, sensitivity);
+    return model.allowance().applied_to(
+        model.rule().budget(measured.truth, measured.output_rounding, sensitivity),
+        measured.element);
+  }
+
+  /// Keeps an element's wider budget, so that the bias test does not find again what that allowed.
+  void allow(Measured& measured, const Budget& wider) const {
+    measured.output_rounding =
+        std::max(measured.output_rounding, wider.passing / model.rule().element_unit);
   }
 
   Oracle& oracle;

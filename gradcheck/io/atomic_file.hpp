@@ -2,14 +2,16 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdio>
 #include <filesystem>
-#include <fstream>
+#include <memory>
 #include <span>
 #include <string_view>
 
 namespace gradcheck::detail {
 
-/// Writes beside `path`, and replaces it on commit(). A pipe or a device is written directly.
+/// Writes beside `path`, and replaces it on commit(). The file keeps its mode, its owner where that
+/// is allowed, and the symbolic links to it. A pipe, a device or an open descriptor is appended to.
 class AtomicFile {
  public:
   /// Throws now what writing would throw later, and leaves nothing behind.
@@ -26,11 +28,14 @@ class AtomicFile {
   void commit();
 
  private:
-  void require_no_error() const;
+  void require(bool has_worked) const;
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
-  std::ofstream stream_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
 };
+
+/// Whether two paths lead to one file, which need not exist yet.
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
 }  // namespace gradcheck::detail

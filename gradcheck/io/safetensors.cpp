@@ -32,11 +32,16 @@ std::uint64_t header_length(std::string_view bytes) {
   return length;
 }
 
+bool opens_an_object(std::string_view bytes) {
+  const std::size_t first = bytes.find_first_not_of(" \t\r\n", kHeaderStart);
+  return first != std::string_view::npos && bytes[first] == '{';
+}
+
 std::string_view header_of(std::string_view bytes) {
   if (bytes.size() <= kHeaderStart) throw Error("not a safetensors file, or a truncated one");
   if (bytes.starts_with("version https://git-lfs"))
     throw Error("a Git LFS pointer, not the file itself; run `git lfs pull`");
-  if (bytes[kHeaderStart] != '{') throw Error("not a safetensors file");
+  if (!opens_an_object(bytes)) throw Error("not a safetensors file");
   const std::uint64_t length = header_length(bytes);
   if (length > kLongestJson)
     throw_error("a header of {} bytes is past the limit of {}", length, kLongestJson);
@@ -85,7 +90,7 @@ void require_exact_cover(std::vector<Stretch>& stretches, std::size_t size) {
 
 bool starts_like_safetensors(std::string_view bytes) {
   return bytes.size() > kHeaderStart && header_length(bytes) > 0 &&
-         header_length(bytes) <= kLongestJson && bytes[kHeaderStart] == '{';
+         header_length(bytes) <= kLongestJson && opens_an_object(bytes);
 }
 
 SafetensorsFile parse_safetensors(const MappedFile& file) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <mutex>
 
@@ -77,6 +78,36 @@ Tensor as_f32(const Tensor& tensor) {
   return narrow;
 }
 
+// A headerless file has only its size and its values to be known by. Text has no control characters
+// and few bytes past ASCII, and other data reads as many values that no computation gives.
+bool may_be_raw(std::string_view bytes, std::size_t new_size) {
+  constexpr std::size_t kWords = 1024;
+  const std::string_view start = bytes.substr(0, kWords * sizeof(float));
+  const auto is_control = [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; };
+  const auto is_ascii = [](unsigned char c) { return c < 0x80; };
+  const bool is_text = std::ranges::none_of(start, is_control) &&
+                       8 * std::ranges::count_if(start, is_ascii) > 7 * std::ssize(start);
+  // One value may look like text by chance.
+  if (bytes.size() == new_size && (!is_text || new_size == sizeof(float))) return true;
+  if (is_text || bytes.size() % sizeof(float) != 0) return false;
+  std::array<float, kWords> values{};
+  start.copy(reinterpret_cast<char*>(values.data()), start.size());
+  const auto is_unlikely = [](float value) {
+    const float size = std::abs(value);  // Masks hold the largest value.
+    return size > 0 && (size < 0x1p-80F || (size > 0x1p48F && size < 0x1p127F));
+  };
+  return 16 * sizeof(float) * std::ranges::count_if(values, is_unlikely) <= start.size();
+}
+
+void require_replaceable(const MappedFile& old, FileKind kind, const Shape& shape) {
+  if (old.bytes.empty() || kind == FileKind::Named) return;  // Its tensors are read, to be kept.
+  if (kind == FileKind::Npy) {
+    naming("it is not replaced", [&] { parse_npy(old); });
+  } else if (!may_be_raw(old.bytes, shape.size() * sizeof(float))) {
+    throw Error("it does not look like headerless f32, so it is not replaced; delete it first");
+  }
+}
+
 void record_named(const fs::path& path, const MappedFile& old,
                   const std::optional<std::string>& name, const ConstTensorView& tensor) {
   SafetensorsFile contents = naming(path.string(), [&] {
@@ -118,7 +149,9 @@ void record_tensor(const fs::path& path, const std::optional<std::string>& name,
     std::error_code ignored;  // Writing gives the cause.
     if (fs::is_regular_file(path, ignored)) old = MappedFile::open(path);
     fs::create_directories(path.parent_path(), ignored);
-    return kind_of(path, old.bytes);
+    const FileKind found = kind_of(path, old.bytes);
+    require_replaceable(old, found, tensor.shape());
+    return found;
   });
   if (kind == FileKind::Named) return record_named(path, old, name, tensor);
   if (kind == FileKind::Npy) return write_npy(path, tensor);

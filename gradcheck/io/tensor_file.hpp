@@ -27,7 +27,7 @@ struct TensorFile {
 };
 
 /// Writes the file that open() would read this tensor from. A safetensors file keeps its other
-/// tensors and its metadata.
+/// tensors and its metadata. A file that holds no tensor is not replaced.
 void record_tensor(const std::filesystem::path& path, const std::optional<std::string>& name,
                    const ConstTensorView& tensor);
 

@@ -42,6 +42,10 @@ struct OpDefinition {
   /// in the catalogue.
   static Op published(const Op& op, const std::string& plugin);
 
+  /// Why its kernels cannot run on a device here. A delegate finds that out for itself.
+  std::optional<std::string> why_unavailable(Device device) const {
+    return delegate ? std::nullopt : device.why_unavailable();
+  }
   /// Throws unless the op takes `count` inputs.
   void require_input_count(std::size_t count) const;
   /// The declaration of an input, which for an undeclared one is the default.
@@ -76,7 +80,8 @@ struct OpDefinition {
   bool serial_reference = false;
   bool thread_safe_kernels = false;
   bool accumulates_all = false;
-  /// Its kernels are chains of others, and move what they round in between as Frame::shake says.
+  /// Its kernels are chains of others, and move what they round in between as Frame::perturbation
+  /// says.
   bool is_composite = false;
   /// See PreciseForward::may_be_flat.
   bool may_be_flat = false;

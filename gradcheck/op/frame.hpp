@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <gradcheck/op/operand.hpp>
-#include <gradcheck/op/shake.hpp>
+#include <gradcheck/op/perturbation.hpp>
 
 namespace gradcheck::detail {
 
@@ -52,7 +52,7 @@ struct Frame {
   std::vector<int> unwanted;
   std::map<int, Tensor> handed_gradients;
   std::any workspace;
-  std::optional<Shake> shake;
+  std::optional<Perturbation> perturbation;
   /// The forward kernel runs for a finite difference, and no other will follow.
   bool is_probe = false;
   bool is_rerun = true;

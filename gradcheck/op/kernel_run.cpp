@@ -38,7 +38,7 @@ void stand_in_for_forward(const Frame& frame, std::span<const double> results) {
 void run_forward(Frame& frame, const KernelPoint& point,
                  std::optional<Index> layout_only_of = std::nullopt) {
   const Signature& signature = point.signature;
-  frame.shake = point.shake;
+  frame.perturbation = point.perturbation;
   frame.is_rerun = point.is_rerun;
   frame.inputs = frame.lay_out(signature.inputs, point.inputs, layout_only_of);
   frame.add_results();

@@ -4,7 +4,7 @@
 #include <span>
 
 #include <gradcheck/op/kernel_results.hpp>
-#include <gradcheck/op/shake.hpp>
+#include <gradcheck/op/perturbation.hpp>
 #include <gradcheck/op/signature.hpp>
 
 namespace gradcheck::detail {
@@ -16,7 +16,7 @@ struct KernelPoint {
   const std::vector<Tensor>& inputs;
   /// With no forward kernel, these are rounded to stand in for its outputs and saved values.
   std::span<const double> precise_results;
-  std::optional<Shake> shake{};
+  std::optional<Perturbation> perturbation{};
   bool is_rerun = true;
 };
 

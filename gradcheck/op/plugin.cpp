@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/op/plugin.hpp>
 
@@ -31,7 +32,11 @@ std::vector<std::string> Registry::load_plugin(const std::string& path) {
   detail::guarded_call(fmt::format("plug-in {}: registering", path), [&] { add_to(extended); });
   extended.source_ = source_;
   std::vector<std::string> added = extended.op_names();
-  std::erase_if(added, [&](const std::string& name) { return ops_.contains(name); });
+  std::erase_if(added, [&](const std::string& name) {
+    using detail::OpDefinition;
+    return ops_.contains(name) &&
+           &OpDefinition::of(op(name)) == &OpDefinition::of(extended.op(name));
+  });
   *this = std::move(extended);
   return added;
 }

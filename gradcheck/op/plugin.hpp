@@ -6,7 +6,7 @@
 namespace gradcheck {
 
 /// Grows whenever a compiled plug-in would no longer work. Rebuilding its source always does.
-inline constexpr int kPluginInterfaceVersion = 1;
+inline constexpr int kPluginInterfaceVersion = 2;
 
 }  // namespace gradcheck
 

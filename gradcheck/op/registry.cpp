@@ -17,13 +17,10 @@ const auto& find(const Map& map, std::string_view kind, std::string_view name) {
 }  // namespace
 
 void Registry::add(const Op& op) {
-  if (!ops_.emplace(op.name(), source_ ? detail::OpDefinition::published(op, *source_) : op)
-           .second) {
-    detail::throw_error("an op named '{}' is already registered{}", op.name(),
-                        detail::OpDefinition::of(ops_.at(op.name())).source == ""
-                            ? ", by the catalogue; give yours another name"
-                            : "");
-  }
+  const auto taken = ops_.find(op.name());
+  if (taken != ops_.end() && detail::OpDefinition::of(taken->second).source != "")
+    detail::throw_error("an op named '{}' is already registered", op.name());
+  ops_.insert_or_assign(op.name(), source_ ? detail::OpDefinition::published(op, *source_) : op);
 }
 
 const Op& Registry::op(std::string_view name) const { return find(ops_, "op", name); }

@@ -19,7 +19,8 @@ class Registry {
   /// The op catalogue and the built-in properties. Copy it to add your own.
   static const Registry& builtin();
 
-  /// A name that is taken is an error.
+  /// A built-in of the same name gives way, unless it is a default property. A name that is
+  /// otherwise taken is an error.
   void add(const Op& op);
   void add(const GradientProperty& property);
 

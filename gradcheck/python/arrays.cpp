@@ -22,7 +22,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
           static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType dtype_of(const Contiguous& array) {
+DType element_type(const Contiguous& array) {
   for (std::size_t i = 0; i < kCodes.size(); ++i) {
     if (to_dlpack(static_cast<DType>(i)) == array.dtype()) return static_cast<DType>(i);
   }
@@ -69,9 +69,20 @@ nb::object owning_array(const Tensor& tensor) {
   return exported(view, std::move(buffer));
 }
 
+DType dtype_of(nb::handle object) { return element_type(read(object, Device::cpu())); }
+
+nb::object reinterpreted(nb::handle object, DType dtype) {
+  auto array = std::make_unique<Contiguous>(read(object, Device::cpu()));
+  if (array->itemsize() != size_of(dtype)) throw Error("expected a dtype of the array's width");
+  const Shape shape = shape_of(*array);
+  const TensorView view(const_cast<void*>(array->data()), dtype, Device::cpu(), shape,
+                        shape.strides());
+  return exported(view, std::move(array));
+}
+
 Tensor copy_of(nb::handle object) {
   const Contiguous array = read(object, Device::cpu());
-  Tensor tensor(dtype_of(array), shape_of(array));
+  Tensor tensor(element_type(array), shape_of(array));
   std::copy_n(static_cast<const std::byte*>(array.data()), tensor.bytes().size(),
               tensor.bytes().data());
   return tensor;
@@ -80,16 +91,16 @@ Tensor copy_of(nb::handle object) {
 void copy_into(const TensorView& view, nb::handle object) {
   const Contiguous array = read(object, view.device());
   detail::Backend& backend = detail::Backend::of(view.device());
-  if (dtype_of(array) != view.dtype() && view.dtype() == detail::widest(dtype_of(array)) &&
+  if (element_type(array) != view.dtype() && view.dtype() == detail::widest(element_type(array)) &&
       shape_of(array) == view.shape()) {
-    Tensor narrow(dtype_of(array), view.shape());
+    Tensor narrow(element_type(array), view.shape());
     backend.download(narrow.bytes().data(), array.data(), array.nbytes());
     const Tensor wide = (is_complex(narrow.dtype()) ? narrow.parts() : narrow).to(DType::F64);
     return backend.upload(view.raw(), wide.bytes().data(), wide.bytes().size());
   }
-  if (dtype_of(array) != view.dtype() || shape_of(array) != view.shape()) {
+  if (element_type(array) != view.dtype() || shape_of(array) != view.shape()) {
     detail::throw_error("expected a result of {}{}, got {}{}", to_string(view.dtype()),
-                        to_string(view.shape()), to_string(dtype_of(array)),
+                        to_string(view.shape()), to_string(element_type(array)),
                         to_string(shape_of(array)));
   }
   if (view.size() > 0) backend.copy(view.raw(), array.data(), array.nbytes());

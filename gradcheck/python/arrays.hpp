@@ -13,7 +13,10 @@ namespace nb = nanobind;
 nb::object shared_array(const detail::Operand& operand);
 nb::object owning_array(const Tensor& tensor);
 
-/// From a contiguous array on the host.
+/// These three take a contiguous array on the host.
+DType dtype_of(nb::handle array);
+/// The same memory as another dtype of that width. NumPy's DLPack has no bf16.
+nb::object reinterpreted(nb::handle array, DType dtype);
 Tensor copy_of(nb::handle array);
 /// From a contiguous array of the view's device, dtype and shape. An f64 view takes a narrower one
 /// too.

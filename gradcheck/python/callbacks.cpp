@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/device/backend.hpp>
 #include <gradcheck/python/callbacks.hpp>
 
 namespace gradcheck::python {
@@ -24,6 +25,10 @@ void Callbacks::call(const std::function<void()>& body) {
     const std::string text = description_of(error);
     if (std::ranges::count(exceptions_, text, &decltype(exceptions_)::value_type::first) == 0)
       exceptions_.emplace_back(text, nb::borrow(error.value()));
+    // The engine may then move its own tensors to the host.
+    if (nb::cast<bool>(
+            nb::module_::import_("gradcheck._kernels").attr("is_out_of_memory")(error.value())))
+      throw detail::DeviceOutOfMemory(text);
     throw Error(text);
   }
 }
@@ -46,7 +51,8 @@ nb::object Callbacks::cause_of(const Result& result) const {
   if (result.verdict != Verdict::Error) return nb::none();
   const std::string report = to_string(result);
   for (const auto& [text, exception] : exceptions_) {
-    if (report.find(text.substr(0, text.find('\n'))) != std::string::npos) return exception;
+    if (report.find(detail::printable(text.substr(0, text.find('\n')))) != std::string::npos)
+      return exception;
   }
   return nb::none();
 }

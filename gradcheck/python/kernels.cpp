@@ -44,8 +44,8 @@ nb::list directions_of(const Frame& frame) {
                    [&](int i) { return frame.signature.inputs[i].differentiable; });
 }
 
-nb::object shaker_of(const Frame& frame) {
-  return frame.shake ? nb::cast(Shaker{*frame.shake}) : nb::none();
+nb::object perturber_of(const Frame& frame) {
+  return frame.perturbation ? nb::cast(Perturber{*frame.perturbation}) : nb::none();
 }
 
 // None stands for zeros.
@@ -61,7 +61,7 @@ void take_results(nb::handle arrays, const std::vector<Operand>& operands) {
 
 }  // namespace
 
-nb::object Shaker::moved(nb::handle rounded, nb::handle unrounded) {
+nb::object Perturber::moved(nb::handle rounded, nb::handle unrounded) {
   const auto real_form = [](const Tensor& tensor) {
     return is_complex(tensor.dtype()) ? tensor.parts() : tensor;
   };
@@ -69,8 +69,8 @@ nb::object Shaker::moved(nb::handle rounded, nb::handle unrounded) {
   const std::optional<Tensor> exact =
       unrounded.is_none() ? std::nullopt : std::optional(real_form(copy_of(unrounded)));
   const Tensor parts = real_form(values);
-  const Tensor result =
-      shake.moved(parts, exact && exact->shape() == parts.shape() ? &*exact : nullptr, count++);
+  const Tensor result = perturbation.moved(
+      parts, exact && exact->shape() == parts.shape() ? &*exact : nullptr, count++);
   return owning_array(is_complex(values.dtype()) ? Tensor::from_parts(result) : result);
 }
 
@@ -84,7 +84,8 @@ ForwardKernel PythonKernels::forward() const {
         if (!outputs.is_none()) take_results(outputs, frame.outputs);
         return;
       }
-      const nb::object results = kernels.attr("forward")(arrays_of(frame.inputs), shaker_of(frame));
+      const nb::object results =
+          kernels.attr("forward")(arrays_of(frame.inputs), perturber_of(frame));
       take_results(nb::object(results[0]), frame.outputs);
       call.set_workspace(keep(results[1]));
     });
@@ -109,7 +110,7 @@ JvpKernel PythonKernels::jvp() const {
     const Frame& frame = frame_of(call);
     callbacks->call([&] {
       take_results(
-          kernels.attr("jvp")(arrays_of(frame.inputs), directions_of(frame), shaker_of(frame)),
+          kernels.attr("jvp")(arrays_of(frame.inputs), directions_of(frame), perturber_of(frame)),
           frame.output_directions);
     });
   };
@@ -121,7 +122,7 @@ DoubleBackwardKernel PythonKernels::double_backward() const {
     callbacks->call([&] {
       const nb::object results =
           kernels.attr("double_backward")(arrays_of(frame.inputs), arrays_of(frame.upstream),
-                                          directions_of(frame), shaker_of(frame));
+                                          directions_of(frame), perturber_of(frame));
       take_results(nb::object(results[0]), frame.gradients);
       take_results(nb::object(results[1]), frame.output_directions);
     });

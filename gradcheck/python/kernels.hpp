@@ -2,17 +2,17 @@
 #pragma once
 
 #include <gradcheck/op/call.hpp>
-#include <gradcheck/op/shake.hpp>
+#include <gradcheck/op/perturbation.hpp>
 #include <gradcheck/python/callbacks.hpp>
 
 namespace gradcheck::python {
 
-/// What Python gets of a Shake. It counts the tensors that it has moved.
-struct Shaker {
+/// What Python gets of a Perturbation. It counts the tensors that it has moved.
+struct Perturber {
   /// Takes and gives contiguous arrays on the host. `unrounded` may be None.
   nb::object moved(nb::handle rounded, nb::handle unrounded);
 
-  detail::Shake shake;
+  detail::Perturbation perturbation;
   Index count = 0;
 };
 

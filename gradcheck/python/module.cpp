@@ -6,6 +6,7 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/core/version.hpp>
 #include <gradcheck/op/registry.hpp>
+#include <gradcheck/python/arrays.hpp>
 #include <gradcheck/python/kernels.hpp>
 #include <gradcheck/python/plugin.hpp>
 #include <gradcheck/python/request.hpp>
@@ -66,9 +67,13 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("__version__") = version();
   bind_domain(module);
   bind_command(module);
-  nb::class_<Shaker>(module, "Shaker")
-      .def("moved", &Shaker::moved, "rounded"_a, "unrounded"_a.none());
+  nb::class_<Perturber>(module, "Perturber")
+      .def("moved", &Perturber::moved, "rounded"_a, "unrounded"_a.none());
   module.def("run", &run);
+  module.def("dtype_of", [](nb::handle array) { return to_string(python::dtype_of(array)); });
+  module.def("reinterpreted", [](nb::handle array, const std::string& dtype) {
+    return reinterpreted(array, parse_dtype(dtype));
+  });
   module.def("has_device",
              [](const std::string& name) { return !Device::parse(name).why_unavailable(); });
   module.def("property_names", [] { return Registry::builtin().property_names(); });

@@ -105,8 +105,13 @@ nb::dict fields_of(const GradientTestCase& test_case, const detail::Instance& in
   AttrMap attrs;
   for (const auto& [name, value] : test_case.attrs()) attrs.emplace(name, value.variant());
   nb::list properties;
-  for (const GradientProperty& property : test_case.properties())
+  for (const GradientProperty& property : test_case.properties()) {
+    // It goes by its name, which may be a built-in's too.
+    if (!property.is_built_in())
+      detail::throw_error("a Python op takes only built-in properties, and {} is none",
+                          property.name());
     properties.append(property.name());
+  }
 
   nb::dict fields;
   fields["dtype"] = to_string(test_case.dtype());
@@ -125,6 +130,11 @@ nb::dict fields_of(const GradientTestCase& test_case, const detail::Instance& in
 
 Result check(nb::handle op, const GradientTestCase& test_case, const detail::Instance& instance,
              Result blank) {
+  if (const nb::object why = op.attr("_why_unavailable")(to_string(blank.device)); !why.is_none()) {
+    blank.verdict = Verdict::Skipped;
+    blank.message = nb::cast<std::string>(why);
+    return blank;
+  }
   const nb::object report = op.attr("_check")(fields_of(test_case, instance, blank.device));
   const Result found = detail::parse_result(nb::cast<std::string>(report));
   blank.arithmetic = found.arithmetic;

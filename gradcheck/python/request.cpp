@@ -14,7 +14,6 @@
 #include <gradcheck/python/arrays.hpp>
 #include <gradcheck/python/kernels.hpp>
 #include <gradcheck/python/request.hpp>
-#include <gradcheck/runner/fuzz/in_reach.hpp>
 
 namespace gradcheck::python {
 namespace {
@@ -97,8 +96,7 @@ class CaseBuilder {
           enum_field<Arithmetic>(config, "arithmetic", static_cast<int>(Arithmetic::BF16) + 1));
     std::vector<GradientProperty> properties;
     for (const std::string& name : field<std::vector<std::string>>(request_, "properties"))
-      properties.push_back(name == detail::in_reach().name() ? detail::in_reach()
-                                                             : Registry::builtin().property(name));
+      properties.push_back(Registry::builtin().property(name));
     GradientTestCase test_case = GradientTestCase(op, dtype_.value(), shapes_)
                                      .with_device(device_)
                                      .with_only_properties(properties)
@@ -209,10 +207,9 @@ class CaseBuilder {
     op = op.with_backward(*dtype_, device_, own.backward())
              .with_double_backward({*dtype_}, device_, own.double_backward());
     const auto strided = field<std::string>(request_, "strided");
-    if (strided == "all") return op.with_layouts(all_layouts());
-    return strided == "upstream"
-               ? op.with_upstream_layouts({Layout::Transposed, Layout::Sliced, Layout::Broadcast})
-               : op;
+    const std::vector aligned{Layout::Transposed, Layout::Sliced, Layout::Broadcast};
+    if (strided == "upstream") return op.with_upstream_layouts(aligned);
+    return strided == "none" ? op : op.with_layouts(strided == "all" ? all_layouts() : aligned);
   }
 
   nb::handle request_;

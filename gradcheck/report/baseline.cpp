@@ -1,92 +1,122 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/report/baseline.hpp>
+#include <gradcheck/report/case_change.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-// Another order of summation moves an error by less than both of these.
-constexpr double kLeastGrowth = 2;
-constexpr double kLeastShareOfBudget = 1.0 / 16;
-
-bool is_failing(Verdict verdict) { return verdict >= Verdict::Fail; }
-
-// A known failure must not hide a new one in the same case.
-std::optional<std::string> new_fault(const Result& was, const Result& now) {
-  if (now.verdict > was.verdict) return "was fail";
-  if (now.fuzz && was.fuzz && now.seed == was.seed && now.shapes.empty() &&
-      now.fuzz->cases == was.fuzz->cases && now.fuzz->failed > was.fuzz->failed)
-    return fmt::format("{} of its cases failed before, and {} do now", was.fuzz->failed,
-                       now.fuzz->failed);
-  for (const PropertyResult& property : now.properties) {
-    const auto old = std::ranges::find(was.properties, property.name, &PropertyResult::name);
-    if (!is_failing(property.verdict) || old == was.properties.end()) continue;
-    if (old->verdict == Verdict::Pass) return property.name + " was pass";
-    for (const Fault& fault : property.faults) {
-      const auto is_same = [&](const Fault& each) {
-        return each.tensor == as_stored(fault.tensor) && each.quantity == fault.quantity;
-      };
-      if (!old->faults.empty() && std::ranges::none_of(old->faults, is_same))
-        return fmt::format("the {} of {} was right", fault.quantity, fault.tensor);
-    }
-  }
-  return std::nullopt;
+// A report of release 0.1 does not say, so its cases count as the ops' examples.
+std::string origin_of(const Result& result, const Report& report) {
+  if (report.origins.contains(result.id)) return report.origins.at(result.id);
+  if (!report.selection.origin.empty()) return as_stored(report.selection.origin);
+  return result.fuzz ? "fuzz" : fmt::format("check --seed {}", result.seed);
 }
 
-std::optional<CaseChange> change_of(const Result* was, const Result& now) {
-  const auto as = [&](Change change, std::string note) {
-    return CaseChange{now.id, change, std::move(note)};
-  };
-  if (was == nullptr)
-    return is_failing(now.verdict) ? as(Change::NewlyFailing, "a new case") : as(Change::New, "");
-  const std::string before = "was " + to_string(was->verdict);
-  if (is_failing(now.verdict)) {
-    if (!is_failing(was->verdict)) return as(Change::NewlyFailing, before);
-    const std::optional<std::string> fault = new_fault(*was, now);
-    return fault ? as(Change::NewlyFailing, *fault) : as(Change::StillFailing, "");
+std::vector<CarriedCase> entries_of(const Report& baseline) {
+  std::vector<CarriedCase> entries;
+  for (const Result& result : baseline.cases) {
+    const auto standard = baseline.standards.find(result.id);
+    entries.push_back({standard == baseline.standards.end() ? result : standard->second,
+                       origin_of(result, baseline)});
   }
-  if (!now.passed()) {
-    if (!was->passed() && !is_failing(was->verdict)) return std::nullopt;
-    return as(Change::NewlyUndecided, before + ", is " + to_string(now.verdict));
-  }
-  if (is_failing(was->verdict)) return as(Change::Fixed, before);
-  if (was->budget_used && now.budget_used > kLeastGrowth * *was->budget_used &&
-      now.budget_used > *was->budget_used + kLeastShareOfBudget) {
-    return as(Change::LessAccurate,
-              fmt::format("its largest error grew from {:.1f}% to {:.1f}% of the budget",
-                          100 * *was->budget_used, 100 * *now.budget_used));
-  }
-  return std::nullopt;
+  std::ranges::copy(baseline.carried, std::back_inserter(entries));
+  return entries;
 }
 
-// What a result belongs to a shard by: its id, or for the fuzzer its op, whose failures are
-// grouped.
-const std::string& shard_key(const Result& result) { return result.fuzz ? result.op : result.id; }
+bool is_fuzzed_failure(const Result& result) { return result.fuzz && !result.shapes.empty(); }
+
+/// Says why a case of the baseline is not in a run.
+class Absence {
+ public:
+  explicit Absence(const Report& report) : report_(report) {
+    for (const Result& result : report.cases) ops_.insert(as_stored(result.op));
+    for (const std::string& op : report.selection.ops) selected_ops_.push_back(as_stored(op));
+  }
+
+  /// Nothing if the run did not look for it.
+  std::optional<Change> change_of(const CarriedCase& entry) const {
+    const Result& was = entry.result;
+    if (report_.is_partial || !is_selected(was)) return std::nullopt;
+    const std::string origin = origin_of(was, report_);
+    const bool is_op_gone =
+        !report_.shard && !origin.starts_with("replay") && !ops_.contains(was.op);
+    if (is_op_gone) return Change::Gone;
+    if (origin != entry.origin) return std::nullopt;
+    if (!is_fuzzed_failure(was)) return Change::Gone;
+    // While its kernel fails, other draws may find it again.
+    const auto is_its_kernel_passing = [&](const Result& each) {
+      return each.passed() && as_stored(each.op) == was.op && each.dtype == was.dtype &&
+             each.device == was.device;
+    };
+    return std::ranges::any_of(report_.cases, is_its_kernel_passing) ? std::optional(Change::Fixed)
+                                                                     : std::nullopt;
+  }
+
+ private:
+  // The fuzzer's shards hold whole ops, whose failures are grouped.
+  bool is_selected(const Result& result) const {
+    const auto allows = [](const auto& list, const auto& item) {
+      return list.empty() || std::ranges::count(list, item) > 0;
+    };
+    return allows(selected_ops_, result.op) && allows(report_.selection.dtypes, result.dtype) &&
+           allows(report_.selection.devices, result.device) &&
+           report_.shard.value_or(Shard()).owns(result.fuzz ? result.op : result.id);
+  }
+
+  const Report& report_;
+  std::set<std::string> ops_;
+  std::vector<std::string> selected_ops_;
+};
 
 }  // namespace
 
-std::vector<CaseChange> changes_since(const Report& baseline, const Report& report) {
-  std::map<std::string_view, const Result*> before;
-  for (const Result& result : baseline.cases) before.emplace(result.id, &result);
+std::vector<CarriedCase> compare_with_baseline(const Report& baseline, Report& report) {
+  const std::vector<CarriedCase> entries = entries_of(baseline);
+  std::map<std::string_view, const CarriedCase*> before;
+  for (const CarriedCase& entry : entries) before.emplace(entry.result.id, &entry);
+
   std::multimap<Change, CaseChange> changes;
-  for (const Result& result : report.cases) {
-    const auto was = before.find(as_stored(result.id));
-    if (auto change = change_of(was == before.end() ? nullptr : was->second, result))
-      changes.emplace(change->change, *change);
+  const auto add = [&](const CaseChange& change) { changes.emplace(change.change, change); };
+  for (const Result& now : report.cases) {
+    const auto was = before.find(as_stored(now.id));
+    if (was == before.end()) {
+      add(is_failing(now.verdict) ? CaseChange{now.id, Change::NewlyFailing, "a new case"}
+                                  : CaseChange{now.id, Change::New, ""});
+      continue;
+    }
+    const CarriedCase& entry = *was->second;
+    if (const auto change = change_of(entry.result, now)) add(*change);
+    if (auto standard = standard_after(entry.result, now))
+      report.standards[now.id] = std::move(*standard);
+    // An example that --shapes happens to name stays an example, so that its loss shows.
+    if (!entry.origin.starts_with(origin_of(now, report))) report.origins[now.id] = entry.origin;
   }
-  for (const Result& result : report.cases) before.erase(as_stored(result.id));
-  for (const Result& result : baseline.cases) {
-    if (before.erase(result.id) > 0 && !report.is_partial &&
-        report.shard.value_or(Shard()).owns(shard_key(result)))
-      changes.emplace(Change::Gone,
-                      CaseChange{result.id, Change::Gone, "was " + to_string(result.verdict)});
+
+  for (const Result& now : report.cases) before.erase(as_stored(now.id));
+  const Absence absence(report);
+  std::vector<CarriedCase> unselected;
+  for (const CarriedCase& entry : entries) {
+    const Result& was = entry.result;
+    if (before.erase(was.id) == 0) continue;
+    const std::optional<Change> change = absence.change_of(entry);
+    if (!change) unselected.push_back(entry);
+    // What never ran is no loss.
+    if (change && was.verdict != Verdict::Skipped)
+      add({was.id, *change, "was " + to_string(was.verdict)});
   }
-  std::vector<CaseChange> in_order;
-  in_order.reserve(changes.size());
-  for (auto& entry : changes) in_order.push_back(std::move(entry.second));
-  return in_order;
+  report.changes.emplace();
+  for (auto& entry : changes) report.changes->push_back(std::move(entry.second));
+  return unselected;
+}
+
+bool has_compared_nothing(const Report& report) {
+  return report.changes && !report.cases.empty() &&
+         std::ranges::count(*report.changes, Change::New, &CaseChange::change) ==
+             std::ssize(report.cases);
 }
 
 }  // namespace gradcheck::detail

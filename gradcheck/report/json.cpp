@@ -1,4 +1,5 @@
 // Writing the JSON report.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -60,6 +61,7 @@ Json property_json(const PropertyResult& property) {
   json["name"] = property.name;
   json["verdict"] = to_string(property.verdict);
   json["message"] = property.message;
+  if (!property.reason.empty()) json["reason"] = property.reason;
   json["resolution"] = number(property.resolution);
   json["faults"] = array_of(property.faults, fault_json);
   return json;
@@ -87,8 +89,20 @@ Json result_json(const Result& result) {
   if (const std::optional<FuzzRecord>& fuzz = result.fuzz) {
     json["fuzz"] = {{"cases", fuzz->cases},     {"passed", fuzz->passed}, {"failed", fuzz->failed},
                     {"excused", fuzz->excused}, {"file", fuzz->file},     {"code", fuzz->code}};
+    if (fuzz->magnitude > 0) json["fuzz"]["magnitude"] = fuzz->magnitude;
   }
   return json;
+}
+
+Json selection_json(const Selection& selection) {
+  const auto name = [](const auto& each) { return to_string(each); };
+  return {{"origin", selection.origin},
+          {"conditions", selection.conditions},
+          {"ops", selection.ops},
+          {"dtypes", array_of(selection.dtypes, name)},
+          {"devices", array_of(selection.devices, name)},
+          {"named_ops", selection.named_ops},
+          {"named_properties", selection.named_properties}};
 }
 
 }  // namespace
@@ -126,7 +140,17 @@ Json json_of(const Report& report) {
       return Json{{"id", each.id}, {"change", to_string(each.change)}, {"note", each.note}};
     });
   }
-  json["cases"] = array_of(report.cases, result_json);
+  if (!report.selection.origin.empty()) json["selection"] = selection_json(report.selection);
+  json["not_run"] = report.not_run;
+  json["cases"] = array_of(report.cases, [&](const Result& result) {
+    Json entry = result_json(result);
+    if (const auto standard = report.standards.find(result.id); standard != report.standards.end())
+      entry["standard"] = result_json(standard->second);
+    if (report.origins.contains(result.id)) entry["origin"] = report.origins.at(result.id);
+    return entry;
+  });
+  for (const CarriedCase& each : report.carried)
+    json["cases"].emplace_back(result_json(each.result))["carried_from"] = each.origin;
   return json;
 }
 
@@ -134,7 +158,10 @@ std::string text_of(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string as_stored(const std::string& text) { return Json::parse(text_of(text)); }
+std::string as_stored(const std::string& text) {
+  const bool is_ascii = std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
+  return is_ascii ? text : Json::parse(text_of(text)).get<std::string>();
+}
 
 std::string json_text(const Report& report) { return text_of(json_of(report)); }
 

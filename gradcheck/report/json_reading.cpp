@@ -64,6 +64,7 @@ PropertyResult property_from(const Json& json) {
                           json.value("message", ""), optional_number(json, "resolution")};
   for (const Json& fault : optional_field(json, "faults"))
     property.faults.push_back(fault_from(fault));
+  property.reason = json.value("reason", "");
   return property;
 }
 
@@ -90,16 +91,41 @@ Result result_from(const Json& json) {
     result.properties.push_back(property_from(property));
   result.replay = json.value("replay", "");
   if (const Json& fuzz = optional_field(json, "fuzz"); !fuzz.is_null())
-    result.fuzz = {fuzz.at("cases"),   fuzz.at("passed"), fuzz.at("failed"),
-                   fuzz.at("excused"), fuzz.at("file"),   fuzz.at("code")};
+    result.fuzz = {
+        fuzz.at("cases"), fuzz.at("passed"), fuzz.at("failed"),           fuzz.at("excused"),
+        fuzz.at("file"),  fuzz.at("code"),   fuzz.value("magnitude", 0.0)};
   return result;
+}
+
+Selection selection_from(const Json& json) {
+  if (json.is_null()) return {};
+  Selection selection{.origin = json.at("origin"),
+                      .conditions = json.at("conditions"),
+                      .ops = json.at("ops"),
+                      .named_ops = json.at("named_ops"),
+                      .named_properties = json.at("named_properties")};
+  for (const Json& name : json.at("dtypes"))
+    selection.dtypes.push_back(parse_dtype(name.get<std::string>()));
+  for (const Json& name : json.at("devices"))
+    selection.devices.push_back(Device::parse(name.get<std::string>()));
+  return selection;
 }
 
 Report report_from(const Json& json) {
   require_format(json, "report", kReportFormat);
   Report report{{}, json.value("run", ""), json.value("partial", false)};
   if (!optional_field(json, "cases").is_array()) throw Error("it has no list of cases");
-  for (const Json& entry : json.at("cases")) report.cases.push_back(result_from(entry));
+  report.selection = selection_from(optional_field(json, "selection"));
+  report.not_run = json.value("not_run", report.not_run);
+  for (const Json& entry : json.at("cases")) {
+    if (entry.contains("carried_from")) {
+      report.carried.push_back({result_from(entry), entry["carried_from"]});
+      continue;
+    }
+    const Result& result = report.cases.emplace_back(result_from(entry));
+    if (entry.contains("standard")) report.standards[result.id] = result_from(entry["standard"]);
+    if (entry.contains("origin")) report.origins[result.id] = entry["origin"];
+  }
   if (const Json& shard = optional_field(json, "shard"); !shard.is_null()) {
     report.shard = Shard::parse(shard.at("index").dump() + "/" + shard.at("count").dump());
     shard.at("positions").get_to(report.positions);

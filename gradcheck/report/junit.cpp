@@ -6,7 +6,7 @@
 #include <pugixml.hpp>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/report/report.hpp>
+#include <gradcheck/report/baseline.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -52,7 +52,7 @@ Outcome outcome_of(const Result& result, const CaseChange* change) {
     return {"skipped", "", "still failing: " + first_finding(result)};
   if (change != nullptr &&
       (change->change == Change::LessAccurate ||
-       (change->change == Change::NewlyUndecided && result.verdict == Verdict::Skipped)))
+       (change->change == Change::NewlyUndecided && result.verdict != Verdict::Inconclusive)))
     return {"failure", to_string(change->change), change->note};
   if (result.passed()) return {};
   if (result.verdict == Verdict::Skipped) return {"skipped", "", result.message};
@@ -120,6 +120,17 @@ std::string junit_text(const Report& report) {
     document.add(result.op, result.id, result.seconds, outcome_of(result, changes[result.id]),
                  to_string(result));
   }
+  for (const CaseChange& change : report.changes.value_or(std::vector<CaseChange>())) {
+    if (change.change != Change::Gone) continue;
+    const std::string why = "it is in the baseline, where it " + change.note + ", and is gone";
+    document.add("baseline", change.id, 0, {"failure", "gone", why}, why);
+  }
+  if (has_compared_nothing(report)) {
+    document.add("baseline", "a case was compared", 0, {"failure", "not_run", kComparedNothing},
+                 kComparedNothing);
+  }
+  for (const std::string& sentence : report.not_run)
+    document.add("run", sentence, 0, {"failure", "not_run", sentence}, sentence);
   if (report.is_partial) {
     const std::string why = "the run was stopped, so this report is partial";
     document.add("run", "the run finished", 0, {"error", "partial", why}, why);

@@ -3,6 +3,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/report/merge.hpp>
+#include <gradcheck/report/not_run.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -31,6 +32,7 @@ Report merge_reports(const std::vector<std::string>& paths) {
     const Shard shard = report.shard.value_or(Shard());
     if (found.empty()) {
       merged.run = report.run;
+      merged.selection = report.selection;
       count = shard.count;
     }
     if (shard.count != count) {
@@ -45,6 +47,7 @@ Report merge_reports(const std::vector<std::string>& paths) {
       throw_error("{}: shard {}/{} is partial; run it again", path, shard.index, count);
     if (const auto [first, is_new] = found.emplace(shard.index, path); !is_new)
       throw_error("shard {}/{} is repeated, in {} and {}", shard.index, count, first->second, path);
+    for (const std::string& sentence : report.not_run) add_not_run(merged, sentence);
     for (Index i = 0; i < std::ssize(report.cases); ++i)
       cases.emplace(report.shard ? report.positions[i] : i, std::move(report.cases[i]));
   }

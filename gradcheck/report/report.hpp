@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,27 @@ struct CaseChange {
   std::string note;
 };
 
+/// What the flags asked of a run. An empty list stands for all.
+struct Selection {
+  /// The subcommand, with those of its arguments that decide which cases an op has, such as
+  /// "check --seed 0 --shapes 8x16". Empty in a report of release 0.1.
+  std::string origin{};
+  /// The flags that change a case's result and not its id, such as its config.
+  std::string conditions{};
+  std::vector<std::string> ops{};
+  std::vector<DType> dtypes{};
+  std::vector<Device> devices{};
+  /// The ops and the properties that were asked for by name, and so have to run.
+  std::vector<std::string> named_ops{};
+  std::vector<std::string> named_properties{};
+};
+
+/// A case of a baseline that the run which renewed it did not select.
+struct CarriedCase {
+  Result result;
+  std::string origin;
+};
+
 struct Report {
   std::vector<Result> cases;
   /// The same for runs that were asked to do the same work, whatever their shard.
@@ -42,6 +64,14 @@ struct Report {
   std::vector<Index> positions{};
   /// If it was compared with a baseline: the cases that changed or still fail.
   std::optional<std::vector<CaseChange>> changes{};
+  Selection selection{};
+  /// A sentence for each thing that was named, and did not run.
+  std::vector<std::string> not_run{};
+  /// By id, the earlier results that a later run is to be compared with, in place of this run's.
+  std::map<std::string, Result> standards{};
+  /// By id, for a case that another run put in the baseline, that run's origin.
+  std::map<std::string, std::string> origins{};
+  std::vector<CarriedCase> carried{};
 };
 
 /// docs/reports.md describes all three.

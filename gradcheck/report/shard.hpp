@@ -1,9 +1,10 @@
 // One of several parts of a run. Private.
 #pragma once
 
+#include <string>
 #include <string_view>
 
-#include <gradcheck/core/random.hpp>
+#include <gradcheck/core/shape.hpp>
 
 namespace gradcheck::detail {
 
@@ -12,9 +13,7 @@ struct Shard {
   static Shard parse(std::string_view text);
 
   /// It depends on the name alone, so work that is added moves no other to another shard.
-  bool owns(std::string_view name) const {
-    return Random(0).stream(name).below(count, 0) == index - 1;
-  }
+  bool owns(const std::string& name) const;
 
   /// From 1.
   Index index = 1;

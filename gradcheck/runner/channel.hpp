@@ -9,7 +9,9 @@ namespace gradcheck::detail {
 
 /// Where a worker finds its end.
 inline constexpr int kWorkerSocket = 3;
-/// A worker's messages start with one of these. Its first has nothing more.
+/// A request starts with a ticket of this many bytes, which the answer repeats.
+inline constexpr std::size_t kTicketLength = 16;
+/// A worker's messages start with one of these, and then the ticket. Its first has nothing more.
 inline constexpr char kReady = 'r';
 inline constexpr char kLeaving = 'l';
 

@@ -91,6 +91,12 @@ GradientFuzzer GradientFuzzer::with_max_elements(Index elements) const {
   return copy;
 }
 
+GradientFuzzer GradientFuzzer::with_magnitude(double largest) const {
+  GradientFuzzer copy = *this;
+  copy.magnitude_ = positive(operation_, "a magnitude", largest);
+  return copy;
+}
+
 GradientFuzzer GradientFuzzer::with_output_folder(std::string path) const {
   GradientFuzzer copy = *this;
   copy.folder_ = std::move(path);
@@ -107,6 +113,7 @@ std::vector<Result> GradientFuzzer::run() const {
   if (time_) plan.seconds = time_->count();
   if (!time_ && !cases_) plan.cases = kDefaultCases;
   if (max_elements_) plan.draws.max_elements = *max_elements_;
+  if (magnitude_) plan.draws.magnitude = *magnitude_;
   for (const GradientProperty& property : properties_)
     plan.draws.properties.push_back(property.name());
   const Registry registry = registry_of(operation_, properties_);

@@ -20,7 +20,7 @@ class GradientFuzzer {
 
   /// How many cases to draw, over all dtypes and devices. 1,000 if there is no time limit.
   [[nodiscard]] GradientFuzzer with_cases(Index cases) const;
-  /// When to stop drawing. Shrinking comes on top.
+  /// When to stop. Shrinking may take a tenth of this more, or 2 s.
   [[nodiscard]] GradientFuzzer with_time(std::chrono::duration<double> time) const;
   /// The same seed gives the same cases on any machine.
   [[nodiscard]] GradientFuzzer with_seed(std::uint64_t seed) const;
@@ -34,6 +34,8 @@ class GradientFuzzer {
   [[nodiscard]] GradientFuzzer with_config(const GradientCheckConfig& config) const;
   /// The most elements of a case's inputs and outputs together.
   [[nodiscard]] GradientFuzzer with_max_elements(Index elements) const;
+  /// About how large inputs get, and how small. By default 2^16, or up to a domain's bounds.
+  [[nodiscard]] GradientFuzzer with_magnitude(double largest) const;
   /// Saves each failure there as a replay file. By default none is saved.
   [[nodiscard]] GradientFuzzer with_output_folder(std::string path) const;
 
@@ -53,6 +55,7 @@ class GradientFuzzer {
   std::vector<GradientProperty> properties_;
   GradientCheckConfig config_;
   std::optional<Index> max_elements_;
+  std::optional<double> magnitude_;
   std::string folder_;
 };
 

@@ -22,6 +22,7 @@ void catch_interrupts() {
     sigaction(SIGHUP, &action, nullptr);
 }
 
+void interrupt() { interrupted = true; }
 bool is_interrupted() { return interrupted; }
 
 }  // namespace gradcheck::detail

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <gradcheck/runner/channel.hpp>
 #include <gradcheck/runner/serve.hpp>
@@ -24,15 +25,19 @@ void become_worker() {
 }
 
 void serve(const Handler& handler) {
+  const pid_t worker = getpid();
   Channel channel;
   channel.socket.reset(kWorkerSocket);
   channel.send({&kReady, 1});
   while (channel.receive()) {
     const std::optional<std::string> request = channel.take_message();
     if (!request) continue;
-    const Answer answer = handler(*request);
+    const Answer answer = handler(request->substr(kTicketLength));
+    // A child that a kernel has forked gets here too. It must neither answer nor take a request.
+    if (getpid() != worker) _exit(0);
     std::fflush(nullptr);
-    channel.send((answer.needs_new_worker ? kLeaving : kReady) + answer.bytes);
+    channel.send((answer.needs_new_worker ? kLeaving : kReady) + request->substr(0, kTicketLength) +
+                 answer.bytes);
     if (answer.needs_new_worker) return;
   }
 }

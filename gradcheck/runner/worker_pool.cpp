@@ -29,11 +29,11 @@ WorkerPool::~WorkerPool() {
   }
 }
 
-void WorkerPool::run(const Source& next, const Sink& take) {
+void WorkerPool::run(const Source& next, const Sink& take, Clock::time_point deadline) {
   Index issued = 0;
   Index taken = 0;
   std::optional<Job> waiting = next();
-  while ((waiting || taken < issued) && !is_interrupted()) {
+  while ((waiting || taken < issued) && !is_interrupted() && Clock::now() < deadline) {
     while (Worker* const worker = waiting ? worker_for(*waiting) : nullptr) {
       worker->job = std::move(waiting);
       worker->number = issued++;
@@ -63,7 +63,8 @@ WorkerPool::Worker* WorkerPool::worker_for(const Job& job) {
 void WorkerPool::send_job(Worker& worker) {
   worker.process.forget_output();
   worker.since = Clock::now();
-  worker.process.channel().send(worker.job->request);
+  worker.ticket = fmt::format("{:0{}x}", tickets_++, kTicketLength);
+  worker.process.channel().send(worker.ticket + worker.job->request);
 }
 
 void WorkerPool::wait_for_news() {
@@ -87,17 +88,28 @@ void WorkerPool::read_from(Worker& worker) {
   if (!worker.process.channel().receive()) return lose(worker);
   const std::optional<std::string> message = worker.process.channel().take_message();
   if (!message) return;
-  if (!std::exchange(worker.is_ready, true)) return send_job(worker);
-  if (!worker.job || message->empty()) return lose(worker, "wrote to the command's socket");
-  finished_[worker.number] = {message->substr(1), Reply::Loss::None, worker.seconds()};
+  if (!worker.is_ready) {
+    worker.is_ready = true;
+    if (!interrupts_for_other_code(worker)) send_job(worker);
+    return;
+  }
+  if (!worker.job || message->find(worker.ticket) != 1)
+    return lose(worker, "wrote to the command's socket");
+  finished_[worker.number] = {message->substr(1 + kTicketLength), Reply::Loss::None,
+                              worker.seconds()};
   worker.job.reset();
   worker.is_gone = message->front() == kLeaving;
 }
 
+bool WorkerPool::interrupts_for_other_code(Worker& worker) const {
+  if (!settings_.has_code_changed()) return false;
+  interrupt();
+  worker.is_gone = true;
+  return true;
+}
+
 void WorkerPool::enforce_limits() {
   next_look_ = Clock::now() + kLookInterval;
-  double total = 0;
-  std::pair<double, Worker*> largest{0, nullptr};
   for (Worker& worker : workers_) {
     if (worker.is_gone) continue;
     const double limit =
@@ -110,20 +122,31 @@ void WorkerPool::enforce_limits() {
       lose(worker);
     } else if (worker.job && worker.seconds() > limit) {
       lose(worker, fmt::format("timed out after {:g} s; see --timeout", limit));
-    } else {
-      const double bytes = worker.process.resident_bytes();
+    }
+  }
+  enforce_memory_limit();
+}
+
+// Shares are slow to measure, and never more than what is resident.
+void WorkerPool::enforce_memory_limit() {
+  std::pair<double, Worker*> largest;
+  for (const auto measure : {&WorkerProcess::resident_bytes, &WorkerProcess::share_of_bytes}) {
+    double total = 0;
+    largest = {0, nullptr};
+    for (Worker& worker : workers_) {
+      const double bytes = worker.is_gone ? 0 : (worker.process.*measure)();
       total += bytes;
       if (bytes > largest.first) largest = {bytes, &worker};
     }
+    if (total <= settings_.memory_limit) return;
   }
-  if (total > settings_.memory_limit) {
-    lose(*largest.second,
-         fmt::format("ran out of memory, past the limit of {:.3g} GiB; see --max-memory",
-                     settings_.memory_limit * 0x1p-30));
-  }
+  lose(*largest.second,
+       fmt::format("ran out of memory, past the limit of {:.3g} GiB; see --max-memory",
+                   settings_.memory_limit * 0x1p-30));
 }
 
 void WorkerPool::lose(Worker& worker, const std::optional<std::string>& cause) {
+  if (!worker.is_ready && interrupts_for_other_code(worker)) return;
   const std::string ending = worker.process.end();
   worker.is_gone = true;
   if (!worker.job) return;

@@ -87,6 +87,14 @@ double WorkerProcess::resident_bytes() const {
   return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
+double WorkerProcess::share_of_bytes() const {
+  std::ifstream totals(fmt::format("/proc/{}/smaps_rollup", pid_));
+  for (std::string word; totals >> word;) {
+    if (double kibibytes = 0; word == "Pss:" && totals >> kibibytes) return 1024 * kibibytes;
+  }
+  return resident_bytes();
+}
+
 bool WorkerProcess::has_ended() const {
   siginfo_t info{};
   return waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;

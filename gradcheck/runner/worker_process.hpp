@@ -30,6 +30,8 @@ class WorkerProcess {
   std::string last_words() const;
 
   double resident_bytes() const;
+  /// The same, with each page divided among the processes that share it.
+  double share_of_bytes() const;
   bool has_ended() const;
   /// Kills it, and says how it ended: "crashed with signal 11 (Segmentation fault)".
   std::string end();

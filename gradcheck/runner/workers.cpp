@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <gradcheck/op/definition.hpp>
@@ -6,23 +7,29 @@
 
 namespace gradcheck::detail {
 
-std::optional<Reply> Workers::run_one(Job job) {
+std::optional<Reply> Workers::run_one(Job job, Clock::time_point deadline) {
   std::optional<Job> waiting = std::move(job);
   std::optional<Reply> reply;
   run([&] { return std::exchange(waiting, std::nullopt); },
-      [&](Index, const Reply& given) { reply = given; });
+      [&](Index, const Reply& given) { reply = given; }, deadline);
   return reply;
 }
 
-void InProcess::run(const Source& next, const Sink& take) {
-  for (Index number = 0; const std::optional<Job> job = next(); ++number)
+void InProcess::run(const Source& next, const Sink& take, Clock::time_point deadline) {
+  for (Index number = 0; Clock::now() < deadline; ++number) {
+    const std::optional<Job> job = next();
+    if (!job) return;
     take(number, {handler_(job->request).bytes});
+  }
 }
 
 Answer answer_with(const Result& result, const Op& op) {
   // A Python exception on the CPU leaves the process sound, and a new one takes seconds.
   const bool is_harmless = OpDefinition::of(op).delegate && result.device.is_cpu();
-  return {encode(result), result.verdict == Verdict::Error && !is_harmless};
+  const bool has_error =
+      result.verdict == Verdict::Error ||
+      std::ranges::count(result.properties, Verdict::Error, &PropertyResult::verdict) > 0;
+  return {encode(result), has_error && !is_harmless};
 }
 
 Result result_of(const Reply& reply, const std::function<Result()>& blank) {

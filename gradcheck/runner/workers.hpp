@@ -1,6 +1,7 @@
 // What runs a stream of jobs, in this process or in others. Private.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -9,6 +10,9 @@
 #include <gradcheck/suite/test_case.hpp>
 
 namespace gradcheck::detail {
+
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
 struct Job {
   std::string request;
@@ -40,19 +44,20 @@ class Workers {
   virtual ~Workers() = default;
 
   /// Takes jobs until `next` has none, and gives their replies to `take` in the same order,
-  /// numbered from 0. After an interrupt it gives those that had finished, and returns.
-  virtual void run(const Source& next, const Sink& take) = 0;
+  /// numbered from 0. After an interrupt or the deadline it gives those that had finished, and
+  /// returns.
+  virtual void run(const Source& next, const Sink& take, Clock::time_point deadline) = 0;
   /// The next job gets a process that has run no other, if there are processes.
   virtual void renew() {}
-  /// Nothing after an interrupt.
-  std::optional<Reply> run_one(Job job);
+  /// Nothing after an interrupt or the deadline.
+  std::optional<Reply> run_one(Job job, Clock::time_point deadline);
 };
 
-/// Runs each job on the calling thread.
+/// Runs each job on the calling thread, to its end.
 class InProcess : public Workers {
  public:
   explicit InProcess(Handler handler) : handler_(std::move(handler)) {}
-  void run(const Source& next, const Sink& take) override;
+  void run(const Source& next, const Sink& take, Clock::time_point deadline) override;
 
  private:
   Handler handler_;

@@ -21,8 +21,8 @@ bool is_small(const GradientTestCase& test_case) {
 }
 
 bool stays_on_cpu(const GradientTestCase& test_case) {
-  const auto is_in_use = [](Device device) {
-    return !device.is_cpu() && !device.why_unavailable();
+  const auto is_in_use = [&](Device device) {
+    return !device.is_cpu() && !OpDefinition::of(test_case.operation()).why_unavailable(device);
   };
   if (test_case.device() &&
       std::ranges::count(test_case.properties(), GradientProperty::DeviceConsistency) == 0)

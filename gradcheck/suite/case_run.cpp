@@ -4,7 +4,9 @@
 
 #include <gradcheck/compare/op_comparisons.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/engine/evaluator.hpp>
+#include <gradcheck/device/backend.hpp>
+#include <gradcheck/engine/misshapen_gradient.hpp>
+#include <gradcheck/engine/reason.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 #include <gradcheck/suite/case_labels.hpp>
@@ -12,7 +14,6 @@
 #include <gradcheck/suite/delegate.hpp>
 #include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
-#include <gradcheck/suite/misshapen_gradient.hpp>
 
 namespace gradcheck {
 namespace {
@@ -20,7 +21,8 @@ namespace {
 std::optional<std::string> why_skipped(const GradientTestCase& test_case,
                                        const detail::Signature& signature, Device device) {
   if (!test_case.operation().is_differentiable()) return "the op is not differentiable";
-  if (auto why = device.why_unavailable()) return why;
+  if (auto why = detail::OpDefinition::of(test_case.operation()).why_unavailable(device))
+    return why;
   const bool has_forward_mode =
       test_case.operation().jvp(test_case.dtype(), device) &&
       std::ranges::count(test_case.properties(), GradientProperty::ForwardMode) > 0;
@@ -54,7 +56,11 @@ PropertyResult outcome_of(const Check& check) {
   try {
     return check();
   } catch (const detail::Undecidable& reason) {
-    return PropertyResult::inconclusive(reason.what());
+    return {.message = reason.what(), .reason = to_string(reason.reason())};
+  } catch (const detail::UnsoundReference& failure) {
+    return {.verdict = Verdict::Error,
+            .message = failure.what(),
+            .reason = to_string(detail::Reason::UnsoundReference)};
   } catch (const detail::MisshapenGradient& reason) {
     return PropertyResult::fail(reason.what());
   } catch (const detail::NoBackward& reason) {
@@ -122,7 +128,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
         ran ? outcome_of([&] { return check_unless_exempt(property, context); })
             : PropertyResult::skipped("");
     outcome.name = property.name();
-    result.verdict = std::max(result.verdict, outcome.verdict);
+    result.verdict = graver(result.verdict, outcome.verdict);
     if (property == GradientProperty::NumericalConsistency) {
       result.resolution = outcome.resolution;
       result.budget_used = outcome.budget_used;
@@ -151,7 +157,7 @@ std::vector<Result> GradientTestCase::run_on_each_device() const {
 }
 
 Result GradientTestCase::run() const {
-  return std::ranges::max(run_on_each_device(), {}, &Result::verdict);
+  return std::ranges::max(run_on_each_device(), is_less_grave, &Result::verdict);
 }
 
 }  // namespace gradcheck

@@ -5,9 +5,6 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/buffer.hpp>
 #include <gradcheck/suite/context_state.hpp>
-#include <gradcheck/suite/footprint.hpp>
-#include <gradcheck/suite/loss_scale.hpp>
-#include <gradcheck/suite/misshapen_gradient.hpp>
 
 namespace gradcheck {
 
@@ -16,18 +13,9 @@ CheckContext::State::State(const GradientTestCase& test_case, const detail::Inst
     : test_case(test_case),
       instance(instance),
       signature(instance.signature),
-      kernels(signature, device, instance.inputs, budget) {
+      experiment(instance, device, test_case.config(), budget),
+      kernels(experiment.kernels()) {
   budget.limit = test_case.config().max_evaluations.value_or(budget.limit);
-}
-
-detail::Consistency& CheckContext::State::engine() {
-  if (!consistency) {
-    const GradientCheckConfig& config = test_case.config();
-    consistency.emplace(instance, kernels.truth(),
-                        detail::first_probe_device(signature, config, kernels.device()), upstream(),
-                        config, budget);
-  }
-  return *consistency;
 }
 
 const detail::InputSlot& CheckContext::State::input(int index) const {
@@ -47,48 +35,10 @@ CheckContext::CheckContext(const GradientTestCase& test_case, const detail::Inst
 
 CheckContext::~CheckContext() = default;
 
-std::string CheckContext::run_kernels() {
-  detail::KernelPoint first = state_->kernels.point();
-  first.is_rerun = state_->instance.is_redrawn;
-  state_->run = detail::run_kernels(first, upstream());
-  if (!state_->kernels.has_backward()) return "";
-  int exponent = 0;
-  if (!state_->instance.upstream_is_given) {
-    exponent = detail::overflow_exponent(state_->run.gradients, [&](int trial) {
-      return state_->kernels.run(detail::times_power_of_two(upstream(), trial)).gradients;
-    });
-    if (exponent == 0) exponent = detail::loss_scale_exponent(state_->run.gradients);
-  }
-  if (exponent != 0) {
-    state_->scaled_upstream = detail::times_power_of_two(upstream(), exponent);
-    state_->run = state_->kernels.run(upstream());
-  }
-  state_->output_overflows = overflow_spoils_gradients();
-  if (exponent == 0) return "";
-  return fmt::format("upstream gradient {} {}", exponent > 0 ? "times" : "divided by",
-                     1 << std::abs(exponent));
-}
-
-// A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
-bool CheckContext::overflow_spoils_gradients() {
-  const auto is_finite = [](const Tensor& tensor) { return tensor.non_finite_positions().empty(); };
-  if (std::ranges::all_of(state_->run.gradients, is_finite) ||
-      std::ranges::all_of(outputs(), is_finite))
-    return false;
-  const std::optional<std::vector<Tensor>> truth = true_outputs(inputs());
-  for (std::size_t k = 0; truth && k < truth->size(); ++k) {
-    for (Index i = 0; i < outputs()[k].size(); ++i) {
-      if (std::isinf(outputs()[k].at(i)) &&
-          std::isinf(round_to(outputs()[k].dtype(), (*truth)[k].at(i))))
-        return true;
-    }
-  }
-  return false;
-}
-
+std::string CheckContext::run_kernels() { return state_->experiment.run(false); }
 Index CheckContext::evaluations() const { return state_->budget.used; }
 std::optional<Device> CheckContext::probe_device() const {
-  return state_->consistency ? state_->consistency->probe_device() : std::nullopt;
+  return state_->experiment.probe_device();
 }
 
 const GradientTestCase& CheckContext::test_case() const { return state_->test_case; }
@@ -103,11 +53,13 @@ bool CheckContext::input_is_complex(int input) const { return state_->input(inpu
 bool CheckContext::output_is_complex(int output) const {
   return state_->signature.outputs.at(output).is_complex;
 }
-const KernelResults& CheckContext::results() const { return state_->run; }
+const KernelResults& CheckContext::results() const { return state_->experiment.results(); }
 DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
 const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }
-const std::vector<Tensor>& CheckContext::upstream() const { return state_->upstream(); }
-const std::vector<Tensor>& CheckContext::outputs() const { return state_->run.outputs; }
+const std::vector<Tensor>& CheckContext::upstream() const { return state_->experiment.upstream(); }
+const std::vector<Tensor>& CheckContext::outputs() const {
+  return state_->experiment.results().outputs;
+}
 
 std::vector<int> CheckContext::differentiable_inputs() const {
   std::vector<int> indices;
@@ -123,18 +75,11 @@ bool CheckContext::has_gradient_elements() const {
 }
 
 const std::vector<Tensor>& CheckContext::gradients() const {
-  if (!state_->kernels.has_backward()) throw detail::NoBackward();
-  state_->kernels.require_well_shaped(state_->run.gradients);
-  if (state_->output_overflows) {
-    throw detail::Undecidable(
-        "a true output is infinite in its dtype, and so the gradient is not finite; use smaller "
-        "inputs");
-  }
-  return state_->run.gradients;
+  return state_->experiment.gradients();
 }
 
 std::vector<std::string> CheckContext::shape_faults() const {
-  return state_->kernels.misshapen(state_->run.gradients);
+  return state_->kernels.misshapen(state_->experiment.results().gradients);
 }
 
 bool CheckContext::is_unwritten(int input, Index position) const {

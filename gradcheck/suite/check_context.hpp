@@ -81,7 +81,8 @@ class CheckContext {
   /// The true gradient at some elements. Nothing where there is no way to find it.
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
-  /// Judges gradients() against finite differences. The work is done once.
+  /// Judges gradients() against finite differences, and then the kernel at sparse upstream
+  /// gradients and with constant inputs varied. The work is done once.
   const PropertyResult& check_gradients();
   /// Runs the kernels at other inputs, and judges those gradients.
   [[nodiscard]] PropertyResult check_gradients_at(const std::vector<Tensor>& inputs);
@@ -107,6 +108,20 @@ class CheckContext {
   /// Judges the gradient of sum(cotangents * gradients()), at twice the usual budget.
   [[nodiscard]] PropertyResult check_second_gradients(const std::vector<Tensor>& cotangents,
                                                       const std::vector<Tensor>& second_gradients);
+
+  /// Judges whether two runs give the same gradients for `inputs`, within two error budgets. The
+  /// tensors may have any dtype. `what` completes "3 of 128 elements".
+  [[nodiscard]] PropertyResult compare_gradients(const std::vector<Tensor>& actual,
+                                                 const std::vector<Tensor>& expected,
+                                                 const std::vector<int>& inputs,
+                                                 const std::string& what);
+  /// Likewise for the outputs, which another order of summation may part further.
+  [[nodiscard]] PropertyResult compare_outputs(const std::vector<Tensor>& actual,
+                                               const std::vector<Tensor>& expected,
+                                               const std::string& what);
+  /// Judges whether upstream() . output_tangents is gradients() . tangents.
+  [[nodiscard]] PropertyResult compare_modes(const std::vector<Tensor>& tangents,
+                                             const std::vector<Tensor>& output_tangents);
   /// The error above which a gradient element fails, if it and its terms are of size `magnitude`.
   double failing_budget(int input, Index position, double magnitude);
   /// The same, or less for an ill-conditioned element. An error between the two is inconclusive.
@@ -121,8 +136,6 @@ class CheckContext {
   std::string run_kernels();
   PropertyResult check_directional(const std::vector<Tensor>& tangents,
                                    const std::vector<Tensor>& output_tangents, bool are_of_jvp);
-  void look_with_other_upstreams(PropertyResult& result);
-  bool overflow_spoils_gradients();
   Index evaluations() const;
   std::optional<Device> probe_device() const;
 

@@ -3,26 +3,15 @@
 
 #include <algorithm>
 
-#include <gradcheck/suite/consistency.hpp>
-#include <gradcheck/suite/intermediate_rounding.hpp>
+#include <gradcheck/engine/plan/agreement.hpp>
+#include <gradcheck/suite/check_context.hpp>
+#include <gradcheck/suite/instance.hpp>
 
 namespace gradcheck {
 
 struct CheckContext::State {
   State(const GradientTestCase& test_case, const detail::Instance& instance, Device device);
 
-  detail::Consistency& engine();
-  /// For a judge of the gradients at `upstream`.
-  PropertyResult allowing_for_intermediates(const std::vector<Tensor>& upstream,
-                                            const detail::AllowingJudge& judge) const;
-  PropertyResult judge_gradients(detail::Consistency& engine, const std::vector<Tensor>& gradients,
-                                 const detail::GradientSource& source) const;
-  /// For f16 gradients that underflow at a given upstream gradient: judges those at a larger one,
-  /// and compares the two. Nothing unless both agree.
-  std::optional<PropertyResult> pass_by_loss_scaling();
-  const std::vector<Tensor>& upstream() const {
-    return scaled_upstream ? *scaled_upstream : instance.upstream;
-  }
   /// These throw if the argument does not fit the case. `function` is the caller, for the message.
   const detail::InputSlot& input(int index) const;
   void require_position(int index, Index position) const;
@@ -35,17 +24,30 @@ struct CheckContext::State {
     if (!std::ranges::equal(tensors, slots, fits))
       throw Error(std::string(function) + "() expects tensors of the case's shapes and dtypes");
   }
+  /// Only at `indices`, and in any dtype.
+  static void require_shapes(std::string_view function, const std::vector<Tensor>& tensors,
+                             const std::vector<detail::Slot>& slots,
+                             const std::vector<int>& indices) {
+    const auto fits = [&](int k) {
+      return k >= 0 && k < std::ssize(slots) && tensors[k].shape() == slots[k].shape;
+    };
+    if (tensors.size() != slots.size() || !std::ranges::all_of(indices, fits))
+      throw Error(std::string(function) + "() expects tensors of the case's shapes");
+  }
 
   const GradientTestCase& test_case;
   const detail::Instance& instance;
   const detail::Signature& signature;
   detail::EvaluationBudget budget;
-  detail::CaseKernels kernels;
-  std::optional<std::vector<Tensor>> scaled_upstream;
-  KernelResults run;
-  bool output_overflows = false;
-  std::optional<detail::Consistency> consistency;
+  detail::Experiment experiment;
+  const detail::CaseKernels& kernels;
+  detail::Agreement agreement{experiment};
   std::optional<PropertyResult> consistency_result;
 };
+
+namespace detail {
+/// The verdict on a property, from those on its tensors.
+PropertyResult result_of(const Judgements& judgements);
+}  // namespace detail
 
 }  // namespace gradcheck

@@ -39,7 +39,7 @@ PropertyResult result_of(const std::vector<Comparison>& comparisons) {
   PropertyResult result{.verdict = Verdict::Skipped};
   std::vector<std::string> remarks;
   for (const Comparison& comparison : comparisons) {
-    result.verdict = std::max(result.verdict, comparison.verdict);
+    result.verdict = graver(result.verdict, comparison.verdict);
     if (comparison.count == 0) {
       remarks.push_back(details(comparison));
       continue;

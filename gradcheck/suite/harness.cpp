@@ -39,9 +39,9 @@ std::ostream& operator<<(std::ostream& stream, const DeviceTestTarget& target) {
 }
 
 Verdict HarnessReport::verdict() const {
-  Verdict greatest = Verdict::Skipped;
-  for (const DeviceOutcome& outcome : outcomes) greatest = std::max(greatest, outcome.verdict);
-  return greatest;
+  Verdict gravest = Verdict::Skipped;
+  for (const DeviceOutcome& outcome : outcomes) gravest = graver(gravest, outcome.verdict);
+  return gravest;
 }
 
 std::string to_string(const HarnessReport& report) {

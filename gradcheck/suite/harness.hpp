@@ -41,7 +41,7 @@ struct DeviceOutcome {
 };
 
 struct HarnessReport {
-  /// The greatest of the verdicts, which is `skipped` if the body ran nowhere.
+  /// The gravest of the verdicts, which is `skipped` if the body ran nowhere.
   Verdict verdict() const;
   bool passed() const { return verdict() == Verdict::Pass; }
 

@@ -1,14 +1,13 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include <gradcheck/core/elements.hpp>
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/footprint.hpp>
+#include <gradcheck/engine/truth/probe_site.hpp>
 #include <gradcheck/op/definition.hpp>
-#include <gradcheck/suite/footprint.hpp>
 #include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
 #include <gradcheck/suite/naming_op.hpp>
-#include <gradcheck/suite/probe_site.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -46,12 +45,6 @@ Tensor convert_given(const Tensor& given, DType dtype) {
   return converted;
 }
 
-// Magnitudes stay away from zero, where they would hide the elements that they multiply.
-Tensor draw_upstream(const Slot& output, Random random) {
-  return tabulate(output.dtype, output.shape,
-                  [&](Index i) { return random.sign(i) * (0.5 + random.uniform(i)); });
-}
-
 }  // namespace
 
 Instance Instance::of(const GradientTestCase& test_case) {
@@ -61,41 +54,18 @@ Instance Instance::of(const GradientTestCase& test_case) {
         {test_case.input_dtypes_, test_case.output_dtypes_, test_case.gradient_dtypes_});
     require_fits_in_memory(signature, test_case);
     require_fit(test_case.spatial_checks(), signature);
-    Instance instance{signature, Random(test_case.seed())};
+    Instance instance{{signature, Random(test_case.seed())}};
     instance.take_inputs(test_case);
     instance.take_upstream(test_case);
     return instance;
   });
 }
 
-Instance Instance::redrawn(const GradientTestCase& test_case, std::uint64_t seed) {
-  Instance instance = of(test_case.with_seed(seed));
-  instance.is_redrawn = true;
-  const Random random = instance.random.stream("moves");
-  for (const auto& given : test_case.inputs_) {
-    const InputSlot& slot = instance.signature.inputs[given.first];
-    if (!slot.differentiable || slot.domain.constraint() == Constraint::Simplex) continue;
-    const std::vector<double> values = instance.inputs[given.first].values();
-    const double most = 16 * float_format(slot.dtype).unit_roundoff;
-    instance.inputs[given.first] = tabulate(slot.dtype, slot.shape, [&](Index i) {
-      const double factor = 1 + most * (2 * random.uniform(std::bit_cast<Index>(values[i])) - 1);
-      const double moved = round_to(slot.dtype, factor * values[i]);
-      return slot.domain.has_inside(moved) && std::isfinite(moved) ? moved : values[i];
-    });
-  }
-  return instance;
-}
-
-Tensor Instance::draw_input(int input, Random source) const {
-  const InputSlot& slot = signature.inputs.at(input);
-  return slot.domain.generate(
-      {slot.shape, slot.dtype, signature.input_shapes(), signature.attrs, source.stream(input)});
-}
-
 void Instance::take_inputs(const GradientTestCase& test_case) {
   for (int i = 0; i < std::ssize(signature.inputs); ++i) {
     const InputSlot& slot = signature.inputs[i];
     const auto given = test_case.inputs_.find(i);
+    if (given != test_case.inputs_.end()) given_inputs.push_back(i);
     naming("input " + slot.name, [&] {
       inputs.push_back(given == test_case.inputs_.end()
                            ? draw_input(i, random.stream("inputs"))
@@ -107,12 +77,16 @@ void Instance::take_inputs(const GradientTestCase& test_case) {
 
 void Instance::take_upstream(const GradientTestCase& test_case) {
   upstream_is_given = test_case.upstream_ != nullptr;
-  if (upstream_is_given && OpDefinition::of(signature.op).delegate) {
+  if (!upstream_is_given) {
+    upstream = draw_upstream(random.stream("upstream"));
+    return;
+  }
+  if (OpDefinition::of(signature.op).delegate) {
     upstream = *test_case.upstream_;  // Only the delegate knows the outputs.
     return;
   }
   const Index expected = std::ranges::count_if(signature.outputs, is_float, &Slot::dtype);
-  if (upstream_is_given && std::ssize(*test_case.upstream_) != expected) {
+  if (std::ssize(*test_case.upstream_) != expected) {
     throw_error("expected {}, one per floating-point output, got {}",
                 count_of(expected, "upstream gradient"), test_case.upstream_->size());
   }
@@ -120,8 +94,6 @@ void Instance::take_upstream(const GradientTestCase& test_case) {
   for (const Slot& output : signature.outputs) {
     if (!is_float(output.dtype)) {
       upstream.emplace_back(output.dtype, output.shape);
-    } else if (!upstream_is_given) {
-      upstream.push_back(draw_upstream(output, random.stream("upstream").stream(taken++)));
     } else {
       const Tensor& given = (*test_case.upstream_)[taken++];
       if (given.shape() != output.kernel_shape()) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <ostream>
 
 #include <gradcheck/core/text.hpp>
@@ -29,6 +30,11 @@ PropertyResult GradientProperty::check(CheckContext& context) const {
   return result;
 }
 
+// A default one would be dropped from a case without a word.
+bool GradientProperty::gives_way_to(const GradientProperty& other) const {
+  return is_built_in() && !other.is_built_in() && std::ranges::count(defaults(), *this) == 0;
+}
+
 std::optional<std::string> GradientProperty::source() const {
   return custom_ ? custom_->source : "";
 }
@@ -44,9 +50,10 @@ void Registry::add(const GradientProperty& property) {
     added->custom_ =
         std::make_shared<Custom>(Custom{property.name(), property.custom_->check, source_});
   }
-  if (!properties_.emplace(property.name(), added).second) {
+  const auto taken = properties_.find(property.name());
+  if (taken != properties_.end() && !taken->second->gives_way_to(property))
     detail::throw_error("a property named '{}' is already registered", property.name());
-  }
+  properties_.insert_or_assign(property.name(), added);
 }
 
 }  // namespace gradcheck

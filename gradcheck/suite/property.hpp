@@ -15,7 +15,8 @@ namespace gradcheck {
 class CheckContext;
 class Registry;
 
-/// A name and a check. Two properties are equal if their names are.
+/// A name and a check. Two properties are equal if their names are, and both or neither is built
+/// in.
 class GradientProperty {
  public:
   using Check = std::function<PropertyResult(CheckContext&)>;
@@ -62,7 +63,9 @@ class GradientProperty {
   bool is_built_in() const { return custom_ == nullptr; }
   PropertyResult check(CheckContext& context) const;
 
-  bool operator==(const GradientProperty& other) const { return name() == other.name(); }
+  bool operator==(const GradientProperty& other) const {
+    return name() == other.name() && is_built_in() == other.is_built_in();
+  }
 
  private:
   friend class Registry;
@@ -77,6 +80,8 @@ class GradientProperty {
   // A constant expression, so that other static objects can use the built-in properties.
   constexpr explicit GradientProperty(BuiltIn built_in) : built_in_(built_in) {}
 
+  /// For a property of the same name.
+  bool gives_way_to(const GradientProperty& other) const;
   /// Where the command finds it: "" if it is built in, or a plug-in's path.
   std::optional<std::string> source() const;
 

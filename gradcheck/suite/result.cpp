@@ -36,7 +36,7 @@ PropertyResult Result::property(std::string_view name) const {
 
 Verdict overall_verdict(const std::vector<Result>& results) {
   Verdict verdict = Verdict::Skipped;
-  for (const Result& result : results) verdict = std::max(verdict, result.verdict);
+  for (const Result& result : results) verdict = graver(verdict, result.verdict);
   return verdict;
 }
 

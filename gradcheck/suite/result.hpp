@@ -31,6 +31,9 @@ struct PropertyResult {
   std::vector<Fault> faults{};
   /// For a gradient that passed: the largest error that was measured, as a share of its budget.
   std::optional<double> budget_used{};
+  /// Why the engine could not decide, or where a fault showed, as a name that a program can count:
+  /// "ill_conditioned". Empty if there is nothing to add to the verdict.
+  std::string reason{};
 };
 
 /// What a result of the fuzzer stands for: all the cases of one kernel, or those of one failure.
@@ -39,11 +42,13 @@ struct FuzzRecord {
   Index passed = 0;
   /// With errors. The rest could not be decided.
   Index failed = 0;
-  /// Of those, the ones that failed for what may be no fault of the kernel's.
+  /// Only in a report of release 0.1: those of the rest that had failed, and were let off.
   Index excused = 0;
   /// Of a failure: where it is saved, if it is, and the C++ that builds its case.
   std::string file{};
   std::string code{};
+  /// Of a kernel: about how large an input could be drawn. 0 if that is not known.
+  double magnitude = 0;
 };
 
 /// The verdict on one case, on one device.
@@ -89,7 +94,7 @@ std::string summary(const Result& result);
 std::string to_string(const Result& result);
 std::ostream& operator<<(std::ostream& stream, const Result& result);
 
-/// The greatest of the results' verdicts. `skipped` if there are none.
+/// The gravest of the results' verdicts. `skipped` if there are none.
 Verdict overall_verdict(const std::vector<Result>& results);
 
 }  // namespace gradcheck

@@ -18,7 +18,7 @@ std::string summary(const Result& result) {
     notes.push_back(fmt::format("{}: {} pass, {} fail, {} undecided",
                                 detail::count_of(fuzz.cases, "case"), fuzz.passed, fuzz.failed,
                                 fuzz.cases - fuzz.passed - fuzz.failed));
-    if (fuzz.excused > 0) notes.back() += fmt::format(" ({} excused)", fuzz.excused);
+    if (fuzz.magnitude > 0) notes.push_back(fmt::format("values up to {:.2g}", fuzz.magnitude));
   } else if (result.fuzz && result.fuzz->failed > 0) {
     notes.push_back("found in " + detail::count_of(result.fuzz->cases, "case"));
   }
@@ -30,21 +30,24 @@ std::string summary(const Result& result) {
   if (result.probe_device && result.probe_device != result.device)
     notes.emplace_back("probed on the host");
   const std::string verdict = to_string(result.verdict);
-  if (notes.empty()) return fmt::format("{:<7} {}", verdict, name);
-  return fmt::format("{:<7} {:<44} {}", verdict, name, detail::join(notes, ", "));
+  if (notes.empty()) return fmt::format("{:<7} {}", verdict, detail::printable(name));
+  return fmt::format("{:<7} {:<44} {}", verdict, detail::printable(name),
+                     detail::printable_lines(detail::join(notes, ", ")));
 }
 
 std::string to_string(const Result& result) {
   std::string text = summary(result);
   for (const PropertyResult& property : result.properties) {
     if (property.verdict == Verdict::Skipped && property.message.empty()) continue;
-    text += fmt::format("\n  {}: {}", property.name, to_string(property.verdict));
+    text +=
+        fmt::format("\n  {}: {}", detail::printable(property.name), to_string(property.verdict));
     for (const std::string_view line : detail::split(property.message, "\n")) {
       if (!line.empty()) text += fmt::format("\n    {}", line);
     }
     for (const Fault& fault : property.faults) {
-      text += fmt::format("\n    {} of {}: {}{}", fault.quantity, fault.tensor, fault.description,
-                          detail::element_table(fault.worst, "kernel", "      "));
+      text +=
+          fmt::format("\n    {} of {}: {}{}", fault.quantity, detail::printable(fault.tensor),
+                      fault.description, detail::element_table(fault.worst, "kernel", "      "));
       if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
     }
   }
@@ -52,7 +55,7 @@ std::string to_string(const Result& result) {
     text += "\n  replay: " + result.replay;
   if (result.fuzz && !result.fuzz->code.empty() && !result.replay.starts_with(result.fuzz->code))
     text += "\n  in C++: " + result.fuzz->code;
-  return text;
+  return detail::printable_lines(text);
 }
 
 std::ostream& operator<<(std::ostream& stream, const Result& result) {

@@ -34,10 +34,12 @@ GradientTestCase::GradientTestCase(std::string_view operation, DType dtype,
 
 GradientTestCase GradientTestCase::with_property(const GradientProperty& property) const {
   GradientTestCase copy = *this;
-  const auto known = std::ranges::find(properties_, property);
-  if (known == properties_.end()) {
+  const auto known = std::ranges::find(copy.properties_, property.name(), &GradientProperty::name);
+  if (known == copy.properties_.end()) {
     copy.properties_.push_back(property);
-  } else if (known->is_built_in() != property.is_built_in()) {
+  } else if (known->gives_way_to(property)) {
+    *known = property;
+  } else if (*known != property && !property.gives_way_to(*known)) {
     throw_error("{}: a built-in property is named {} too; give yours another name",
                 operation_.name(), property.name());
   }

@@ -22,10 +22,10 @@ void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
     const T* const x = in[0].data() + row * width;
     T mean = 0;
     for (Index k = 0; k < width; ++k) mean += x[k];
-    mean /= width;
+    mean /= std::max<Index>(width, 1);
     T variance = 0;
     for (Index k = 0; k < width; ++k) variance += (x[k] - mean) * (x[k] - mean);
-    const T rstd = 1 / math::sqrt(variance / width + eps);
+    const T rstd = 1 / math::sqrt(variance / std::max<Index>(width, 1) + eps);
     for (Index k = 0; k < width; ++k)
       out[0][row * width + k] = (x[k] - mean) * rstd * in[1][k] + in[2][k];
     means[row] = mean;

@@ -8,7 +8,8 @@ namespace gradcheck::properties {
 
 void Findings::add(PropertyResult part, const std::string& circumstance) {
   const std::string opening = circumstance.empty() ? "" : circumstance + ", ";
-  whole_.verdict = std::max(whole_.verdict, part.verdict);
+  if (is_less_grave(whole_.verdict, part.verdict)) whole_.reason = part.reason;
+  whole_.verdict = graver(whole_.verdict, part.verdict);
   whole_.resolution = std::max(whole_.resolution, part.resolution);
   if (!part.message.empty())
     whole_.message += (whole_.message.empty() ? "" : "\n") + opening + part.message;
@@ -16,6 +17,12 @@ void Findings::add(PropertyResult part, const std::string& circumstance) {
     fault.description.insert(0, opening);
     whole_.faults.push_back(std::move(fault));
   }
+}
+
+void Findings::add_differences(CheckContext& context, const KernelResults& actual,
+                               const KernelResults& expected, const std::string& what) {
+  add(compare_runs(context, actual, expected, context.differentiable_inputs(), what));
+  add(context.compare_outputs(actual.outputs, expected.outputs, what));
 }
 
 void Findings::add_memory_faults(const KernelResults& results, const std::string& circumstance) {
@@ -30,6 +37,20 @@ PropertyResult Findings::result() const {
   PropertyResult result = whole_;
   if (result.verdict != Verdict::Pass) result.resolution.reset();
   return result;
+}
+
+PropertyResult compare_runs(CheckContext& context, const KernelResults& actual,
+                            const KernelResults& expected, std::vector<int> inputs,
+                            const std::string& what) {
+  std::erase_if(inputs, [&](int i) { return actual.gradients[i] == expected.gradients[i]; });
+  return context.compare_gradients(actual.gradients, expected.gradients, inputs, what);
+}
+
+Tensor combination(double a, const Tensor& x, double b, const Tensor& y) {
+  std::vector<double> values = x.values();
+  std::ranges::transform(values, y.values(), values.begin(),
+                         [&](double first, double second) { return a * first + b * second; });
+  return {DType::F64, x.shape(), values};
 }
 
 bool has_nonzero(const std::vector<Tensor>& tensors) {

@@ -11,6 +11,9 @@ class Findings {
  public:
   /// `circumstance` opens the part's message and the description of each fault: "with ties".
   void add(PropertyResult part, const std::string& circumstance = "");
+  /// Where two runs give other gradients or outputs. `what` completes "3 of 128 elements".
+  void add_differences(CheckContext& context, const KernelResults& actual,
+                       const KernelResults& expected, const std::string& what);
   /// Stray writes, and changed tensors.
   void add_memory_faults(const KernelResults& results, const std::string& circumstance);
 
@@ -20,6 +23,14 @@ class Findings {
  private:
   PropertyResult whole_ = PropertyResult::skipped("");
 };
+
+/// For two runs of one kernel, whose gradients agree if they have the same bits, NaN or not.
+PropertyResult compare_runs(CheckContext& context, const KernelResults& actual,
+                            const KernelResults& expected, std::vector<int> inputs,
+                            const std::string& what);
+
+/// a x + b y, in f64.
+Tensor combination(double a, const Tensor& x, double b, const Tensor& y);
 
 bool has_nonzero(const std::vector<Tensor>& tensors);
 

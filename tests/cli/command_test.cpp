@@ -184,5 +184,17 @@ TEST_CASE("the demo's wrong kernel is located") {
                               Mentions("replay: "));
 }
 
+TEST_CASE("a built-in op or property gives way to a plug-in's") {
+  const Scratch scratch;
+  const std::string plugin = with_plugin("built_in_names");
+  CHECK_THAT(run_gradcheck("check" + plugin).out,
+             Mentions("fail    tanh f32") && Mentions(" 0 pass"));
+  CHECK_THAT(run_gradcheck("check sin --property Linearity" + plugin).out, Mentions("user's own"));
+  CHECK(run_gradcheck(scratch, "fuzz --cases 20 --max-elements 99 --out corpus" + plugin).status ==
+        1);
+  CHECK(run_gradcheck(scratch, "replay corpus" + plugin).status == 1);
+  CHECK_THAT(run_gradcheck(scratch, "replay corpus").err, Mentions("is not the built-in one"));
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

@@ -70,5 +70,26 @@ TEST_CASE("a folder of replay files is a corpus") {
   CHECK_THAT(run_gradcheck("replay " + scratch.path("newer")).err, Mentions("upgrade"));
 }
 
+TEST_CASE("one case is no pass, and neither are empty ones") {
+  const auto fuzz = [](const std::string& flags) {
+    return run_gradcheck("fuzz --max-elements 99 " + flags + with_plugin());
+  };
+  CHECK(fuzz("right --cases 30").status == 0);
+  CHECK(fuzz("right --cases 1").status == 3);
+  const Outcome empty = fuzz(R"("it's \"wrong\"" --cases 30 --shapes 0x3)");
+  CHECK(empty.status == 3);
+  CHECK_THAT(empty.out, Mentions("not empty"));
+}
+
+TEST_CASE("the time limit ends shrinking too, and the failure is saved as it is") {
+  const Scratch scratch;
+  const std::string plugin = with_plugin("unruly_ops");
+  const Outcome outcome = run_gradcheck(
+      scratch, "fuzz slow_and_wrong --time 200ms --shapes 37x5 --out corpus" + plugin);
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.out, Mentions("shrinking was cut short"));
+  CHECK(run_gradcheck(scratch, "replay corpus" + plugin).status == 1);
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

@@ -14,10 +14,11 @@ bool is_close(double actual, double expected, const Tolerance& tolerance = {}) {
 }
 
 TEST_CASE("close is within atol plus rtol times the expected value") {
-  CHECK(is_close(0.9e-5, 0));
-  CHECK_FALSE(is_close(1.1e-5, 0));
-  CHECK(is_close(1000.1, 1000));
-  CHECK_FALSE(is_close(1000.11, 1000));
+  const Tolerance both{.rtol = 1e-4, .atol = 1e-5};
+  CHECK(is_close(0.9e-5, 0, both));
+  CHECK_FALSE(is_close(1.1e-5, 0, both));
+  CHECK(is_close(1000.1, 1000, both));
+  CHECK_FALSE(is_close(1000.11, 1000, both));
   CHECK(is_close(1, 2, {.rtol = 0.5, .atol = 0}));
   CHECK_FALSE(is_close(2, 1, {.rtol = 0.5, .atol = 0}));
   CHECK(is_close(-0.0, 0.0, {.rtol = 0, .atol = 0}));
@@ -107,7 +108,7 @@ TEST_CASE("the quick loop finds what a plain one does") {
       actual[i] = expected[i] + (differs ? 0.01 * random.uniform(i + 2 * size) : 0);
       if (seed % 5 == 4 && i % 3001 == 7) (i % 2 == 0 ? actual : expected)[i] = HUGE_VAL;
       const double error = std::abs(actual[i] - expected[i]);
-      const double budget = tolerance.atol + tolerance.rtol * std::abs(expected[i]);
+      const double budget = *tolerance.atol + *tolerance.rtol * std::abs(expected[i]);
       absolute = std::max(absolute, error);
       relative = std::max(relative, std::isinf(error) ? error : error / std::abs(expected[i]));
       if (std::isinf(error) || error > budget)
@@ -145,7 +146,7 @@ TEST_CASE("an assertion throws with its caller's file and line") {
   CHECK_ERROR(assert_dtype(tensor, DType::BF16), "expected dtype bf16, got f32");
   CHECK_ERROR(assert_close(tensor, Tensor(DType::F32, {6})), "expected shape [6], got [2, 3]");
   CHECK_ERROR(assert_close(vector_of({1}), vector_of({2})),
-              "1 of 1 element over atol 1e-05 + rtol 0.0001");
+              "1 of 1 element over atol 2e-10 + rtol 1e-09");
   CHECK_ERROR(assert_device(tensor, "gpu"), "expected device gpu, got cpu");
   CHECK_ERROR(assert_device(tensor, "tpu"), "unknown device");
 }

@@ -1,5 +1,3 @@
-#include <gradcheck/core/text.hpp>
-
 #include "tests/support/tensor_files.hpp"
 #include "tests/support/testing.hpp"
 
@@ -60,6 +58,27 @@ TEST_CASE("recording loses nothing") {
   CHECK_ERROR(Diff(scratch.path("raw")).record(matrix(0x1p24 + 1, DType::I32)), "f32 cannot hold");
 }
 
+TEST_CASE("recording replaces a tensor of any size, and no other file") {
+  const Scratch scratch;
+  const std::string notes = "twenty-four bytes long.\n";
+  for (const auto& [name, bytes] : std::vector<std::pair<std::string, std::string>>{
+           {"notes", notes},
+           {"kernel.cpp", notes + notes},
+           {"a.npy", notes},
+           {"a.safetensors", notes},
+           {"program", run_shell("head -c 4096 " + gradcheck_command()).out}}) {
+    CAPTURE(name);
+    CHECK_THROWS_AS(Diff(scratch.write(name, bytes)).record(matrix()), Error);
+    CHECK(scratch.read(name) == bytes);
+  }
+  for (const char* name : {"raw", "b.npy"}) {
+    const Diff diff(scratch.path(name));
+    diff.record(Tensor(DType::F32, {3}, {0.1, -7, 1e-9}));
+    diff.record(matrix());
+    CHECK(diff.compare(matrix()));
+  }
+}
+
 TEST_CASE("a Diff passes its tensor on, and remembers a failure") {
   const Scratch scratch;
   const Diff diff(scratch.write("raw", bytes_of(matrix())), 0);
@@ -102,8 +121,7 @@ TEST_CASE("as an op, a Diff compares a case's input and gradient, and none of it
 TEST_CASE("gradcheck diff compares two files of any formats") {
   const Scratch scratch;
   const auto diff = [&](const std::string& arguments) {
-    return run_shell("cd " + detail::shell_word(scratch.path("")) + " && " + gradcheck_command() +
-                     " diff " + arguments);
+    return run_gradcheck(scratch, "diff " + arguments);
   };
   scratch.write("raw", bytes_of(matrix(6.01)));
   write_npy(scratch.path("a.npy"), matrix());

@@ -21,8 +21,7 @@ Result run_both_ways(const GradientTestCase& test_case,
   CHECK(on_host.probe_device == Device::cpu());
   CHECK(on_device.verdict == on_host.verdict);
   // The two f64 functions round differently, which shows only in the differences' own error.
-  // The host may take the truth from the f64 backward instead.
-  if (test_case.dtype() != DType::F64 && !Passes("the f64 backward").match(on_host)) {
+  if (test_case.dtype() != DType::F64) {
     CHECK(std::abs(on_device.resolution.value_or(1) / on_host.resolution.value_or(1) - 1) < 0.25);
   }
   return on_device;

@@ -60,7 +60,12 @@ TEST_CASE_METHOD(FreshMachine,
     current = machine().current_device;
     tanh.backward(DType::F32, gpu())(call);
   });
-  CHECK_THAT(GradientTestCase(op, DType::F32, {{4}}).with_device(second).run(), Passes("test:1"));
+  const GradientTestCase test_case = GradientTestCase(op, DType::F32, {{4}}).with_device(second);
+  machine() = {};
+  CHECK_THAT(test_case.run(), Passes("test:1"));
+  CHECK_FALSE(machine().has_context[0]);
+  cudaSetDevice(0);
+  CHECK_THAT(test_case.run(), Passes("test:1"));
   CHECK(current == 1);
   CHECK(machine().current_device == 0);
 }
@@ -117,9 +122,15 @@ TEST_CASE_METHOD(FreshMachine,
 }
 
 TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come back") {
-  const Shape shape{2, 1 << 15};
-  const Result result =
-      gpu_case(gpu_catalogue("softmax"), DType::F32, {shape}).with_config({.groups = 16}).run();
+  // Its rows are too short to need another run, with a sparse upstream gradient.
+  const Shape shape{32, 1 << 11};
+  const Op op = gpu_catalogue("softmax");
+  // With no f64 backward, whose every element would come back.
+  const Op probed = op.without_kernels()
+                        .with_forward(DType::F32, gpu(), op.forward(DType::F32, gpu()))
+                        .with_forward(DType::F64, gpu(), op.forward(DType::F64, gpu()))
+                        .with_backward(DType::F32, gpu(), op.backward(DType::F32, gpu()));
+  const Result result = gpu_case(probed, DType::F32, {shape}).with_config({.groups = 16}).run();
   CHECK_THAT(result, Passes());
   CHECK(result.evaluations > 50);
   // In f32: the gradient, the upstream one, the input and the output twice each, and four guard

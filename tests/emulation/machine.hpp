@@ -1,6 +1,7 @@
 // The emulated machine's controls and gauges.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 
@@ -17,7 +18,9 @@ struct Machine {
   /// How many copies succeed before one fails, or -1 for all.
   int copies_until_failure = -1;
 
-  int current_device = 0;
+  /// -1 while the thread has no context.
+  int current_device = -1;
+  std::array<bool, 2> has_context{};
   std::size_t allocated = 0;
   std::size_t downloaded = 0;
 };

@@ -1,4 +1,5 @@
 // The runtime: memory that the host cannot touch, and work that waits until it is asked for.
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -116,13 +117,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = machine().current_device;
+  *device = std::max(machine().current_device, 0);
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (device >= machine().device_count) return record(cudaErrorInvalidDevice);
   machine().current_device = device;
+  machine().has_context.at(device) = true;  // As from CUDA 12 on.
   return cudaSuccess;
 }
 

@@ -11,13 +11,35 @@
 
 namespace gradcheck::testing {
 
+namespace {
+
+using emulation::machine;
+
+// A context is the address of its device's flag.
+int get_context(void** context) {
+  const int device = machine().current_device;
+  *context = device < 0 ? nullptr : &machine().has_context.at(device);
+  return 0;
+}
+
+int set_context(void* context) {
+  machine().current_device =
+      context == nullptr ? -1 : static_cast<bool*>(context) - machine().has_context.data();
+  return 0;
+}
+
+std::unique_ptr<detail::PassRunner> make_runner(detail::Backend& backend) {
+  return detail::make_thrust_runner(
+      [&backend](const auto& work) { backend.launch([&] { emulation::enqueue(work); }); });
+}
+
+}  // namespace
+
 const detail::Platform& new_test_platform() {
   static auto& platforms = *new std::deque<detail::Platform>;
   return platforms.emplace_back("test", [] {
-    return detail::find_gpus([](detail::Backend& backend) {
-      return detail::make_thrust_runner(
-          [&backend](const auto& work) { backend.launch([&] { emulation::enqueue(work); }); });
-    });
+    return detail::find_gpus(make_runner,
+                             [] { return detail::ContextCalls{get_context, set_context}; });
   });
 }
 

@@ -148,8 +148,11 @@ TEST_CASE("presets") {
   CHECK_THAT(run_softmax(DType::BF16, {}, scaled_by(1.015)), Fails());
   CHECK_THAT(run_softmax(DType::BF16, Config::preset("relaxed"), scaled_by(1.015)), Passes());
   CHECK_THAT(run_softmax(DType::BF16, Config::preset("relaxed"), scaled_by(1.1)), Fails());
-  CHECK(run_softmax(DType::F32, Config::preset("fast")).evaluations <
-        run_softmax(DType::F32, {}).evaluations / 3);
+  // With no f64 backward, which needs few probes in any case.
+  const GradientTestCase probed(faults::only_in(catalogue("softmax"), DType::F32), DType::F32,
+                                {{4, 64}});
+  CHECK(probed.with_config(Config::preset("fast")).run().evaluations <
+        probed.run().evaluations / 3);
   CHECK_THAT(run_softmax(DType::F32, Config::preset("fast"), off_by_rms(70, 0.01)), Fails());
   CHECK_ERROR(Config::preset("strickt"), "did you mean 'strict'");
 }

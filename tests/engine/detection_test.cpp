@@ -46,7 +46,7 @@ TEST_CASE("each input of each op fails when it is scaled, or has one element zer
               .with_config({.precision = Precision::Double})
               .run();
         };
-        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.1 : 1.001))).tensor == slot.name);
+        CHECK(only_fault(run(scaled_by(dtype == DType::BF16 ? 1.02 : 1.001))).tensor == slot.name);
         Index position = 0;
         const Fault fault = only_fault(run(typical_element_zeroed(&position)));
         // A tie is blamed as a whole, and a symmetric pair as two.
@@ -137,18 +137,20 @@ TEST_CASE("the resolution is honest both ways") {
     for (const DType dtype : float_dtypes()) {
       for (const Index groups : {8, 64}) {
         CAPTURE(name, dtype, groups);
-        const auto run = [&](const Op& op) {
-          return GradientTestCase(faults::only_in(op, dtype), dtype, {{4, 64}})
-              .with_config({.groups = groups})
-              .run();
+        const auto run = [&](const Shape& shape, Index position, double share) {
+          const auto with = [&](const Op& op) {
+            return GradientTestCase(faults::only_in(op, dtype), dtype, {shape})
+                .with_config({.groups = groups})
+                .run();
+          };
+          const double resolution = with(catalogue(name)).resolution.value();
+          return with(spoiled(catalogue(name), 0, off_by_rms(position, share * resolution)));
         };
-        const double resolution = run(catalogue(name)).resolution.value_or(0);
         int small_errors_passed = 0;
         for (Index position = 0; position < 256; position += 37) {
-          CHECK_THAT(run(spoiled(catalogue(name), 0, off_by_rms(position, 2 * resolution))),
-                     Fails());
-          small_errors_passed +=
-              run(spoiled(catalogue(name), 0, off_by_rms(position, resolution / 8))).passed();
+          CHECK_THAT(run({4, 64}, position, 2), Fails());
+          // In a longer row, a sparse upstream gradient shows more than the resolution promises.
+          small_errors_passed += run({22, 12}, position, 1.0 / 8).passed();
         }
         CHECK(small_errors_passed >= 5);
       }

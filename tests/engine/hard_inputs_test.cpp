@@ -73,10 +73,10 @@ TEST_CASE("a kink near the inputs is stepped around") {
   const Op clamp = unary([](auto x) { return math::min(x, 1); }, [](double x) { return x < 1; },
                          Domain::normal(1, 1e-4));
   check_both_ways(clamp, {{2000}}, {DType::F64, DType::F32});
-  CHECK(GradientTestCase(clamp, DType::F64, {{2000}})
-            .with_config(GradientCheckConfig::fast())
-            .run()
-            .resolution < 1e-4);
+  const Result fast =
+      GradientTestCase(clamp, DType::F64, {{2000}}).with_config(GradientCheckConfig::fast()).run();
+  REQUIRE_THAT(fast, Passes());
+  CHECK(fast.resolution.value() < 1e-4);
 }
 
 TEST_CASE("on a kink, any value between the slopes passes, and no other") {

@@ -121,6 +121,37 @@ TEST_CASE("group probes keep ties together") {
   }
 }
 
+TEST_CASE("a step that only crosses into a piece does not bound its slope") {
+  const Tensor x(DType::F16, {9}, {0, 0, 0, 0, 0.6875, 0, 0, 0, 0});
+  const GradientTestCase tied = GradientTestCase("sort", DType::F16, {{9}}).with_input(0, x);
+  Index passes = 0;
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const Result result = tied.with_seed(seed).run();
+    CHECK_THAT(result, Passes() || IsInconclusive("too many ties"));
+    passes += result.passed() ? 1 : 0;
+  }
+  CHECK(passes >= 190);
+}
+
+TEST_CASE("ties that make two windows look independent blame no kernel") {
+  const GradientTestCase tied = GradientTestCase("max_pool2d", DType::BF16, {{3, 2}})
+                                    .with_attr("kernel_size", {2, 3})
+                                    .with_attr("stride", {1, 1})
+                                    .with_attr("padding", {0, 1})
+                                    .with_attr("dilation", {2, 1})
+                                    .with_input(0, Tensor(DType::BF16, {3, 2}, Values(6, 1)))
+                                    .with_upstream(Tensor(DType::BF16, {1, 2}, {1, 1}));
+  for (std::uint64_t seed = 0; seed < 200; ++seed) CHECK_THAT(tied.with_seed(seed).run(), Passes());
+}
+
+TEST_CASE("ties that differences miss do not pass for a bias") {
+  const Op right =
+      catalogue("sort").with_domain(catalogue("sort").input_names()[0], Domain::normal(8, 1));
+  for (std::uint64_t seed = 0; seed < 2; ++seed) {
+    CHECK_THAT(GradientTestCase(right, DType::BF16, {{930}}).with_seed(seed).run(), Passes());
+  }
+}
+
 TEST_CASE("the many kinks of a long sort do not pass for noise") {
   constexpr Index kSize = 20'000;
   Values x(kSize);
@@ -165,17 +196,22 @@ TEST_CASE("a clamp between equal bounds may give the gradient to any one of the 
   const auto run = [](const Values& shares) {
     const Op clamp = Op("f").with_elementwise_reference(
         [](auto x, auto low, auto high) { return math::min(math::max(x, low), high); });
-    const Op op = with_plain_backward(clamp, [=](const Lists&, const Lists& v) {
+    const Op op = with_plain_backward(clamp, [=](const Lists& in, const Lists& v) {
       Lists gradients(3, v[0]);
-      for (const int k : {0, 1, 2}) scaled_by(shares[k])(gradients[k]);
+      for (std::size_t i = 0; i < v[0].size(); ++i) {
+        const double y = std::min(std::max(in[0][i], in[1][i]), in[2][i]);
+        const bool is_tied = in[0][i] == in[1][i] && in[1][i] == in[2][i];
+        const int chosen = y == in[2][i] ? 2 : y == in[1][i] ? 1 : 0;
+        for (const int k : {0, 1, 2}) gradients[k][i] *= is_tied ? shares[k] : k == chosen ? 1 : 0;
+      }
       return gradients;
     });
     const Shape shape{2000};
     const Tensor x(DType::F32, shape, Values(shape.size(), 0.75));
     return GradientTestCase(op, DType::F32, {shape, shape, shape}).with_inputs({x, x, x}).run();
   };
-  CHECK_THAT(run({1, 0, 0}), !Fails());
-  CHECK_THAT(run({0, 1, 0}), !Fails());
+  CHECK_THAT(run({1, 0, 0}), Passes());
+  CHECK_THAT(run({0, 1, 0}), Passes());
   CHECK_THAT(run({0, 0, 1}), Passes());
   CHECK_THAT(run({1, 0, 1}), Fails());
 }

@@ -23,7 +23,7 @@ TEST_CASE("a certified f64 backward judges every element, in few evaluations") {
   for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
     const Result result = run_long(right, dtype);
     CHECK_THAT(result, Passes("compared with the f64 backward"));
-    CHECK(result.evaluations <= 48);
+    CHECK(result.evaluations <= Index{3} * 48);  // A dense upstream gradient, and two sparse ones.
     const auto run = [&](const Spoil& spoil) {
       return run_long(with_f64_backward_of(spoiled(right, 0, spoil), right), dtype);
     };
@@ -146,7 +146,7 @@ TEST_CASE("the rounding of an f32 value that the kernel reads is allowed for, an
         .with_config({.groups = 16, .precision = Precision::Double})
         .run();
   };
-  CHECK_THAT(run(right), Passes("which was allowed for"));
+  CHECK_THAT(run(right), Passes("was allowed for"));
   CHECK_THAT(run(spoiled(right, 2, scaled_by(1.001))), Fails());
   CHECK_FALSE(run(spoiled(right, 0, scaled_by(1.5))).passed());
 }

@@ -49,7 +49,8 @@ TEST_CASE("convolution and pooling show one bf16 element in few evaluations") {
     const Op op = faults::only_in(catalogue(name), DType::BF16);
     const Result right = GradientTestCase(op, DType::BF16, shapes).run();
     CHECK_THAT(right, Passes());
-    CHECK(right.evaluations <= 64 * std::ssize(shapes));
+    // For each input: a dense upstream gradient, and up to two sparse ones.
+    CHECK(right.evaluations <= std::ssize(shapes) * 3 * 64);
     for (const Index position : {Index{0}, Index{77'777}, shapes[0].size() - 1}) {
       const Fault fault = only_fault(
           GradientTestCase(spoiled(op, 0, off_by_rms(position, 1)), DType::BF16, shapes).run());

@@ -79,8 +79,14 @@ TEST_CASE("right kernels that mislead other checkers are not failed") {
   check_rows(misleading_rows());
 }
 
+TEST_CASE("what is allowed to a right kernel hides no fault") { check_rows(hidden_rows()); }
+
 TEST_CASE("data like a language model's neither hides a fault nor raises an alarm") {
   check_rows(production_rows());
+}
+
+TEST_CASE("a wrong term of a long sum fails, and sums that round as shipping ones do pass") {
+  check_rows(long_sum_rows());
 }
 
 }  // namespace

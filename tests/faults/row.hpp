@@ -66,7 +66,11 @@ std::vector<Row> rounding_rows();
 std::vector<Row> memory_rows();
 /// Right kernels, on inputs that make other checkers fail them.
 std::vector<Row> misleading_rows();
+/// Faults that hide behind an allowance, and right kernels that need one.
+std::vector<Row> hidden_rows();
 /// Data like a language model's: each row at production size, and reduced for the tests.
 std::vector<Row> production_rows();
+/// Terms of long sums, likewise at both sizes.
+std::vector<Row> long_sum_rows();
 
 }  // namespace gradcheck::testing::faults

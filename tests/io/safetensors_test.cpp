@@ -87,5 +87,17 @@ TEST_CASE("damage is named") {
   CHECK_ERROR(read_safetensors(scratch.path("absent")), "absent: No such file");
 }
 
+TEST_CASE("a header may start with white space") {
+  const Scratch scratch;
+  const Tensor tensor(DType::F32, {1}, {2});
+  const std::string path = scratch.write(
+      "no ending",
+      safetensors_bytes(" \r\n\t"
+                        R"({"a": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}})",
+                        bytes_of(tensor)));
+  CHECK(read_safetensors(path) == NamedTensors{{"a", tensor}});
+  CHECK(Diff(path).compare(tensor));
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

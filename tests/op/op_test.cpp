@@ -39,13 +39,15 @@ TEST_CASE("an op is a value") {
 TEST_CASE("the registry") {
   Registry registry = Registry::builtin();
   CHECK_ERROR(registry.op("sofmax"), "did you mean 'softmax'");
+  registry.add(Op("tanh"));
+  CHECK(registry.op("tanh").dtypes().empty());
   CHECK_ERROR((registry.add(Op("tanh")), 0), "already registered");
   CHECK_ERROR((registry.add(GradientProperty::Linearity), 0), "already registered");
   CHECK(registry.load_plugin(plugin_path("swiglu_ops")) ==
         std::vector<std::string>{"swiglu_right", "swiglu_wrong"});
   CHECK_ERROR(registry.load_plugin(plugin_path("other_version")), "interface version 9999");
   CHECK_ERROR(registry.load_plugin(plugin_path("gradcheck")), "no GRADCHECK_PLUGIN");
-  CHECK_ERROR(registry.load_plugin(plugin_path("duplicate_op")), "'tanh' is already registered");
+  CHECK_ERROR(registry.load_plugin(plugin_path("duplicate_op")), "'fresh' is already registered");
   CHECK_ERROR(registry.op("fresh"), "unknown op");
 }
 

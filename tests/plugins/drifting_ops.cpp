@@ -1,5 +1,5 @@
 // A plug-in whose ops change from one night to the next. TONIGHT in the environment gives the
-// second.
+// second. With ERROR there is just one op, which is off by that much. EXAMPLE gives their length.
 #include <cstdlib>
 
 #include <gradcheck/gradcheck.hpp>
@@ -16,16 +16,21 @@ Op doubling(const std::string& name, double error) {
       call.gradient<float>(0)[i] = static_cast<float>(2 * factor * call.upstream<float>(0)[i]);
     }
   };
+  const char* const length = std::getenv("EXAMPLE");
   return Op(name)
       .with_input("x")
       .with_elementwise_reference([](auto x) { return 2 * x; })
       .with_backward(DType::F32, Device::cpu(), backward)
-      .with_example({{5, 12}});
+      .with_example({length != nullptr ? Shape{std::stol(length)} : Shape{5, 12}});
 }
 
 }  // namespace
 
 GRADCHECK_PLUGIN(registry) {
+  if (const char* const error = std::getenv("ERROR")) {
+    registry.add(doubling("tunable", std::stod(error)));
+    return;
+  }
   const bool is_tonight = std::getenv("TONIGHT") != nullptr;
   registry.add(doubling("steady", 0));
   registry.add(doubling("breaks", is_tonight ? 0.01 : 0));

@@ -1,7 +1,7 @@
-// A plug-in that takes a name of the catalogue.
+// A plug-in that gives two ops one name.
 #include <gradcheck/gradcheck.hpp>
 
 GRADCHECK_PLUGIN(registry) {
   registry.add(gradcheck::Op("fresh"));
-  registry.add(gradcheck::Op("tanh"));
+  registry.add(gradcheck::Op("fresh"));
 }

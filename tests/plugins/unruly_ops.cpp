@@ -7,7 +7,10 @@
 #include <iostream>
 #include <list>
 #include <stdexcept>
+#include <utility>
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <gradcheck/gradcheck.hpp>
@@ -49,6 +52,27 @@ void take_memory() {
   while (blocks.size() < 512) blocks.emplace_back(std::size_t{1} << 23U, 'x');
 }
 
+// Both processes go on.
+void fork_once() { [[maybe_unused]] static const pid_t child = fork(); }
+
+// Until the test has answered the file "waiting" with the file "go".
+void wait_for_test() {
+  std::ofstream("waiting").put('\n');
+  while (access("go", F_OK) != 0) usleep(10'000);
+}
+
+// As the weights of a model, or a framework's libraries, are. It then gives the command time to
+// look.
+void map_shared_file() {
+  static bool is_mapped = false;
+  if (std::exchange(is_mapped, true)) return;
+  const int file = open("shared", O_RDONLY);
+  if (file < 0 || mmap(nullptr, lseek(file, 0, SEEK_END), PROT_READ, MAP_SHARED | MAP_POPULATE,
+                       file, 0) == MAP_FAILED)
+    throw std::runtime_error("cannot map it");
+  sleep(2);
+}
+
 // As a CUDA context is after an illegal access.
 bool is_poisoned = false;
 
@@ -78,6 +102,16 @@ GRADCHECK_PLUGIN(registry) {
     is_poisoned = true;
     throw std::runtime_error("an illegal access");
   }));
+  registry.add(tanh_after("forks", [](Index) { fork_once(); }));
+  registry.add(tanh_after("waits", [](Index) { wait_for_test(); }));
+  for (const char* name : {"maps", "maps_too"})
+    registry.add(tanh_after(name, [](Index) { map_shared_file(); }));
+  registry.add(
+      right.with_name("slow_and_wrong").with_backward(DType::F32, Device::cpu(), [](auto&) {
+        usleep(300'000);
+      }));
+  registry.add(
+      tanh_after("\033[2J\xc2\x9b", [](Index) { throw std::runtime_error("\033]0;x\a"); }));
   registry.add(tanh_after("right", [](Index) {
     if (is_poisoned) throw std::runtime_error("poisoned");
   }));

@@ -1,5 +1,7 @@
 """A quick slice of each Python benchmark."""
 
+from collections import Counter
+
 import pytest
 import torch
 
@@ -19,7 +21,7 @@ OPS = (
 @pytest.mark.parametrize("name", OPS)
 def test_op_db(name, dtype):
     (op,) = (op for op in op_db.op_db if op.full_name == name)
-    outcome = op_db.judge(op, dtype, 4, print)
+    outcome = op_db.judge(op, dtype, 4, print, Counter())
     assert outcome == (["pass"] if name in ("floor", "sign") else ["pass", "scaled, caught"])
 
 

@@ -26,6 +26,19 @@ def sine(factor=1.0, slope=jnp.cos):
     return function
 
 
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.125, "fail")])
+def test_a_choice_that_is_made_on_rounded_values_is_the_one_to_judge(factor, verdict):
+    def route(x, b):
+        values, places = jax.lax.top_k(x + b, 8)
+        values = values * factor + jax.lax.stop_gradient(values - values * factor)
+        return jnp.put_along_axis(jnp.zeros_like(x), places, values, -1, inplace=False)
+
+    x = normal(257, 64, dtype=jnp.bfloat16)
+    result = check(route, (x[1:], x[0]))
+    assert result.verdict == verdict, result
+    assert "other choices" in str(result)
+
+
 def wrong_at_second_order():
     return sine(slope=lambda x: 2 * jnp.cos(x) - jax.lax.stop_gradient(jnp.cos(x)))
 
@@ -197,3 +210,13 @@ def test_outputs_in_a_dataclass_count():
     holder = dataclasses.make_dataclass("Holder", ["y"])
     expect(check(lambda x: (x, holder(sine()(x))), normal(8)), "pass")
     expect(check(lambda x: (x, holder(sine(2)(x))), normal(8)), "fail")
+
+
+@both
+def test_tolerances_by_dtype_and_a_step_of_zero(module):
+    x = normal(8)
+    module.check_grads(sine(1.02), (x,), 1, rtol={np.dtype("float32"): 0.1})
+    module.check_grads(sine(), (x,), 1, eps=0)
+    for keywords in ({"rtol": {np.dtype("float16"): 9.0}}, {"atol": {}}, {"eps": 0}):
+        with pytest.raises(AssertionError):
+            module.check_grads(sine(1.5), (x,), 1, **keywords)

@@ -2,13 +2,14 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
 import gradcheck
 from support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 ENDINGS = {"cpp": (".cpp", ".cu"), "python": (".py",), "cmake": (".txt",), "sh": (".sh",)}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -54,3 +55,12 @@ def test_each_link_leads_somewhere(page):
 def test_the_commands_run(tmp_path):
     script = ROOT / "docs/examples/commands.sh"
     subprocess.run([script, gradcheck.cmake_prefix_path], cwd=tmp_path, check=True)
+
+
+def test_the_method_has_the_numbers_of_its_example():
+    script = ROOT / "docs/examples/walk.py"
+    printed = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True)
+    page = (ROOT / "docs/method.md").read_text()
+    numbers = re.findall(r"g\[0, 3\] = (\S+),", printed.stdout)
+    assert len(numbers) == 6
+    assert all(number.replace("e-0", "e-") in page for number in numbers)

@@ -154,3 +154,67 @@ def test_a_backward_that_raises_on_strides_is_a_failure_that_says_so():
     assert not gradcheck.torch.gradcheck(function, leaf(3, 4), raise_exception=False)
     with pytest.raises(GradcheckError, match="not contiguous"):
         gradcheck.torch.gradcheck(function, leaf(3, 4))
+
+
+@both
+@pytest.mark.parametrize("kind", [torch.float64, torch.int64], ids=str)
+@pytest.mark.parametrize("overwrites", [False, True])
+def test_a_backward_that_overwrites_an_input_with_no_gradient(module, kind, overwrites):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight):
+            ctx.weight = weight
+            return x * weight
+
+        @staticmethod
+        def backward(ctx, g):
+            gradient = g * ctx.weight
+            if overwrites:
+                ctx.weight.zero_()
+            return gradient, None
+
+    inputs = leaf(4), torch.arange(1, 5, dtype=kind)
+    assert module.gradcheck(Scale.apply, inputs, raise_exception=False) != overwrites
+
+
+@both
+def test_a_forward_that_spoils_an_input_with_no_gradient(module):
+    def function(x, weight):
+        return x * weight.add_(1).clone()
+
+    assert not module.gradcheck(function, (leaf(4), normal(4).double()), raise_exception=False)
+    statistics = torch.zeros(3).double(), torch.ones(3).double()
+    assert module.gradcheck(
+        torch.nn.functional.batch_norm, (leaf(5, 3), *statistics, None, None, True)
+    )
+
+
+@both
+def test_no_variation_is_allowed_by_default(module):
+    signs = itertools.cycle([1, -1, 0])
+    varies = custom(torch.clone, lambda g, x: g * (1 + 2**-52 * next(signs)))
+    assert module.gradcheck(varies, leaf(4), nondet_tol=1e-12)
+    assert not module.gradcheck(varies, leaf(4), raise_exception=False)
+
+
+@both
+@pytest.mark.parametrize("missing", [0, 1])
+def test_an_undefined_tangent_stands_for_zeros(module, missing):
+    class Sum(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.set_materialize_grads(False)
+            return a + b
+
+        @staticmethod
+        def jvp(ctx, a, b):
+            return (missing if a is None else a) + (missing if b is None else b)
+
+    flags = {"check_forward_ad": True, "check_backward_ad": False, "raise_exception": False}
+    assert module.gradcheck(Sum.apply, (leaf(3), leaf(3)), **flags) == (missing == 0)
+
+
+@both
+def test_a_step_of_zero_passes_nothing(module):
+    assert not module.gradcheck(sine(), leaf(3), eps=0, raise_exception=False)
+    assert module.gradcheck(sine(), leaf(3), eps=-1e-6)

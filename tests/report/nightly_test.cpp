@@ -1,24 +1,13 @@
-#include <map>
-
 #include <pugixml.hpp>
 
+#include <gradcheck/compare/error_map.hpp>
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/report/baseline.hpp>
 
+#include "tests/support/nights.hpp"
 #include "tests/support/reports.hpp"
 
 namespace gradcheck::testing {
 namespace {
-
-Outcome tonight(const std::string& arguments) {
-  return run_shell("TONIGHT=1 " + gradcheck_command() + " " + arguments +
-                   with_plugin("drifting_ops"));
-}
-
-std::string last_night(const Scratch& scratch) {
-  run_gradcheck("check --json " + scratch.path("last.json") + with_plugin("drifting_ops"));
-  return " --baseline " + scratch.path("last.json");
-}
 
 TEST_CASE("four merged shards equal the unsharded run") {
   const Scratch scratch;
@@ -76,71 +65,6 @@ TEST_CASE("merge refuses anything but each shard of one run, once") {
   }
 }
 
-TEST_CASE("the first night starts a baseline, and one with nothing in common decides nothing") {
-  const Scratch scratch;
-  const std::string file = "'" + scratch.path("last.json") + "'";
-  const auto night = [&](const std::string& flags) {
-    return run_gradcheck("check tanh --device cpu --baseline " + file + flags);
-  };
-  CHECK(night("").status == 2);
-  CHECK_THAT(night(" --json " + file).out, Mentions("starts the baseline"));
-  CHECK(night("").status == 0);
-  CHECK(night(" --seed 1").status == 3);
-}
-
-TEST_CASE("a baseline sorts the cases, and only what got worse fails the run") {
-  const Scratch scratch;
-  const std::string baseline = last_night(scratch);
-  const Outcome outcome = tonight("check --json -" + baseline);
-  CHECK(outcome.status == 1);
-  CHECK_THAT(outcome.err, Mentions("1 newly failing\n    breaks/f32/cpu/5x12/seed:0: was pass"));
-  std::map<std::string, std::string> changes;
-  for (const Json& each : Json(Json::parse(outcome.out)["changes"]))
-    changes[each["id"].get<std::string>().substr(0, 5)] = each["change"];
-  CHECK(changes == std::map<std::string, std::string>{{"break", "newly_failing"},
-                                                      {"mende", "fixed"},
-                                                      {"known", "still_failing"},
-                                                      {"</scr", "still_failing"},
-                                                      {"drift", "less_accurate"},
-                                                      {"added", "new"},
-                                                      {"remov", "gone"}});
-  CHECK(tonight("check steady mended known added" + baseline).status == 0);
-  CHECK(tonight("check drifts").status == 0);
-  CHECK(tonight("check drifts" + baseline).status == 1);
-  CHECK(tonight("check known --seed 1" + baseline).status == 1);
-  CHECK(tonight("check steady known --max-evaluations 1" + baseline).status == 3);
-  for (const char* shard : {"1/2", "2/2"})
-    CHECK_THAT(tonight(fmt::format("check --shard {}{}", shard, baseline)).out,
-               !Mentions("steady/f32"));
-  // As an editor on Windows saves it, and written over by the run that reads it.
-  scratch.write("last.json", "\xEF\xBB\xBF" + scratch.read("last.json") + "\r\n");
-  CHECK(tonight("check --json " + scratch.path("last.json") + baseline).status == 1);
-  CHECK(tonight("check" + baseline).status == 0);
-}
-
-TEST_CASE("a known failure hides no new one in its case") {
-  Result was;
-  was.verdict = Verdict::Fail;
-  was.properties = {{"NumericalConsistency", Verdict::Fail}, {"BufferSafety", Verdict::Pass}};
-  const auto change_to = [&](const Result& now) {
-    return detail::changes_since({{was}}, {{now}}).at(0).change;
-  };
-  Result now = was;
-  CHECK(change_to(now) == detail::Change::StillFailing);
-  was.properties[0].faults = {{"a", ""}};
-  now.properties[0].faults = {{"a", ""}, {"b", ""}};
-  CHECK(change_to(now) == detail::Change::NewlyFailing);
-  was.fuzz = FuzzRecord{.cases = 9, .failed = 2};
-  now = was;
-  now.fuzz->failed = 3;
-  CHECK(change_to(now) == detail::Change::NewlyFailing);
-  now = was;
-  now.properties[1].verdict = Verdict::Fail;
-  CHECK(change_to(now) == detail::Change::NewlyFailing);
-  now.verdict = Verdict::Skipped;
-  CHECK(change_to(now) == detail::Change::NewlyUndecided);
-}
-
 TEST_CASE("JUnit XML counts each verdict, and keeps names as text") {
   const Scratch scratch;
   pugi::xml_document xml;
@@ -160,7 +84,8 @@ TEST_CASE("JUnit XML counts each verdict, and keeps names as text") {
   CHECK(text_at("//testsuite[1]/@name") == "</script><b id=\"x\">&amp;]]>?\uFFFD");
   CHECK_THAT(text_at("//testsuite[@name='breaks']//failure"), Mentions("replay: "));
   REQUIRE(xml.load_string(tonight("check --junit -" + last_night(scratch)).out.c_str()));
-  CHECK(text_at("/testsuites/@failures") == "2");
+  CHECK(text_at("/testsuites/@failures") == "3");
+  CHECK_THAT(text_at("//testcase[failure/@type='gone']/@name"), Mentions("removed/f32"));
   CHECK(text_at("//testsuite[@name='drifts']//failure/@type") == "less_accurate");
   CHECK_THAT(text_at("//testsuite[@name='known']//skipped/@message"), Mentions("still failing"));
 }

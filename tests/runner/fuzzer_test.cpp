@@ -134,7 +134,7 @@ TEST_CASE("a fault is not excused for being small, where no terms cancel") {
   CHECK_THAT(quick(tiny).run().at(0), Fails());
 }
 
-TEST_CASE("what cancelling terms leave is excused, and counted") {
+TEST_CASE("what cancelling terms leave is no fault") {
   const auto in_f32 = [](const std::vector<Values>& in, const std::vector<Values>& g) {
     const float first = 1 / (1 + std::exp(static_cast<float>(in[0][1] - in[0][0])));
     return std::vector<Values>{{g[0][0] * (first - 1), g[0][0] * (1 - first)}};
@@ -146,8 +146,19 @@ TEST_CASE("what cancelling terms leave is excused, and counted") {
                       .with_reference([](auto in, auto out) {
                         out[0][0] = math::log1p(math::exp(in[0][1] - in[0][0]));
                       });
-  CHECK_THAT(quick(with_plain_backward(loss, in_f32)).with_cases(600).run().at(0),
-             Passes("excused"));
+  for (const Result& result : quick(with_plain_backward(loss, in_f32)).with_cases(600).run())
+    CHECK_THAT(result, Passes());
+}
+
+TEST_CASE("values stay as large as training meets, unless a domain or the magnitude says more") {
+  const Op clamps =
+      unary([](auto x) { return x * x; }, [](double x) { return 2 * std::clamp(x, -1e5, 1e5); });
+  CHECK_THAT(quick(clamps).run().at(0), Passes("values up to 6.6e+04"));
+  CHECK_THAT(quick(clamps).with_magnitude(1e9).run().at(0), Fails("values up to 1e+09"));
+  const Op bounded = clamps.with_domain("x", Domain::normal().with_bounds(-1e9, 1e9));
+  CHECK_THAT(quick(bounded).run().at(0), Fails("values up to 1e+09"));
+  // With no Real to confirm it, too.
+  CHECK_THAT(quick(bounded).with_config({.precision = Precision::Double}).run().at(0), Fails());
 }
 
 TEST_CASE("what was not decided is no pass") {
@@ -179,7 +190,7 @@ TEST_CASE("a seed gives the same cases everywhere") {
          draws_of(catalogue(name), 40, {.seed = 7, .max_elements = 2000}))
       all += to_string(detail::case_of(trial, Registry::builtin()));
   }
-  CHECK(Random(0).stream(all).bits(0) == 0x50d2c9c1e0415fcfU);
+  CHECK(Random(0).stream(all).bits(0) == 0xae0ad35cf15fbee2U);
 }
 
 TEST_CASE("shapes follow what the op declares") {

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include <gradcheck/core/text.hpp>
 
 #include "tests/support/reports.hpp"
@@ -31,6 +33,39 @@ TEST_CASE("an abort, an exit and a poisoned process each cost one case") {
   CHECK_THAT(message_of(cases[0]), Mentions("signal 6") && Mentions("the tile is too small"));
   CHECK_THAT(message_of(cases[1]), Mentions("exited with status 0"));
   CHECK(cases[3]["verdict"] == "pass");
+}
+
+TEST_CASE("a kernel that forks answers for no other op") {
+  const Json cases = report_of("check forks slow_and_wrong right --threads 1" + unruly())["cases"];
+  REQUIRE(cases.size() == 3);
+  CHECK(cases[0]["verdict"] == "pass");
+  CHECK(cases[1]["op"] == "slow_and_wrong");
+  CHECK(cases[1]["verdict"] == "fail");
+  CHECK(cases[2]["verdict"] == "pass");
+}
+
+TEST_CASE("pages that workers share count once") {
+  const Scratch scratch;
+  std::filesystem::resize_file(scratch.write("shared", ""), 800'000'000);
+  const std::string run = "check maps maps_too --threads 2" + unruly();
+  CHECK(run_gradcheck(scratch, run + " --max-memory 1.3G").status == 0);
+  CHECK_THAT(run_gradcheck(scratch, run + " --max-memory 500M").out, Mentions("out of memory"));
+}
+
+TEST_CASE("a plug-in that is written over during a run keeps its code, or stops the run") {
+  const auto run = [](const std::string& ops) {
+    const Scratch scratch;
+    std::filesystem::copy_file(plugin_path("unruly_ops"), scratch.path("ops.so"));
+    return run_gradcheck(
+        scratch, "check --threads 1 --plugin ops.so " + ops + R"( &
+      cd )" + scratch.path("") +
+                     "; until [ -s waiting ]; do sleep 0.05; done; : >ops.so; : >go; wait $!");
+  };
+  const Outcome whole = run("waits right");
+  CHECK(whole.status == 0);
+  CHECK_THAT(whole.out, Mentions("2 pass"));
+  CHECK_THAT(run("waits exits right").out,
+             Mentions("ops.so changed during the run") && Mentions("1 pass, 0 fail, 1 error"));
 }
 
 TEST_CASE("what a plug-in prints goes to standard error") {

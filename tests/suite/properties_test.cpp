@@ -99,6 +99,21 @@ TEST_CASE("ZeroForConstants") {
   }
 }
 
+TEST_CASE("a property of one's own can compare two runs") {
+  const auto with_upstream_times = [](double factor) {
+    const GradientProperty same("Same", [=](CheckContext& context) {
+      std::vector<double> values = context.upstream()[0].values();
+      for (double& value : values) value *= factor;
+      const Tensor upstream(DType::F32, context.upstream()[0].shape(), values);
+      return context.compare_gradients(context.backward({upstream}), context.gradients(), {0},
+                                       "changed");
+    });
+    return GradientTestCase("tanh", DType::F32, {{40}}).with_property(same).run();
+  };
+  CHECK_THAT(with_upstream_times(1 + 0x1p-22), Passes());
+  CHECK_THAT(with_upstream_times(1.01), Fails("elements changed"));
+}
+
 TEST_CASE("Linearity") {
   for (const DType dtype : float_dtypes()) {
     const auto run = [&](const std::function<double(double)>& response) {

@@ -184,5 +184,29 @@ TEST_CASE("the validator generates cases, and gives each op its config") {
   CHECK_ERROR(plain.with_config("softmx", {}), "did you mean 'softmax'");
 }
 
+TEST_CASE("a built-in property gives way to the user's own, unless it is a default one") {
+  const auto own = [](const char* name) {
+    return GradientProperty(name, [](CheckContext&) { return PropertyResult::fail("its own"); });
+  };
+  const GradientTestCase tanh("tanh", DType::F32, {{3}});
+  const GradientProperty& built_in = GradientProperty::Linearity;
+  CHECK_THAT(tanh.with_property(built_in).with_property(own("Linearity")).run(), Fails("its own"));
+  CHECK_THAT(tanh.with_property(own("Linearity")).with_property(built_in).run(), Fails("its own"));
+  CHECK_ERROR(tanh.with_property(own("Finiteness")), "another name");
+}
+
+TEST_CASE("a fault comes before another property's error") {
+  const GradientProperty throws("Throws",
+                                [](CheckContext&) -> PropertyResult { throw Error("no"); });
+  const auto run = [&](const Op& op) {
+    return GradientTestCase(op, DType::F32, {{8}}).with_property(throws).run();
+  };
+  const Result right = run(catalogue("tanh"));
+  const Result wrong = run(spoiled(catalogue("tanh"), 0, scaled_by(2)));
+  CHECK_THAT(right, IsError());
+  CHECK_THAT(wrong, Fails("Throws: error"));
+  CHECK(overall_verdict({right, wrong}) == Verdict::Fail);
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

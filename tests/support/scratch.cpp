@@ -48,6 +48,11 @@ Outcome run_gradcheck(const std::string& arguments) {
   return run_shell(gradcheck_command() + " " + arguments);
 }
 
+Outcome run_gradcheck(const Scratch& folder, const std::string& arguments) {
+  return run_shell("cd " + detail::shell_word(folder.path("")) + " && " + gradcheck_command() +
+                   " " + arguments);
+}
+
 std::string plugin_path(const std::string& name) {
   return GRADCHECK_PLUGIN_FOLDER "/lib" + name + ".so";
 }

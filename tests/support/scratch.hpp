@@ -34,6 +34,8 @@ Outcome run_shell(const std::string& command);
 std::string gradcheck_command();
 /// `arguments` go through the shell.
 Outcome run_gradcheck(const std::string& arguments);
+/// The same, with the folder as the working directory.
+Outcome run_gradcheck(const Scratch& folder, const std::string& arguments);
 
 /// Where the build put a plug-in of tests/plugins/ or docs/examples/.
 std::string plugin_path(const std::string& name);

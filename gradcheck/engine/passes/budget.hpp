@@ -11,18 +11,13 @@ GRADCHECK_HOST_DEVICE inline double likely_budget(const BudgetRule& rule, const 
   return rule
       .budget({.value = kernel[i], .terms = terms, .term_count = term_count},
               rule.output_rounding(i))
-      .conclusive;
-}
-
-/// What a resolution is relative to: a typical element, or 40% of one that is larger.
-GRADCHECK_HOST_DEVICE inline double yardstick(double typical, double size) {
-  return std::max(typical, 0.4 * size);
+      .passing;
 }
 
 struct RelativeBudgets {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
-    budgets[i] =
-        likely_budget(rule, kernel, i, term_count) / yardstick(rule.typical, std::abs(kernel[i]));
+    budgets[i] = likely_budget(rule, kernel, i, term_count) /
+                 reference_size(rule.typical, std::abs(kernel[i]));
   }
 
   BudgetRule rule;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <gradcheck/core/random.hpp>
-#include <gradcheck/engine/budget_rule.hpp>
-#include <gradcheck/engine/ladder.hpp>
+#include <gradcheck/engine/noise/budget_rule.hpp>
 #include <gradcheck/engine/passes/coordinates.hpp>
 #include <gradcheck/engine/passes/values.hpp>
+#include <gradcheck/engine/truth/extrapolation.hpp>
 
 namespace gradcheck::detail::pass {
 
@@ -27,8 +27,8 @@ struct WeighAtRandom {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     const double side = orientation(i, random.sign(i));
     weights[i] = is_unit ? side : side * (1 + static_cast<int>(1024 * random.uniform(i)) / 1024.0);
-    const double size =
-        std::max(std::abs(kernel[i]), rule.is_swamped ? 0 : rule.output_rounding(i) / 2);
+    const double size = std::max(std::abs(kernel[i]),
+                                 rule.output_rounding_dominates ? 0 : rule.output_rounding(i) / 2);
     const double excess = size / (4 * rule.typical);
     if (may_shrink && excess > 1) {
       weights[i] = std::ldexp(weights[i], -1 - std::ilogb(std::min(excess, 0x1p200)));

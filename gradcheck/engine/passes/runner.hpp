@@ -22,12 +22,12 @@ namespace pass {
 
 // A device's code is compiled apart from the engine's, so it has to know every pass.
 using AnyMap =
-    std::variant<BoundNoise, CompareSlopes, DifferenceTransect, Displace, MeasureDrift, Nudge,
-                 PlanTransect, RaiseOutputRounding, RelativeBudgets, Scale, Shift, SizeOutputs,
+    std::variant<BoundNoise, CompareSlopes, DifferenceSurveyLine, Displace, MeasureDrift, Nudge,
+                 PlanSurveyLine, RaiseOutputRounding, RelativeBudgets, Scale, Shift, SizeOutputs,
                  StepAlong, WeighAlike, WeighAtRandom, WeighBySign, Toss, Widen, ZeroNonFinite>;
 using AnyReduction =
     std::variant<FindChanges, FindFinerThanF32, FindMovedRange, CountMovedOutside, WeighChanges,
-                 FindNonFiniteOutputs, FindNonzero, FindUnlike, MeasureExtent, RateTransects,
+                 FindNonFiniteOutputs, FindNonzero, FindUnlike, MeasureExtent, RateSurveyLines,
                  SumChanges, SumClaim, SumClearChanges, SumGroupBudget, SumMoves, SumOctave,
                  SumSquares, TakeMagnitudes>;
 

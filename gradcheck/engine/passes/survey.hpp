@@ -1,4 +1,4 @@
-// The passes of the survey, and of the scale that is taken from it. Transects lie end to end, so
+// The passes of the survey, and of the scale that is taken from it. Its lines lie end to end, so
 // their element t belongs to output t % output_count. Private.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace gradcheck::detail::pass {
 
-struct PlanTransect {
+struct PlanSurveyLine {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     const double length =
         std::min(spacing * x.reach(i), std::min(64 * spacing, 0.125) * x.room_both_ways(i));
@@ -22,7 +22,7 @@ struct PlanTransect {
 };
 
 /// From the weighted changes at -2, -1, 1 and 2 spacings.
-struct DifferenceTransect {
+struct DifferenceSurveyLine {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
     change[j] = (ahead[j] - behind[j]) / 2;
     bend[j] = ahead[j] + behind[j];
@@ -65,7 +65,7 @@ struct SizeOutputs {
 };
 
 /// Copies what the outputs that matter show, and finds those that respond.
-struct RateTransects {
+struct RateSurveyLines {
   using Result = Found;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index t, Found& responding) const {
     const Index j = t < outputs.count ? t : t % outputs.count;
@@ -107,7 +107,7 @@ struct BoundNoise {
   double* noise;
 };
 
-/// How far a transect's change is from the same at a shifted point, without the noise and with it.
+/// How far a line's change is from the same at a shifted point, without the noise and with it.
 struct MeasureDrift {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j) const {
     const bool moved = change[j] != 0;
@@ -132,14 +132,14 @@ struct MeasureDrift {
 struct SumClearChanges {
   using Result = Sum;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index j, Sum& total) const {
-    for (Index t = j; t < transects * output_count; t += output_count) {
+    for (Index t = j; t < lines * output_count; t += output_count) {
       if (std::abs(change[t]) > 4 * noise[j]) total.value += change[t] * change[t];
     }
   }
 
   const double* change;
   const double* noise;
-  Index transects;
+  Index lines;
   Index output_count;
 };
 
@@ -147,7 +147,7 @@ struct SumClearChanges {
 struct SumMoves {
   using Result = Sum;
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Sum& total) const {
-    for (Index t = i; t < transects * input_size; t += input_size) {
+    for (Index t = i; t < lines * input_size; t += input_size) {
       const double move = std::min(std::abs(moves[t]), longest);
       total.value += move * move;
     }
@@ -155,7 +155,7 @@ struct SumMoves {
 
   const double* moves;
   double longest;
-  Index transects;
+  Index lines;
   Index input_size;
 };
 

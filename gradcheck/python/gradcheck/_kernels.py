@@ -7,15 +7,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from gradcheck._core import Shaker
+from gradcheck._core import Perturber
 
 Arrays: TypeAlias = Sequence[Any]
+
+
+def is_out_of_memory(exception: BaseException) -> bool:
+    """That says nothing of the function, or of its domain. XLA's error has no type of its own."""
+    phrases = ("resource_exhausted", "out of memory", "can't allocate memory", "_alloc_failed")
+    text = str(exception).lower()
+    return (
+        isinstance(exception, MemoryError)
+        or type(exception).__name__ == "OutOfMemoryError"
+        or any(phrase in text for phrase in phrases)
+    )
 
 
 class Kernels(ABC):
     has_backward = True
     is_f64_inside = False
     """It is known to round no more than f64 does."""
+    has_same_draws = False
+    """It is known to get the random numbers that the function draws in its own dtype."""
     removed_cast: str | None = None
     """The narrowest dtype that the function would have cast to."""
 
@@ -28,6 +41,8 @@ class Kernels(ABC):
         try:
             return self.outputs_at(inputs)
         except Exception as refusal:
+            if is_out_of_memory(refusal):
+                raise
             self.outputs_at(None)
             try:
                 self.outputs_at(inputs)
@@ -41,17 +56,17 @@ class Kernels(ABC):
         """With None, at the caller's own inputs."""
 
     @abstractmethod
-    def forward(self, inputs: Arrays, shaker: Shaker | None) -> tuple[Arrays, Any]:
-        """The outputs, and a state for backward(). A shaker gets each value that is rounded."""
+    def forward(self, inputs: Arrays, perturber: Perturber | None) -> tuple[Arrays, Any]:
+        """The outputs, and a state for backward(). A perturber gets each value that is rounded."""
 
     @abstractmethod
     def backward(self, state: Any, upstream: Arrays, wanted: Sequence[bool]) -> Arrays: ...
 
     @abstractmethod
-    def jvp(self, inputs: Arrays, tangents: Arrays, shaker: Shaker | None) -> Arrays: ...
+    def jvp(self, inputs: Arrays, tangents: Arrays, perturber: Perturber | None) -> Arrays: ...
 
     @abstractmethod
     def double_backward(
-        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, shaker: Shaker | None
+        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, perturber: Perturber | None
     ) -> tuple[Arrays, Arrays]:
         """The gradients of sum(cotangents * gradients), for the inputs and for `upstream`."""

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 
@@ -19,6 +20,21 @@ def owner_of(function: Callable[..., Any]) -> object:
     if isinstance(function, functools.partial):
         return owner_of(function.func)
     return getattr(function, "__self__", None)
+
+
+def variables_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """What a function names from its closure and its module, or a partial one has bound."""
+    if isinstance(function, functools.partial):
+        bound = {f"argument{k}": value for k, value in enumerate(function.args)}
+        return {**variables_of(function.func), **bound, **function.keywords}
+    if not inspect.isfunction(function := inspect.unwrap(function)):
+        return {}
+    code = function.__code__
+    found = {name: function.__globals__.get(name) for name in code.co_names}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It is not assigned yet.
+            found[name] = cell.cell_contents
+    return found
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -25,7 +25,8 @@ class Config:
     probe_on_host: bool = False
     threads: int = 0
     arithmetic: str | None = None
-    """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this."""
+    """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this. By default it
+    is read from the framework."""
 
 
 _PRESETS = {
@@ -68,6 +69,8 @@ class Options:
     domains: Domains = None
     upstream: Any = None
     config: Config = field(default_factory=Config)
+    is_isolated: bool = False
+    """The process is a worker, whose CUDA context nobody else needs."""
 
     @staticmethod
     def parse(

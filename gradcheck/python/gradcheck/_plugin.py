@@ -68,6 +68,10 @@ class Op(ABC):
         self._options(0, Config())
 
     @abstractmethod
+    def _why_unavailable(self, device: str) -> str | None:
+        """The framework needs no CUDA in this package."""
+
+    @abstractmethod
     def _tensor(self, array: Any, device: str, wants_gradient: bool) -> Any:
         """From a DLPack array on the host."""
 
@@ -155,6 +159,7 @@ class Op(ABC):
                     for (_, domain), wanted in zip(self._inputs, case["wanted"], strict=True)
                 ],
                 upstream=upstream or None,
+                is_isolated=True,
             )
             return json.dumps(_result.as_entry(self._run(fn, inputs, options)))
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from gradcheck._core import Domain
 from gradcheck._kernels import Kernels
 from gradcheck._options import Catalogue, Config
+
+Strided: TypeAlias = Literal["none", "upstream", "aligned", "all"]
+"""Which tensors get other layouts. "aligned" is all of them, but none at an odd address."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Input:
     """Contiguous, and on the host."""
     differentiable: bool
     domain: Domain | None = None
+    is_reached: bool = False
+    """The caller did not pass it: the backward pass led to it."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Request:
     catalogue: Catalogue | None
     has_jvp: bool
     may_be_flat: bool
-    strided: Literal["none", "upstream", "all"]
+    strided: Strided
     properties: Sequence[str]
     upstream: Sequence[Any] | None
     config: Config

@@ -1,6 +1,7 @@
 """What a check found."""
 
 import json
+import re
 import textwrap
 import traceback
 from collections.abc import Sequence
@@ -8,7 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 # The verdict on a whole is the last of those on its parts.
-_PRECEDENCE = ("skipped", "pass", "inconclusive", "fail", "error")
+_PRECEDENCE = ("skipped", "pass", "inconclusive", "error", "fail")
+
+
+def _printable(text: str) -> str:
+    """As the engine's own text is: a name or a message cannot steer a terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 class CheckFailed(AssertionError):
@@ -42,6 +48,8 @@ class PropertyResult:
     message: str
     resolution: float | None
     faults: tuple[Fault, ...]
+    reason: str = ""
+    """Why the engine could not decide, or where a fault showed, such as "ill_conditioned"."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -74,16 +82,16 @@ class Result:
         """Raises CheckFailed, with the report, unless the verdict is `pass`."""
         __tracebackhide__ = True
         if not self.passed:
-            raise CheckFailed(self._report) from self.exception
+            raise CheckFailed(_printable(self._report)) from self.exception
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
         if self.exception is None:
-            return self._report
+            return _printable(self._report)
         trace = "".join(traceback.format_exception(self.exception)).rstrip()
-        return f"{self._report}\n{textwrap.indent(trace, '  ')}"
+        return _printable(f"{self._report}\n{textwrap.indent(trace, '  ')}")
 
     def __repr__(self) -> str:
         """The summary and the first finding, since pytest cuts a longer one."""
@@ -93,7 +101,8 @@ class Result:
         findings += [
             each.message for each in self.properties if each.verdict == self.verdict != "pass"
         ]
-        return f"<{' '.join('; '.join([self._report.splitlines()[0], *findings[:1]]).split())}>"
+        words = "; ".join([self._report.splitlines()[0], *findings[:1]]).split()
+        return _printable(f"<{' '.join(words)}>")
 
 
 def from_report(report: str, text: str, exception: Exception | None) -> Result:
@@ -166,6 +175,7 @@ def combined(results: Sequence[Result]) -> Result:
         evaluations=sum(result.evaluations for result in results),
         seconds=sum(result.seconds for result in results),
         properties=tuple(each for result in results for each in result.properties),
+        _remarks=tuple(dict.fromkeys(remark for result in ranked for remark in result._remarks)),
         _entries=tuple(entry for result in ranked for entry in result._entries),
     )
 

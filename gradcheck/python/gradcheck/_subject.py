@@ -1,15 +1,16 @@
 """The course of a check, whatever the framework: finding a truth, and running the engine."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from gradcheck import _core, _result
-from gradcheck._kernels import Arrays, Kernels
+from gradcheck._arithmetic import Arithmetic
+from gradcheck._core import Domain
+from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._options import Catalogue, Options, domains_of
-from gradcheck._request import Input, Output, Request
+from gradcheck._request import Input, Output, Request, Strided
 from gradcheck._result import Result
 
 _MAY_DEPEND_ON_DTYPE = (
@@ -40,6 +41,8 @@ class Subject(ABC):
     outputs: Sequence[Output]
     is_derivative: bool
     has_strides: bool
+    is_on_gpu = False
+    """The function runs there, wherever the engine does."""
 
     @abstractmethod
     def kernels(self, has_backward: bool) -> Kernels: ...
@@ -58,8 +61,16 @@ class Subject(ABC):
     @abstractmethod
     def is_random(self) -> bool: ...
 
-    def widened_with_same_draws(self) -> Kernels | None:
-        """For a random function, whose draws depend on the dtype. It may raise."""
+    @abstractmethod
+    def arithmetic(self) -> Arithmetic | None:
+        """What the framework's settings make of the function, if that is coarser than its dtype."""
+
+    def random_truths(self, widened: Kernels) -> Iterable[Kernels]:
+        """The forms in f64 that may draw as a random function does, the likeliest first."""
+        return [widened]
+
+    def why_not_as_shipped(self) -> str | None:
+        """After a check: why the code that ran may not be what the caller meant."""
         return None
 
     def remarks_on(self, failure: Result) -> list[str]:
@@ -75,18 +86,32 @@ def require_same_shapes(outputs: Sequence[Output], shapes: Sequence[Sequence[int
 
 def check(subject: Subject, options: Options) -> Result:
     """The first derivative in each mode, and the second in reverse mode."""
+    arithmetic = subject.arithmetic() if options.config.arithmetic is None else None
+    if arithmetic:
+        options = replace(options, config=replace(options.config, arithmetic=arithmetic.name))
+    result = _check_against_truth(subject, options)
+    if arithmetic:
+        result = _result.with_remark(
+            result, f"it computes in {arithmetic.name}: {arithmetic.cause}"
+        )
+    if (why := subject.why_not_as_shipped()) and result.passed:
+        return _result.as_inconclusive(result, why)
+    return result
+
+
+def _check_against_truth(subject: Subject, options: Options) -> Result:
     request = _request_of(subject, options)
     if callable(options.reference):
         return _run(subject, replace(request, precise=subject.reference(options.reference)))
     if options.reference is not None:
         return _run(subject, request)
-    dtypes = {
-        str(each.array.dtype).split(".")[-1] for each in subject.inputs if each.differentiable
-    }
-    is_wide = dtypes <= {"float64", "complex128"}
+    dtypes = {_core.dtype_of(each.array) for each in subject.inputs if each.differentiable}
+    is_wide = dtypes <= {"f64", "c128"}
     try:
         precise = subject.widened()
     except Exception as refusal:
+        if is_out_of_memory(refusal):
+            raise FunctionRaised(f"{subject.name} in f64", refusal) from None
         if is_wide:
             return _run(subject, request)
         why = f"{type(refusal).__name__}: {refusal}".splitlines()[0]
@@ -97,25 +122,35 @@ def check(subject: Subject, options: Options) -> Result:
     if is_wide and precise.removed_cast is None:
         return _run(subject, request)
     if is_wide and options.config.arithmetic is None:
-        request = replace(request, config=replace(options.config, arithmetic=precise.removed_cast))
+        options = replace(options, config=replace(options.config, arithmetic=precise.removed_cast))
+        request = replace(request, config=options.config)
+
+    # The truth is settled before any gradient is judged, so that no failure is tried again.
+    if subject.is_random():
+        truths = subject.random_truths(precise)
+        fitting = next((each for each in truths if _draws_alike(subject, options, each)), None)
+        if fitting is None:
+            return _result.with_remark(
+                _run(subject, request), "the function draws other random numbers in f64"
+            )
+        precise = fitting
 
     result = _run(subject, replace(request, precise=precise))
-    # Other draws can give nearly the same values, as the maxima of other windows do.
-    if not result.passed and subject.is_random():
-        result = _check_with_same_draws(subject, request, otherwise=result)
-    if not _is_another_function(result, subject):
-        if any(fault.quantity == "value" for fault in result.faults):
+    if not _is_another_function(result):
+        if has_wrong_values(result):
             return _result.with_remark(result, _MAY_DEPEND_ON_DTYPE)
         return result
     alone = _run(subject, request)
-    if subject.is_random():
-        return _result.with_remark(alone, "the function draws other random numbers in f64")
     why = "the function gives other values in f64"
     if alone.verdict in ("fail", "error"):
         return _result.with_remark(alone, why)
     return _result.as_inconclusive(
         result, f"{why}, so one of its two forms is wrong; give a reference"
     )
+
+
+def has_wrong_values(result: Result) -> bool:
+    return any(fault.quantity == "value" for fault in result.faults)
 
 
 def compare_values(subject: Subject, options: Options, truth: Kernels) -> Result:
@@ -131,22 +166,22 @@ def raised_only_with_strides(result: Result) -> bool:
     return errors == ["LayoutInvariance"]
 
 
-def _check_with_same_draws(subject: Subject, request: Request, otherwise: Result) -> Result:
-    try:
-        precise = subject.widened_with_same_draws()
-    except Exception:
-        precise = None
-    return otherwise if precise is None else _run(subject, replace(request, precise=precise))
+def _draws_alike(subject: Subject, options: Options, truth: Kernels) -> bool:
+    return truth.has_same_draws or not has_wrong_values(compare_values(subject, options, truth))
 
 
 def _request_of(subject: Subject, options: Options) -> Request:
-    differentiable = [(each.name, each.position) for each in subject.inputs if each.differentiable]
-    domains = iter(domains_of(options.domains, differentiable))
+    is_for_all = isinstance(options.domains, Domain | str)
+    chosen = [x for x in subject.inputs if x.differentiable and not (is_for_all and x.is_reached)]
+    places = [(each.name, each.position) for each in chosen]
+    domains = dict(zip(places, domains_of(options.domains, places), strict=True))
     has_backward = "rev" in options.modes
-    strided: Literal["none", "upstream", "all"] = "none"
+    strided: Strided = "none"
     properties = list(options.properties)
     if subject.has_strides and has_backward:
-        strided = "all" if "LayoutInvariance" in properties else "upstream"
+        # An unaligned access ends the CUDA context for good.
+        every: Strided = "aligned" if subject.is_on_gpu and not options.is_isolated else "all"
+        strided = every if "LayoutInvariance" in properties else "upstream"
         properties.append("LayoutInvariance")
     if "fwd" in options.modes:
         properties.append("ForwardMode")
@@ -156,8 +191,7 @@ def _request_of(subject: Subject, options: Options) -> Request:
         name=subject.name,
         device=subject.device,
         inputs=[
-            replace(each, domain=next(domains)) if each.differentiable else each
-            for each in subject.inputs
+            replace(each, domain=domains.get((each.name, each.position))) for each in subject.inputs
         ],
         outputs=subject.outputs,
         kernels=subject.kernels(has_backward),
@@ -182,23 +216,18 @@ def _run(subject: Subject, request: Request) -> Result:
         remarks.append(
             "it raises only for a tensor that is not contiguous, which autograd can pass"
         )
+    if request.strided == "aligned":
+        remarks.append(
+            "on a GPU, only the command tries unaligned tensors, in a process of its own"
+        )
     for remark in remarks:
         result = _result.with_remark(result, remark)
     return result
 
 
-def _is_another_function(result: Result, subject: Subject) -> bool:
+def _is_another_function(result: Result) -> bool:
     """Whether neither the values nor the derivatives fit those in f64, and not for inaccuracy."""
-    values = [fault for fault in result.faults if fault.quantity == "value"]
-    if values and subject.is_random():
-        return True
     derivatives = ("NumericalConsistency", "ForwardMode")
-    fits_f64 = any(
+    return any(each.reason == "another_function" for each in result.properties) and not any(
         each.name in derivatives and each.verdict == "pass" for each in result.properties
-    )
-    sizes = {output.name: math.prod(output.shape) for output in subject.outputs}
-    return not fits_f64 and any(
-        2 * fault.count > sizes[fault.tensor]
-        and all(abs(e.expected) / 4 < abs(e.actual - e.expected) < math.inf for e in fault.worst)
-        for fault in values
     )

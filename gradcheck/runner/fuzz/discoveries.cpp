@@ -70,9 +70,10 @@ bool Discoveries::count_if_known(const Failure& failure) {
   return known != discoveries_.end();
 }
 
-const Discovery* Discoveries::add(const Failure& failure, const CaseDrawer& drawer) {
+const Discovery* Discoveries::add(const Failure& failure, const CaseDrawer& drawer,
+                                  Clock::time_point deadline) {
   Discovery found{symptoms_of(failure.result).front(),
-                  shrink(failure, drawer, registry_, workers_)};
+                  shrink(failure, drawer, registry_, workers_, deadline)};
   const bool is_known = count_if_known(found.shrunk.failure);
   ++shrinks_[{failure.result.op, found.symptom}];
   if (is_known) return nullptr;
@@ -87,11 +88,18 @@ const Discovery* Discoveries::add(const Failure& failure, const CaseDrawer& draw
   return &(*larger = std::move(found));
 }
 
+// A full disk must not cost the reports.
 void Discoveries::save(Discovery& discovery) const {
   if (folder_.empty()) return;
-  std::filesystem::create_directories(folder_);
-  discovery.file = std::filesystem::path(folder_) / file_name(discovery.shrunk.saved);
-  write_replay(discovery.file, discovery.shrunk.saved);
+  try {
+    std::filesystem::create_directories(folder_);
+    const std::string file = std::filesystem::path(folder_) / file_name(discovery.shrunk.saved);
+    write_replay(file, discovery.shrunk.saved, registry_);
+    discovery.file = file;
+  } catch (const std::exception& error) {
+    std::string& message = discovery.shrunk.result.message;
+    message += fmt::format("{}it was not saved: {}", message.empty() ? "" : "; ", error.what());
+  }
 }
 
 Result Discoveries::result_of(const Discovery& discovery) const {
@@ -100,8 +108,9 @@ Result Discoveries::result_of(const Discovery& discovery) const {
   Result result = discovery.shrunk.result;
   const std::string code = op.delegate ? "" : code_of(discovery, registry_);
   result.fuzz = {discovery.cases, 0, discovery.cases, 0, discovery.file, code};
-  result.replay = discovery.file.empty() || !op.source ? code + ".run()"
-                                                       : replay_command(discovery.file, operation);
+  result.replay = !discovery.file.empty() && op.source ? replay_command(discovery.file, operation)
+                  : code.empty()                       ? ""
+                                                       : code + ".run()";
   return result;
 }
 

@@ -23,7 +23,8 @@ class Discoveries {
   /// Counts a failure that a discovery explains. False if there is none.
   bool count_if_known(const Failure& failure);
   /// Shrinks a failure. Gives its discovery, unless it turns out to be a known one.
-  const Discovery* add(const Failure& failure, const CaseDrawer& drawer);
+  const Discovery* add(const Failure& failure, const CaseDrawer& drawer,
+                       Clock::time_point deadline);
 
   const std::vector<Discovery>& all() const { return discoveries_; }
   /// With its count, its C++, and the command that replays it.

@@ -83,6 +83,14 @@ std::vector<AttrValue> known_values(const Op& op, const std::string& name) {
 CaseDrawer::CaseDrawer(Op op, DType dtype, Device device, const DrawSettings& settings)
     : op_(std::move(op)), dtype_(dtype), device_(device), settings_(settings) {}
 
+double CaseDrawer::largest_magnitude() const {
+  const DType dtype = real_dtype(dtype_);
+  double largest = largest_drawn(Domain::normal(), dtype, settings_.magnitude);
+  for (const InputDeclaration& input : OpDefinition::of(op_).inputs)
+    largest = std::max(largest, largest_drawn(input.domain, dtype, settings_.magnitude));
+  return std::min(largest, float_format(dtype).largest);
+}
+
 Example CaseDrawer::example_from(Chooser& chooser) const {
   const OpDefinition& op = OpDefinition::of(op_);
   const FuzzDraw draw(op_, chooser);
@@ -170,9 +178,10 @@ void CaseDrawer::draw_values(Trial& trial, const Signature& signature, Random ra
     const bool is_shared = mode == 2;
     const bool is_usual =
         mode < 2 || (!is_shared && signature.inputs.size() > 1 && random.below(3, i) == 0);
-    trial.patterns.push_back(is_usual ? ValuePattern()
-                                      : ValuePattern::draw_for_input(
-                                            signature.inputs[i], random.stream(is_shared ? 0 : i)));
+    trial.patterns.push_back(
+        is_usual ? ValuePattern()
+                 : ValuePattern::draw_for_input(signature.inputs[i], settings_.magnitude,
+                                                random.stream(is_shared ? 0 : i)));
   }
   if (random.below(4, -2) == 0)
     trial.upstream_pattern = ValuePattern::draw_for_upstream(random.stream("upstream"));

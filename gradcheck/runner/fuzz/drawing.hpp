@@ -24,6 +24,8 @@ struct DrawSettings {
   std::vector<std::string> properties{};
   GradientCheckConfig config{};
   Index max_elements = kDefaultMaxElements;
+  /// Training meets no larger values, and nearly every f32 kernel overflows somewhere past 1e14.
+  double magnitude = 0x1p16;
 };
 
 class CaseDrawer {
@@ -34,6 +36,8 @@ class CaseDrawer {
   const Op& operation() const { return op_; }
   DType dtype() const { return dtype_; }
   Device device() const { return device_; }
+  /// About how large any input may be drawn.
+  double largest_magnitude() const;
 
   /// It depends on the seed, the op's name and the dtype, and not on the device or on other cases.
   /// Throws if the op takes none of the shapes that its generator gives.

@@ -40,12 +40,14 @@ double rounded_to_digits(double value, int digits) {
 
 class Shrinker {
  public:
-  Shrinker(Failure failure, const CaseDrawer& drawer, const Registry& registry, Workers& workers)
+  Shrinker(Failure failure, const CaseDrawer& drawer, const Registry& registry, Workers& workers,
+           Clock::time_point deadline)
       : best_(std::move(failure)),
         symptom_(symptoms_of(best_.result).front()),
         drawer_(drawer),
         registry_(registry),
-        workers_(workers) {}
+        workers_(workers),
+        deadline_(deadline) {}
 
   Shrunk run() {
     for (Index before = -1; std::exchange(before, steps_) != steps_;) {
@@ -80,7 +82,8 @@ class Shrinker {
         const std::optional<Drawn> other = drawer_.with_choices(best_.drawn, choices);
         if (!other || other->choices != choices || other->trial.input_elements() > kLargestForClue)
           return Verdict::Skipped;
-        const std::optional<Reply> reply = workers_.run_one(job_of(Task::Fuzz, other->trial));
+        const std::optional<Reply> reply =
+            workers_.run_one(job_of(Task::Fuzz, other->trial), deadline_);
         return reply ? result_of(*reply, other->trial, registry_).verdict : Verdict::Skipped;
       };
       for (Index tile = 2; tile <= kWidestTile; tile *= 2) {
@@ -111,17 +114,20 @@ class Shrinker {
 
   // Takes the candidate if it still fails.
   bool try_case(const Drawn& candidate) {
+    if (effort_ >= kEffort || Clock::now() >= deadline_) return false;
     const Job job = job_of(Task::Fuzz, candidate.trial);
-    if (effort_ >= kEffort || !tried_.insert(std::hash<std::string>()(job.request)).second)
-      return false;
-    const std::optional<Reply> reply = workers_.run_one(job);
+    if (!tried_.insert(std::hash<std::string>()(job.request)).second) return false;
+    const std::optional<Reply> reply = workers_.run_one(job, deadline_);
     if (!reply) return false;
     Result result = result_of(*reply, candidate.trial, registry_);
     effort_ += reply->loss == Reply::Loss::Limit
                    ? kEffort / 4
                    : 1 + candidate.trial.input_elements() *
                              std::max(result.evaluations, kUsualEvaluations) / kEvaluatedPerEffort;
-    if (!has_symptom(result, symptom_)) return false;
+    // Constants fail whenever the values that the engine tries in their place do, and say nothing.
+    if (!has_symptom(result, symptom_) ||
+        (needs_varied_inputs(result) && !needs_varied_inputs(best_.result)))
+      return false;
     best_ = {candidate, std::move(result)};
     ++steps_;
     return true;
@@ -272,12 +278,12 @@ class Shrinker {
   // The saved case will run in a new process, where a kernel that keeps state may behave.
   void confirm() {
     if (best_.result.properties.empty()) return;  // Its process was lost.
-    workers_.renew();
-    const std::optional<Reply> reply = workers_.run_one(job_of(Task::Replay, trial()));
+    if (Clock::now() < deadline_) workers_.renew();
+    const std::optional<Reply> reply = workers_.run_one(job_of(Task::Replay, trial()), deadline_);
     if (reply && has_symptom(result_of(*reply, trial(), registry_), symptom_)) return;
     best_.result.message =
         reply ? "it did not fail again when run alone, so it depends on earlier calls or on chance"
-              : "the run was stopped before it was shrunk";
+              : "its shrinking was cut short, by the time limit or an interrupt";
   }
 
   void shrink_elements() {
@@ -313,6 +319,7 @@ class Shrinker {
   const CaseDrawer& drawer_;
   const Registry& registry_;
   Workers& workers_;
+  Clock::time_point deadline_;
   std::set<std::size_t> tried_;
   Index effort_ = 0;
   Index steps_ = 0;
@@ -321,9 +328,9 @@ class Shrinker {
 
 }  // namespace
 
-Shrunk shrink(Failure failure, const CaseDrawer& drawer, const Registry& registry,
-              Workers& workers) {
-  return Shrinker(std::move(failure), drawer, registry, workers).run();
+Shrunk shrink(Failure failure, const CaseDrawer& drawer, const Registry& registry, Workers& workers,
+              Clock::time_point deadline) {
+  return Shrinker(std::move(failure), drawer, registry, workers, deadline).run();
 }
 
 }  // namespace gradcheck::detail

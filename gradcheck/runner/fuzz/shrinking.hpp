@@ -14,9 +14,9 @@ struct Shrunk {
   Result result;
 };
 
-/// Keeps the failure's first symptom. Its effort is counted in cases, not in time, so the outcome
-/// is the same on any machine. After an interrupt it gives the smallest so far.
-Shrunk shrink(Failure failure, const CaseDrawer& drawer, const Registry& registry,
-              Workers& workers);
+/// Keeps the failure's first symptom. Its effort is counted in cases, so the outcome is the same on
+/// any machine. After an interrupt or the deadline it gives the smallest so far.
+Shrunk shrink(Failure failure, const CaseDrawer& drawer, const Registry& registry, Workers& workers,
+              Clock::time_point deadline);
 
 }  // namespace gradcheck::detail

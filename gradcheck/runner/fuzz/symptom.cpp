@@ -2,6 +2,7 @@
 #include <cctype>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/reason.hpp>
 #include <gradcheck/runner/fuzz/symptom.hpp>
 
 namespace gradcheck::detail {
@@ -41,6 +42,11 @@ std::vector<std::string> symptoms_of(const Result& result) {
 
 bool has_symptom(const Result& result, const std::string& symptom) {
   return std::ranges::count(symptoms_of(result), symptom) > 0;
+}
+
+bool needs_varied_inputs(const Result& result) {
+  return std::ranges::count(result.properties, to_string(Reason::VariedInputs),
+                            &PropertyResult::reason) > 0;
 }
 
 bool has_trigger_of(const Drawn& drawn, const Drawn& shrunk) {

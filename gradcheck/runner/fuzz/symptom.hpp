@@ -16,6 +16,8 @@ struct Failure {
 /// One text for each thing that a result finds wrong, with no numbers in it.
 std::vector<std::string> symptoms_of(const Result& result);
 bool has_symptom(const Result& result, const std::string& symptom);
+/// Whether it fails only with other values in place of its constant inputs.
+bool needs_varied_inputs(const Result& result);
 
 /// Whether `drawn` has all that a shrunk case kept: its attributes, extents at least as long, its
 /// empty axes, and harsh values if it needs some.

@@ -28,6 +28,8 @@ struct Trial {
   /// If there are any, they take the place of the patterns. A complex one is in its real form.
   std::vector<Tensor> inputs{};
   std::vector<Tensor> upstream{};
+  /// From a replay file: those of its op and its properties that were the user's own.
+  std::vector<std::string> not_built_in{};
 };
 
 /// The case before its values are put in.

@@ -91,6 +91,17 @@ std::vector<Tensor> tensors_from(const Json& array) {
   return tensors;
 }
 
+// Which of the names that a trial uses are the user's own.
+std::vector<std::string> own_names(const Trial& trial, const Registry& registry) {
+  std::vector<std::string> names = trial.properties;
+  const std::vector<std::string> known = registry.property_names();
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::count(known, name) == 0 || registry.property(name).is_built_in();
+  });
+  if (OpDefinition::of(registry.op(trial.op)).source != "") names.push_back(trial.op);
+  return names;
+}
+
 // Removes and gives `stem`0, `stem`1, ..., as far as they go.
 std::vector<Tensor> take_numbered(NamedTensors& tensors, const std::string& stem) {
   std::vector<Tensor> taken;
@@ -127,15 +138,24 @@ Trial decode_trial(std::string_view bytes) {
   return trial;
 }
 
-void write_replay(const std::string& path, const Trial& trial) {
+void write_replay(const std::string& path, const Trial& trial, const Registry& registry) {
   NamedTensors tensors;
   for (std::size_t i = 0; i < trial.inputs.size(); ++i)
     tensors[fmt::format("input{}", i)] = trial.inputs[i];
   for (std::size_t k = 0; k < trial.upstream.size(); ++k)
     tensors[fmt::format("upstream{}", k)] = trial.upstream[k];
-  write_safetensors(
-      path, tensors,
-      {{kMetadataKey, outline_json(trial).dump(-1, ' ', false, Json::error_handler_t::replace)}});
+  Json outline = outline_json(trial);
+  outline["not_built_in"] = own_names(trial, registry);
+  write_safetensors(path, tensors,
+                    {{kMetadataKey, outline.dump(-1, ' ', false, Json::error_handler_t::replace)}});
+}
+
+void require_own_names(const Trial& trial, const Registry& registry) {
+  const std::vector<std::string> loaded = own_names(trial, registry);
+  for (const std::string& name : trial.not_built_in) {
+    if (std::ranges::count(loaded, name) == 0)
+      throw_error("its '{}' is not the built-in one; name its plug-in with --plugin", name);
+  }
 }
 
 std::string replay_command(const std::string& path, const Op& op) {
@@ -150,7 +170,9 @@ Trial read_replay(const std::string& path) {
   try {
     if (!metadata.contains(kMetadataKey))
       throw Error("not a replay file; `check --inputs` takes plain tensors");
-    Trial trial = outline_from(Json::parse(metadata[kMetadataKey]));
+    const Json outline = Json::parse(metadata[kMetadataKey]);
+    Trial trial = outline_from(outline);
+    trial.not_built_in = outline.value("not_built_in", trial.not_built_in);
     trial.inputs = take_numbered(tensors, "input");
     trial.upstream = take_numbered(tensors, "upstream");
     if (trial.inputs.size() != trial.example.shapes.size() || !tensors.empty())

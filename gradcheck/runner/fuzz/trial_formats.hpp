@@ -11,7 +11,9 @@ std::string encode(const Trial& trial);
 Trial decode_trial(std::string_view bytes);
 
 /// The trial must have its inputs. docs/fuzzing.md describes the file.
-void write_replay(const std::string& path, const Trial& trial);
+void write_replay(const std::string& path, const Trial& trial, const Registry& registry);
+/// Throws if a built-in would run in place of the op or a property that a file was saved for.
+void require_own_names(const Trial& trial, const Registry& registry);
 /// Throws an Error that names the file and the damage.
 Trial read_replay(const std::string& path);
 /// For an op that the command can find.

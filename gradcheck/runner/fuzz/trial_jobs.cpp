@@ -1,5 +1,7 @@
+#include <algorithm>
+
+#include <gradcheck/engine/reason.hpp>
 #include <gradcheck/op/definition.hpp>
-#include <gradcheck/runner/fuzz/in_reach.hpp>
 #include <gradcheck/runner/fuzz/trial_formats.hpp>
 #include <gradcheck/runner/fuzz/trial_jobs.hpp>
 #include <gradcheck/suite/case_labels.hpp>
@@ -13,10 +15,12 @@ Result blank_result(const Trial& trial, const Registry& registry) {
 
 Result run_trial(Task task, const Trial& trial, const Registry& registry) {
   try {
-    const GradientTestCase test_case = case_of(trial, registry);
-    Result result = test_case.run();
-    if (task == Task::Fuzz && result.verdict >= Verdict::Fail)
-      excuse_if_out_of_reach(test_case, !trial.has_usual_inputs(), result);
+    Result result = case_of(trial, registry).run();
+    // A reference need not keep its accuracy at values that nobody chose.
+    if (task == Task::Fuzz && result.verdict == Verdict::Error && !trial.has_usual_inputs() &&
+        std::ranges::count(result.properties, to_string(Reason::UnsoundReference),
+                           &PropertyResult::reason) > 0)
+      result.verdict = Verdict::Inconclusive;
     return result;
   } catch (const Error& error) {
     Result result = as_error(blank_result(trial, registry), error.what());

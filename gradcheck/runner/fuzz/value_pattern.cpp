@@ -13,11 +13,11 @@ using Kind = ValuePattern::Kind;
 // What frameworks add to a score that is masked out. f16 holds it.
 constexpr double kMask = -1e4;
 
-// Half of them are moderate, where functions saturate. f64 gets the range of f32, so that a
-// reference in double has room for its squares.
-double drawn_magnitude(DType dtype, Random random) {
-  const Index most = random.below(2, 0) == 0 ? 8 : dtype == DType::F16 ? 14 : 124;
-  return std::ldexp(1.0, static_cast<int>(2 + random.below(most - 1, 1)));
+// A factor for values of up to about 4. Half of them are moderate, where functions saturate.
+double drawn_magnitude(double largest, Random random) {
+  const Index most = std::max(2, std::ilogb(largest) - 2);
+  const Index range = random.below(2, 0) == 0 ? std::min<Index>(8, most) : most;
+  return std::ldexp(1.0, static_cast<int>(2 + random.below(range - 1, 1)));
 }
 
 std::vector<double> special_values(const Domain& domain, const Attrs& attrs) {
@@ -32,13 +32,22 @@ std::vector<double> special_values(const Domain& domain, const Attrs& attrs) {
 
 }  // namespace
 
-ValuePattern ValuePattern::draw_for_input(const InputSlot& input, Random random) {
+// f64 gets the range of f32, so that a reference in double has room for its squares.
+double largest_drawn(const Domain& domain, DType dtype, double magnitude) {
+  for (const double bound : {domain.lower(), domain.upper()}) {
+    if (std::isfinite(bound)) magnitude = std::max(magnitude, std::abs(bound));
+  }
+  return std::min({magnitude, 0x1p126, 2 * float_format(dtype).largest});
+}
+
+ValuePattern ValuePattern::draw_for_input(const InputSlot& input, double largest, Random random) {
   if (!input.domain.is_free()) return {};
   if (input.dtype == DType::Bool)
     return {random.below(2, 0) == 0 ? Kind::Masked : Kind::Constant,
             static_cast<double>(random.below(2, 1))};
   if (!is_float(input.dtype)) return {random.below(2, 0) == 0 ? Kind::Ties : Kind::Last};
-  const double magnitude = drawn_magnitude(input.dtype, random.stream("magnitude"));
+  const double magnitude = drawn_magnitude(largest_drawn(input.domain, input.dtype, largest),
+                                           random.stream("magnitude"));
   const std::array<ValuePattern, 12> patterns{
       {{Kind::Constant, random.sign(1) * std::array{0.0, 1.0, magnitude}[random.below(3, 2)] + 0.0},
        {Kind::Ties},

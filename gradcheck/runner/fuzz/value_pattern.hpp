@@ -24,7 +24,8 @@ struct ValuePattern {
     Last,  ///< Indices at the end of their axis.
   };
 
-  static ValuePattern draw_for_input(const InputSlot& input, Random random);
+  /// `largest` is the magnitude that was asked for.
+  static ValuePattern draw_for_input(const InputSlot& input, double largest, Random random);
   static ValuePattern draw_for_upstream(Random random);
 
   bool is_usual() const { return kind == Kind::Usual; }
@@ -37,5 +38,8 @@ struct ValuePattern {
   Kind kind = Kind::Usual;
   double number = 0;
 };
+
+/// About how large values get: up to `magnitude`, or to the domain's bounds if those are further.
+double largest_drawn(const Domain& domain, DType dtype, double magnitude);
 
 }  // namespace gradcheck::detail

@@ -1,8 +1,10 @@
 """gradcheck.jax.check, and the replacement for jax.test_util.check_grads."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from gradcheck import _result, _seeding, _subject
 from gradcheck._options import Config, ConfigLike, Domains, Options, Reference
@@ -21,6 +23,7 @@ _JAX_TOLERANCES = {
     "complex128": 1e-5,
     "complex64": 1e-3,
 }
+_Tolerance: TypeAlias = float | Mapping[Any, float] | None
 
 
 def check(
@@ -74,8 +77,8 @@ def check_grads(
     args: Sequence[Any],
     order: int,
     modes: Sequence[str] = ("fwd", "rev"),
-    atol: float | None = None,
-    rtol: float | None = None,
+    atol: _Tolerance = None,
+    rtol: _Tolerance = None,
     eps: float | None = None,
 ) -> None:
     """As jax.test_util.check_grads, in any dtype. A tolerance or step applies only if it is given.
@@ -86,10 +89,7 @@ def check_grads(
     if "lin" in modes:
         raise NotImplementedError("modes: 'lin' is not supported; use jax.test_util's own for it")
     flat = _flat.of_call(f, tuple(args), with_scalars=True)
-    if atol is not None or rtol is not None:
-        usual = max(_JAX_TOLERANCES[str(x.array.dtype)] for x in flat.leaves if x.differentiable)
-        atol, rtol = (usual if given is None else given for given in (atol, rtol))
-    config = Config(atol=atol, rtol=rtol, step=eps)
+    config = Config(step=abs(eps) if eps else None)
     options = replace(
         Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES
     )
@@ -98,7 +98,10 @@ def check_grads(
         for flat, orders_left in pending:
             try:
                 subject = JaxSubject(flat, options.seed)
-                result = _check_with_primals(subject, options)
+                tolerances = _tolerances(flat, subject, atol=atol, rtol=rtol)
+                result = _check_with_primals(
+                    subject, replace(options, config=replace(config, **tolerances))
+                )
             except _subject.FunctionRaised as raised:
                 result = raised.result
             if result.exception is not None:
@@ -106,6 +109,24 @@ def check_grads(
             result.require_pass()
             if orders_left > 1:
                 pending += [(subject.derivative(mode), orders_left - 1) for mode in options.modes]
+
+
+def _tolerances(flat: Flat, subject: JaxSubject, **given: _Tolerance) -> dict[str, Any]:
+    """None unless one is given for the dtype that the original compares in: the narrower of the
+    widest input's and the widest output's."""
+    inputs = [str(leaf.array.dtype) for leaf in flat.leaves if leaf.differentiable]
+    outputs = [output.dtype for output in subject.outputs]
+    usual = _JAX_TOLERANCES.__getitem__
+    dtype = max(min(inputs, key=usual), min(outputs, key=usual), key=usual)
+    found = {
+        name: {np.dtype(key).name: value for key, value in tolerance.items()}.get(dtype)
+        if isinstance(tolerance, Mapping)
+        else tolerance
+        for name, tolerance in given.items()
+    }
+    if all(value is None for value in found.values()):
+        return {}
+    return {name: usual(dtype) if value is None else value for name, value in found.items()}
 
 
 def _check_with_primals(subject: JaxSubject, options: Options) -> Result:
@@ -116,7 +137,7 @@ def _check_with_primals(subject: JaxSubject, options: Options) -> Result:
     if not (plain := subject.plain_call("rev" in options.modes)):
         return result
     compared = _subject.compare_values(subject, options, plain)
-    if any(fault.quantity == "value" for fault in compared.faults):
+    if _subject.has_wrong_values(compared):
         return _result.with_remark(compared, "a custom rule's outputs are not the function's")
     verdicts = [each.verdict for each in compared.properties if each.name == "ForwardConsistency"]
     if result.passed and verdicts not in (["pass"], ["skipped"]):

@@ -1,7 +1,7 @@
 """A JAX function as the engine's kernels. JAX's complex gradients are the conjugates of its."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from gradcheck import _seeding
-from gradcheck._core import Shaker
+from gradcheck._core import Perturber
 from gradcheck._kernels import Arrays, Kernels
 from gradcheck._request import Output
 from gradcheck._subject import require_same_shapes
-from gradcheck.jax import _flat, _shaking
+from gradcheck.jax import _flat, _host, _perturbing
 from gradcheck.jax._flat import Call, Leaf
+
+_DLPACK_CPU = 1
 
 
 class JaxKernels(Kernels):
@@ -27,7 +29,7 @@ class JaxKernels(Kernels):
         device: Any,
         is_wide: bool,
     ) -> None:
-        """`device` is the engine's."""
+        """`device` is the engine's, or None for the host."""
         super().__init__()
         self._call, self._leaves, self._outputs = call, leaves, outputs
         self._seed, self._device, self._is_wide = _seeding.own_seed(seed), device, is_wide
@@ -37,15 +39,22 @@ class JaxKernels(Kernels):
             function, primals = self._function(inputs)
             return self._exported(function(*primals))
 
-    def forward(self, inputs: Arrays | None, shaker: Shaker | None) -> tuple[Arrays, Any]:
+    def forward(self, inputs: Arrays | None, perturber: Perturber | None) -> tuple[Arrays, Any]:
         if self._is_wide and not self.has_backward:
             return self.outputs_at(inputs), None
+        outputs, pull_back = self.differentiated(inputs, perturber)
+        with self._x64():
+            return self._exported(outputs), (outputs, pull_back)
+
+    def differentiated(
+        self, inputs: Arrays | None, perturber: Perturber | None
+    ) -> tuple[list[Array], Any]:
+        """The outputs as a custom rule gives them, and any pull-back."""
         with self._one_call():
             function, primals = self._function(inputs)
-            if not self.has_backward and shaker is None:
-                return self._exported(jax.jvp(function, primals, primals)[0]), None
-            outputs, pull_back = _shaking.vjp(shaker, function, primals)
-            return self._exported(outputs), (outputs, pull_back)
+            if not self.has_backward and perturber is None:
+                return jax.jvp(function, primals, primals)[0], None
+            return _perturbing.vjp(perturber, function, primals)
 
     def backward(self, state: Any, upstream: Arrays, wanted: Sequence[bool]) -> Arrays:
         outputs, pull_back = state
@@ -55,15 +64,15 @@ class JaxKernels(Kernels):
             )
             return self._per_input([gradient.conj() for gradient in gradients])
 
-    def jvp(self, inputs: Arrays, tangents: Arrays, shaker: Shaker | None) -> Arrays:
+    def jvp(self, inputs: Arrays, tangents: Arrays, perturber: Perturber | None) -> Arrays:
         with self._one_call():
             function, primals = self._function(inputs)
             return self._exported(
-                _shaking.jvp(shaker, function, primals, _directions(tangents, primals))
+                _perturbing.jvp(perturber, function, primals, _directions(tangents, primals))
             )
 
     def double_backward(
-        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, shaker: Shaker | None
+        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, perturber: Perturber | None
     ) -> tuple[Arrays, Arrays]:
         with self._one_call():
             function, primals = self._function(inputs)
@@ -74,14 +83,20 @@ class JaxKernels(Kernels):
                 return [g.conj() for g in pull_back([v.conj() for v in arrays[count:]])]
 
             seeds = _directions(upstream, function(*primals))
-            pull_back = _shaking.vjp(shaker, gradients, primals + seeds)[1]
+            pull_back = _perturbing.vjp(perturber, gradients, primals + seeds)[1]
             second = [
                 g.conj() for g in pull_back([c.conj() for c in _directions(cotangents, primals)])
             ]
             return self._per_input(second[:count]), self._exported(second[count:])
 
-    def _x64(self) -> Any:
-        return jax.enable_x64(True) if self._is_wide else nullcontext()
+    @contextmanager
+    def _x64(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._is_wide:
+                stack.enter_context(jax.enable_x64(True))
+                # An algorithm that is set as the default would round f64 operands too.
+                stack.enter_context(jax.default_matmul_precision("highest"))
+            yield
 
     @contextmanager
     def _one_call(self) -> Iterator[None]:
@@ -89,7 +104,7 @@ class JaxKernels(Kernels):
         with self._x64():
             yield
 
-    def _function(self, inputs: Arrays | None) -> tuple[_shaking.Function, list[Array]]:
+    def _function(self, inputs: Arrays | None) -> tuple[_perturbing.Function, list[Array]]:
         own = [_flat.widened(leaf.array) if self._is_wide else leaf.array for leaf in self._leaves]
         own = own if inputs is not None else [jnp.copy(array) for array in own]
         function, primals = _flat.of_inexact(
@@ -108,15 +123,17 @@ class JaxKernels(Kernels):
         return [next(given) if leaf.differentiable else None for leaf in self._leaves]
 
     def _exported(self, arrays: Sequence[Array]) -> Arrays:
+        if self._device is None:
+            return [_host.for_engine(array) for array in arrays]
         return [
             jax.device_put(jnp.asarray(array), self._device).block_until_ready() for array in arrays
         ]
 
 
 def _imported(array: Any, like: Array) -> Any:
-    return jax.device_put(
-        jax.dlpack.from_dlpack(array).astype(like.dtype), jnp.asarray(like).sharding
-    )
+    is_on_host = array.__dlpack_device__()[0] == _DLPACK_CPU
+    values = _host.from_engine(array) if is_on_host else jax.dlpack.from_dlpack(array)
+    return jax.device_put(values.astype(like.dtype, copy=False), jnp.asarray(like).sharding)
 
 
 def _directions(arrays: Arrays, likes: Sequence[Array]) -> list[Array]:

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 from gradcheck import _plugin
 from gradcheck._options import Options
 from gradcheck._result import Result
+from gradcheck.jax import _host
 from gradcheck.jax._check import check_with
+
+
+def _find(device: str) -> Any:
+    platform, _, index = device.partition(":")
+    try:
+        return jax.devices(platform)[int(index or 0)]
+    except (RuntimeError, IndexError):
+        return None
 
 
 class Op(_plugin.Op):
@@ -22,11 +31,11 @@ class Op(_plugin.Op):
         )
         return context
 
+    def _why_unavailable(self, device: str) -> str | None:
+        return None if _find(device) else f"JAX finds no {device} device"
+
     def _tensor(self, array: Any, device: str, wants_gradient: bool) -> jax.Array:
-        platform, _, index = device.partition(":")
-        tensor: jax.Array = jax.device_put(
-            jnp.array(jax.dlpack.from_dlpack(array)), jax.devices(platform)[int(index or 0)]
-        )
+        tensor: jax.Array = jax.device_put(_host.from_engine(array).copy(), _find(device))
         return tensor
 
     def _tiled(self, tile: jax.Array, outputs: Any) -> list[jax.Array]:

@@ -1,7 +1,9 @@
 """A JAX function at its arguments."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -10,12 +12,19 @@ import numpy as np
 from jax import Array
 
 from gradcheck import _core, _seeding
+from gradcheck._arithmetic import Arithmetic, coarsest
 from gradcheck._kernels import Arrays, Kernels
 from gradcheck._request import Input, Output
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.jax import _flat
+from gradcheck.jax import _arithmetic, _flat, _host
 from gradcheck.jax._flat import Call, Flat
 from gradcheck.jax._kernels import JaxKernels
+
+
+def _leaves_memory_free() -> bool:
+    """By default JAX holds three quarters of a GPU's memory, which the engine cannot use."""
+    preallocates = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE") not in ("false", "False", "0")
+    return not preallocates or os.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR") == "platform"
 
 
 class JaxSubject(Subject):
@@ -24,24 +33,22 @@ class JaxSubject(Subject):
     def __init__(self, flat: Flat, seed: int) -> None:
         self._flat, self._seed = flat, seed
         self.name, self.is_derivative = flat.name, flat.is_derivative
-        self._host = jax.devices("cpu")[0]
         self.inputs = [
             Input(
                 leaf.name,
                 leaf.position,
-                jax.device_put(leaf.array, self._host),
+                _host.for_engine(leaf.array),
                 leaf.differentiable,
             )
             for leaf in flat.leaves
         ]
         place, *others = next(leaf.array.devices() for leaf in flat.leaves if leaf.differentiable)
-        is_cuda = (
-            not others
-            and str(place).startswith("cuda")
-            and _core.has_device(f"cuda:{place.local_hardware_id}")
-        )
-        self._device = place if is_cuda else self._host
-        self.device = f"cuda:{place.local_hardware_id}" if is_cuda else "cpu"
+        self._place = place
+        name = f"cuda:{place.local_hardware_id}"
+        is_cuda = not others and str(place).startswith("cuda")
+        shares_gpu = is_cuda and _leaves_memory_free() and _core.has_device(name)
+        self._device = place if shares_gpu else None
+        self.device = name if shares_gpu else "cpu"
 
         _seeding.reseed(_seeding.own_seed(seed))
         before = _seeding.snapshot()
@@ -95,12 +102,31 @@ class JaxSubject(Subject):
             jnp.full_like(y, v) if isinstance(v, int | float | complex) else jnp.asarray(v)
             for v, y in zip(values, self._trial.values(), strict=True)
         ]
-        return [jax.device_put(array.conj(), self._host) for array in arrays]
+        return [_host.for_engine(array.conj()) for array in arrays]
 
     def is_random(self) -> bool:
         return self._draws_globally or "random_bits" in self._program(
             [leaf.array for leaf in self._flat.leaves]
         )
+
+    def arithmetic(self) -> Arithmetic | None:
+        """From the first of the backward, the forward and the plain program that can be traced."""
+        function, primals = _flat.of_inexact(
+            self._flat.call, [leaf.array for leaf in self._flat.leaves]
+        )
+
+        def backward(*arrays: Array) -> Any:
+            outputs, pull_back = jax.vjp(function, *arrays)
+            return outputs, pull_back(outputs)
+
+        def forward(*arrays: Array) -> Any:
+            return jax.jvp(function, arrays, arrays)
+
+        for form in (backward, forward, function):
+            with suppress(Exception):
+                program = jax.make_jaxpr(form)(*primals)
+                return coarsest(_arithmetic.of_products(program.jaxpr, self._place))
+        return None
 
     def plain_call(self, has_backward: bool) -> Kernels | None:
         """The function on f64 inputs that it rounds, or None if its outputs are the same bits under
@@ -113,7 +139,7 @@ class JaxSubject(Subject):
             with jax.enable_x64(has_x64):
                 return self._flat.call(own)
 
-        outputs, _ = self.kernels(has_backward).forward(None, None)
+        outputs, _ = self.kernels(has_backward).differentiated(None, None)
         if all(map(np.array_equal, outputs, self._trial.values())):
             return None
         return self._kernels(plain, is_wide=True, has_backward=False)

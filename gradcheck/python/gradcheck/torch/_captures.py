@@ -5,15 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from gradcheck.torch._flat import Flat
-from gradcheck.torch._shaking import nodes_of
+from gradcheck.torch._flat import Call, Flat
+from gradcheck.torch._perturbing import nodes_of
+from gradcheck.torch._state import State
+from gradcheck.torch._watching import Watching, tensors_in
 
 
 def find_captured(
-    flat: Flat, given: list[Tensor], outputs: Collection[Tensor], copies: Callable[[], list[Tensor]]
+    flat: Flat,
+    state: State,
+    given: list[Tensor],
+    outputs: Collection[Tensor],
+    copies: Callable[[], list[Tensor]],
 ) -> list[bool]:
     """Per leaf, from one call's inputs and outputs. `copies` gives the inputs for another."""
     nodes, returned = set(nodes_of(outputs)), {id(y) for y in outputs}
@@ -30,27 +34,30 @@ def find_captured(
     if unused:
         # A detached use leaves no trace in the graph.
         given = copies()
-        with _Reads() as reads:
-            flat.call(given)
+        reads = Reads(state)
+        reads.watch(flat.call, given)
         for i in unused:
             captured[i] = reads.saw(flat.leaves[i].tensor) and not reads.saw(given[i])
     return captured
 
 
-class _Reads(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self._tensors: list[Tensor] = []
+class Reads(Watching):
+    """The tensors that operators were given."""
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: Sequence[type],
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self.tensors: list[Tensor] = []
+        self._state = state
+
+    def watch(self, call: Call, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
+        with self._state.compiler.bypassed(), self:
+            return call(inputs)
+
+    def see(
+        self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], run: Callable[[], Any]
     ) -> Any:
-        self._tensors += [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Tensor)]
-        return func(*args, **kwargs or {})
+        self.tensors += tensors_in((args, kwargs))
+        return run()
 
     def saw(self, tensor: Tensor) -> bool:
-        return any(torch._C._is_alias_of(tensor, read) for read in self._tensors)  # type: ignore[attr-defined]
+        return any(torch._C._is_alias_of(tensor, read) for read in self.tensors)  # type: ignore[attr-defined]

@@ -1,6 +1,6 @@
 """gradcheck.torch.check."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,8 @@ from gradcheck import _result, _subject
 from gradcheck._options import DEFAULT_PROPERTIES, ConfigLike, Domains, Options, Reference
 from gradcheck._result import Result
 from gradcheck.torch import _flat
+from gradcheck.torch._flat import Flat
+from gradcheck.torch._reach import with_reached_leaves
 from gradcheck.torch._state import held_state
 from gradcheck.torch._subject import TorchSubject
 
@@ -27,7 +29,8 @@ def check(
     """Checks the derivatives of `fn(*inputs)`, in the inputs' own dtype and on their device.
 
     Args:
-        fn: A function, or a module, whose parameters are checked too.
+        fn: A function or a module. Its parameters are checked too, and so is each other tensor
+            that requires grad and that its backward pass reaches.
         inputs: A tensor, or the arguments. If any requires grad, just those are checked, and
             otherwise all that are floating-point or complex.
         reference: A function that gives the true outputs from f64 inputs, or a catalogue op. By
@@ -45,24 +48,60 @@ def check(
 
 
 def check_with(fn: Callable[..., Any], inputs: Any, options: Options) -> Result:
-    order, seed = options.order, options.seed
     flat = _flat.of_call(fn, inputs)
-    with held_state(flat, seed) as state:
+    with held_state(flat, options.seed) as state:
         try:
-            subject = TorchSubject(flat, state)
-            result = _subject.check(subject, options)
-            if order == 1 or "fwd" not in options.modes or not result.passed:
-                return result
-            # Forward mode does not nest, so it is applied to the gradient.
-            second = replace(
-                options,
-                order=1,
-                modes=("fwd",),
-                reference=None,
-                upstream=None,
-                properties=DEFAULT_PROPERTIES,
-            )
-            gradient = TorchSubject(subject.gradient_function(seed), state)
-            return _result.combined([result, _subject.check(gradient, second)])
+            given = TorchSubject(flat, state)
+            whole = with_reached_leaves(given, fn)
+            _flat.require_gradient(whole)
+            if whole is given.flat:
+                return _check_orders(given, options)
+            if options.reference is None:
+                return _check_orders(TorchSubject(whole, state), options)
+            return _check_with_reference(given, whole, options)
         except _subject.FunctionRaised as raised:
             return raised.result
+
+
+def _check_with_reference(given: TorchSubject, whole: Flat, options: Options) -> Result:
+    """A reference is the truth for reached tensors only if it reads them too."""
+    state, reached = given.state, [leaf for leaf in whole.leaves if leaf.is_reached]
+    if callable(options.reference):
+        leaves = [replace(x, is_captured=x.is_captured or x.is_reached) for x in whole.leaves]
+        shared = TorchSubject(replace(whole, leaves=leaves), state)
+        if shared.is_read_by(options.reference, [leaf.tensor for leaf in reached]):
+            return _check_orders(shared, options)
+
+    own, others = options.domains, None
+    if isinstance(own, Mapping):
+        others = {leaf.name: own[leaf.name] for leaf in reached if leaf.name in own}
+        own = {key: domain for key, domain in own.items() if key not in others}
+    leaves = [replace(leaf, differentiable=leaf.is_reached) for leaf in whole.leaves]
+    rest = TorchSubject(replace(whole, leaves=leaves), state)
+    results = [
+        _result.with_remark(
+            _check_orders(rest, replace(options, reference=None, domains=others)),
+            f"this is for {', '.join(leaf.name for leaf in reached)}, which the reference does "
+            "not read",
+        )
+    ]
+    if any(leaf.differentiable for leaf in given.flat.leaves):
+        results.insert(0, _check_orders(given, replace(options, domains=own)))
+    return _result.combined(results)
+
+
+def _check_orders(subject: TorchSubject, options: Options) -> Result:
+    result = _subject.check(subject, options)
+    if options.order == 1 or "fwd" not in options.modes or not result.passed:
+        return result
+    # Forward mode does not nest, so it is applied to the gradient.
+    second = replace(
+        options,
+        order=1,
+        modes=("fwd",),
+        reference=None,
+        upstream=None,
+        properties=DEFAULT_PROPERTIES,
+    )
+    gradient = TorchSubject(subject.gradient_function(options.seed), subject.state)
+    return _result.combined([result, _subject.check(gradient, second)])

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError
 
 from gradcheck import _subject
 from gradcheck._options import Config, Options
-from gradcheck.torch import _flat
+from gradcheck.torch import _conventions, _flat
 from gradcheck.torch._state import held_state
 from gradcheck.torch._subject import TorchSubject
 
@@ -18,7 +17,7 @@ class _Default(float):
     """PyTorch's value for an argument that the caller left out."""
 
 
-_EPS, _ATOL, _RTOL, _NONDET_TOL = _Default(1e-6), _Default(1e-5), _Default(1e-3), _Default(0)
+_EPS, _ATOL, _RTOL = _Default(1e-6), _Default(1e-5), _Default(1e-3)
 
 
 def gradcheck(
@@ -29,7 +28,7 @@ def gradcheck(
     atol: float = _ATOL,
     rtol: float = _RTOL,
     raise_exception: bool = True,
-    nondet_tol: float = _NONDET_TOL,
+    nondet_tol: float = 0.0,
     check_undefined_grad: bool = True,
     check_grad_dtypes: bool = False,
     check_batched_grad: bool = False,
@@ -51,7 +50,7 @@ def gradcheck(
     )
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("at least one of check_forward_ad and check_backward_ad must be True")
-    options = _options(eps, atol, rtol, nondet_tol, fast_mode, check_forward_ad, check_backward_ad)
+    options = _options(eps, atol, rtol, fast_mode, check_forward_ad, check_backward_ad)
     return _run(
         func,
         inputs,
@@ -73,7 +72,7 @@ def gradgradcheck(
     rtol: float = _RTOL,
     gen_non_contig_grad_outputs: bool = False,
     raise_exception: bool = True,
-    nondet_tol: float = _NONDET_TOL,
+    nondet_tol: float = 0.0,
     check_undefined_grad: bool = True,
     check_grad_dtypes: bool = False,
     check_batched_grad: bool = False,
@@ -96,9 +95,7 @@ def gradgradcheck(
             subject.gradient_function(0, upstream, gen_non_contig_grad_outputs), subject.state
         )
 
-    options = _options(
-        eps, atol, rtol, nondet_tol, fast_mode, check_fwd_over_rev, check_rev_over_rev
-    )
+    options = _options(eps, atol, rtol, fast_mode, check_fwd_over_rev, check_rev_over_rev)
     return _run(
         func, inputs, of_gradient, options, nondet_tol, check_undefined_grad, raise_exception
     )
@@ -116,22 +113,20 @@ def _options(
     eps: float,
     atol: float,
     rtol: float,
-    nondet_tol: float,
     fast: bool,
     forward: bool,
     backward: bool,
 ) -> Options:
     has_tolerance = atol is not _ATOL or rtol is not _RTOL
     config = Config(
-        step=None if eps is _EPS else eps,
+        step=None if eps is _EPS else abs(eps),
         atol=atol if has_tolerance else None,
         rtol=rtol if has_tolerance else None,
         groups=4 if fast else None,
     )
-    properties = ("NumericalConsistency", "Finiteness", "ShapeConsistency", "BufferSafety")
     return Options(
         modes=("fwd",) * forward + ("rev",) * backward,
-        properties=properties + ("Determinism",) * (nondet_tol is _NONDET_TOL),
+        properties=("NumericalConsistency", "Finiteness", "ShapeConsistency", "BufferSafety"),
         config=config,
     )
 
@@ -147,6 +142,25 @@ def _run(
 ) -> bool:
     __tracebackhide__ = True
     flat = _flat.of_call(func, inputs, only_marked=True)
+    _flat.require_gradient(flat)
+    problem = (
+        "eps=0 gives no finite difference"
+        if options.config.step == 0
+        else _find_problem(flat, derive, options, nondet_tol, check_undefined_grad)
+    )
+    if problem and raise_exception:
+        raise GradcheckError(problem)
+    return problem is None
+
+
+def _find_problem(
+    flat: _flat.Flat,
+    derive: Callable[[TorchSubject], TorchSubject],
+    options: Options,
+    nondet_tol: float,
+    check_undefined_grad: bool,
+) -> str | None:
+    __tracebackhide__ = True
     with held_state(flat, options.seed) as state:
         try:
             subject = derive(TorchSubject(flat, state, skips_detached=True))
@@ -154,67 +168,12 @@ def _run(
         except _subject.FunctionRaised as raised:
             result = raised.result
         except _subject.NoOutput:
-            return True
+            return None
         # The original passes only contiguous upstream gradients, so it would not have raised.
         if result.exception is not None and not _subject.raised_only_with_strides(result):
             raise result.exception
         # Empty gradients leave nothing to be wrong.
         is_empty = all(leaf.tensor.numel() == 0 for leaf in flat.leaves if leaf.differentiable)
-        problem = (
-            None if result.passed or (is_empty and result.verdict == "skipped") else str(result)
-        )
-        if "rev" in options.modes and nondet_tol is not _NONDET_TOL:
-            problem = problem or _find_variation(subject, nondet_tol)
-        if "rev" in options.modes and check_undefined_grad:
-            problem = problem or _find_undefined_gradient_fault(subject)
-    if problem and raise_exception:
-        raise GradcheckError(problem)
-    return problem is None
-
-
-def _gradients(subject: TorchSubject, after: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
-    """With after(k, output) in place of each output, and upstream gradients that never change."""
-    inputs = subject.own_inputs()
-    outputs = [after(k, y) for k, y in enumerate(subject.flat.call(inputs).values())]
-    generator = torch.Generator().manual_seed(0)
-    upstream = [
-        torch.randn(y.shape, dtype=y.dtype, generator=generator).to(y.device) for y in outputs
-    ]
-    found = _flat.gradients(outputs, upstream, [x for x in inputs if x.requires_grad])
-    return [gradient.to_dense() for gradient in found if gradient is not None]
-
-
-def _find_variation(subject: TorchSubject, tolerance: float) -> str | None:
-    first, second = (_gradients(subject, lambda _, y: y) for _ in range(2))
-    if all(
-        torch.allclose(a, b, rtol=0, atol=tolerance) for a, b in zip(first, second, strict=True)
-    ):
-        return None
-    return f"two runs of the backward pass differ by more than nondet_tol={tolerance}"
-
-
-class _PassesNothingBack(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, output: Tensor) -> Tensor:
-        return output.clone()
-
-    @staticmethod
-    def backward(ctx: Any, _: Tensor) -> None:
-        return None
-
-
-def _find_undefined_gradient_fault(subject: TorchSubject) -> str | None:
-    """An undefined upstream gradient stands for zeros, whether one output has it or all do."""
-    count = len(subject.outputs)
-    for chosen in [range(count), *([k] for k in range(count) if count > 1)]:
-
-        def undefined(k: int, y: Tensor, chosen: Sequence[int] = chosen) -> Tensor:
-            return _PassesNothingBack.apply(y) if k in chosen else y  # type: ignore[no-untyped-call]
-
-        try:
-            gradients = _gradients(subject, undefined)
-        except Exception as exception:
-            return f"check_undefined_grad: an undefined upstream gradient raised {exception!r}"
-        if len(chosen) == count and any(gradient.any() for gradient in gradients):
-            return "check_undefined_grad: undefined upstream gradients do not give zeros"
-    return None
+        if not (result.passed or (is_empty and result.verdict == "skipped")):
+            return str(result)
+        return _conventions.find_breach(subject, options.modes, nondet_tol, check_undefined_grad)

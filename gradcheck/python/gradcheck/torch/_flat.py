@@ -1,6 +1,7 @@
 """A call as a function from a list of tensors to named floating-point tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,8 @@ FLOATS = (
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
 Call = Callable[[Sequence[Tensor]], dict[str, Tensor]]
+Slot = tuple[Any, str]
+"""A module's table of parameters or of buffers, and a name in it."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Leaf:
     differentiable: bool
     is_captured: bool = False
     """The function also reads the caller's tensor itself, as a closure does."""
+    slots: Sequence[Slot] = ()
+    """Where modules hold it."""
+    is_reached: bool = False
+    """The caller did not pass it: the backward pass led to it."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +50,36 @@ class Flat:
     """Makes a reference take the same list."""
     generators: Sequence[torch.Generator] = ()
     is_derivative: bool = False
-    owner: object = None
-    """The object whose method the function is."""
+    modules: Sequence[torch.nn.Module] = ()
+    """Those that the function names. No hook sees the call of a method."""
 
 
 def is_inexact(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
 
+def are_equal(a: Tensor, b: Tensor) -> bool:
+    """A NaN equals a NaN."""
+    return bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
 def widened(tensor: Tensor) -> Tensor:
     if not is_inexact(tensor):
         return tensor
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def normal_like(
+    tensors: Iterable[Tensor], seed: int, last_axis: tuple[int, ...] = ()
+) -> list[Tensor]:
+    """The same values on any device, and whatever the default device is."""
+    generator = torch.Generator("cpu").manual_seed(seed)
+    return [
+        torch.randn(x.shape + last_axis, dtype=x.dtype, device="cpu", generator=generator).to(
+            x.device
+        )
+        for x in tensors
+    ]
 
 
 def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> Flat:
@@ -79,15 +104,10 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
             _refuse_hidden_inputs(value, name)
             continue
         differentiable = value.requires_grad if only_marked else is_inexact(value)
-        if _goes_through_engine(leaf := Leaf(name, position, value, differentiable)):
+        if goes_through_engine(leaf := Leaf(name, position, value, differentiable)):
             places.append(place)
             leaves.append(leaf)
-    parameters = (
-        [Leaf(name, None, p, p.requires_grad) for name, p in module.named_parameters()]
-        if module is not None
-        else []
-    )
-    parameters = list(filter(_goes_through_engine, parameters))
+    parameters = [] if module is None else [*filter(goes_through_engine, parameters_of([module]))]
 
     def bind(function: Callable[..., Any]) -> Call:
         def call(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -95,6 +115,8 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
             for place, tensor in zip(places, tensors, strict=False):
                 given[place] = tensor
             args, rest = pytree.tree_unflatten(given, structure), tensors[len(places) :]
+            if function is module:
+                return _named_outputs(function(*args))
             if module is None or not isinstance(function, torch.nn.Module):
                 return _named_outputs(function(*args, *rest))
             own = {leaf.name: tensor for leaf, tensor in zip(parameters, rest, strict=True)}
@@ -103,17 +125,49 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
         return call
 
     leaves += parameters
-    if not any(leaf.differentiable for leaf in leaves):
+    generators = [value for value in values if isinstance(value, torch.Generator)]
+    known = [fn, _names.owner_of(fn), *values, *_names.variables_of(fn).values()]
+    return Flat(
+        _names.function_name(fn),
+        _named_apart(leaves),
+        bind(fn),
+        bind,
+        generators,
+        modules=[each for each in known if isinstance(each, torch.nn.Module)],
+    )
+
+
+def require_gradient(flat: Flat) -> None:
+    if not any(leaf.differentiable for leaf in flat.leaves):
         raise ValueError(
             "expected at least one floating-point or complex input that gets a gradient"
         )
-    leaves = [
-        replace(leaf, name=name)
-        for leaf, name in zip(leaves, _names.distinct(each.name for each in leaves), strict=True)
-    ]
-    generators = [value for value in values if isinstance(value, torch.Generator)]
-    return Flat(
-        _names.function_name(fn), leaves, bind(fn), bind, generators, owner=_names.owner_of(fn)
+
+
+def parameters_of(modules: Iterable[torch.nn.Module]) -> list[Leaf]:
+    """Each once, under its first name."""
+    found: dict[int, tuple[str, Tensor, list[Slot]]] = {}
+    for module in modules:
+        for prefix, part in module.named_modules():
+            for name, tensor in part._parameters.items():
+                if tensor is not None:
+                    entry = f"{prefix}.{name}".lstrip("."), tensor, list[Slot]()
+                    found.setdefault(id(tensor), entry)[2].append((part._parameters, name))
+    return [Leaf(name, None, p, p.requires_grad, slots=slots) for name, p, slots in found.values()]
+
+
+def with_leaves(flat: Flat, more: Sequence[Leaf]) -> Flat:
+    """The function and its reference find these for themselves, in modules or in closures."""
+    count = len(flat.leaves)
+
+    def ignoring_more(call: Call) -> Call:
+        return lambda tensors: call(tensors[:count])
+
+    return replace(
+        flat,
+        leaves=_named_apart([*flat.leaves, *more]),
+        call=ignoring_more(flat.call),
+        bind=lambda function: ignoring_more(flat.bind(function)),
     )
 
 
@@ -147,6 +201,8 @@ def gradients(
     outputs: Sequence[Tensor | None],
     upstream: Sequence[Tensor],
     inputs: Sequence[Tensor],
+    *,
+    retain_graph: bool = True,
     create_graph: bool = False,
 ) -> Sequence[Tensor | None]:
     """Leaves out the outputs that have no graph."""
@@ -156,10 +212,18 @@ def gradients(
     if not pairs:
         return [None] * len(inputs)
     roots, seeds = zip(*pairs, strict=True)
-    # The graph is retained, since part of it may be the caller's.
-    return torch.autograd.grad(
-        roots, inputs, seeds, retain_graph=True, create_graph=create_graph, allow_unused=True
-    )
+    with ExitStack() as stack:
+        # As in training, where only the forward pass runs under autocast.
+        for device in {y.device.type for y in roots} if torch._C._is_any_autocast_enabled() else ():
+            stack.enter_context(torch.autocast(device, enabled=False))
+        return torch.autograd.grad(
+            roots, inputs, seeds, retain_graph, create_graph, allow_unused=True
+        )
+
+
+def _named_apart(leaves: Sequence[Leaf]) -> list[Leaf]:
+    names = _names.distinct(leaf.name for leaf in leaves)
+    return [replace(leaf, name=name) for leaf, name in zip(leaves, names, strict=True)]
 
 
 def _call_module(module: torch.nn.Module, parameters: dict[str, Tensor], args: Any) -> Any:
@@ -183,7 +247,7 @@ def _refuse_hidden_inputs(value: Any, name: str) -> None:
             )
 
 
-def _goes_through_engine(leaf: Leaf) -> bool:
+def goes_through_engine(leaf: Leaf) -> bool:
     """Any other tensor is passed on as it is. Raises if that one needs a gradient."""
     tensor = leaf.tensor
     is_plain = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta

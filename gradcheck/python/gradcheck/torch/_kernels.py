@@ -1,21 +1,30 @@
 """A PyTorch function as the engine's kernels."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 from torch.utils.dlpack import from_dlpack
 
-from gradcheck._core import Shaker
-from gradcheck._kernels import Arrays, Kernels
+from gradcheck._core import Perturber
+from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Output
 from gradcheck._subject import require_same_shapes
 from gradcheck.torch import _flat
+from gradcheck.torch._asserts import Guarding
 from gradcheck.torch._flat import Call, Leaf
-from gradcheck.torch._shaking import shake_backward, shaking_forward
-from gradcheck.torch._state import State, empty_filled_with_nan
+from gradcheck.torch._perturbing import perturb_backward, perturbing_forward
+from gradcheck.torch._state import State
+from gradcheck.torch._unwritten import FillingWithNan, with_nans_of
+
+_Value = TypeVar("_Value")
+_Tensors = Sequence[Tensor | None]
 
 
 @dataclass
@@ -24,7 +33,11 @@ class _Pass:
     outputs: list[Tensor] = field(default_factory=list)
     copies: list[tuple[Tensor, Tensor]] = field(default_factory=list)
     """The engine's tensors that the function got a copy of, each with that copy."""
-    shaker: Shaker | None = None
+    states: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    """The same for those that the forward pass may update, as it does a running statistic."""
+    perturber: Perturber | None = None
+    filled: "_Pass | None" = None
+    """The same pass once more, with NaN in fresh memory."""
 
     def show_changes(self) -> None:
         for view, copy in self.copies:
@@ -32,6 +45,18 @@ class _Pass:
 
 
 class TorchKernels(Kernels):
+    is_wide = False
+    is_reference = False
+    """It is evaluated on tensors that need no gradient."""
+    is_eager = False
+    """It goes round torch.compile, as any run that is watched does."""
+    may_assert = False
+    """Moved inputs are first tried under a guard."""
+    shares_graph = True
+    """A backward pass may run part of the caller's own graph."""
+    has_own_kernels = True
+    """Else it runs only PyTorch's, and one look for unwritten memory is enough."""
+
     def __init__(
         self,
         call: Call,
@@ -39,94 +64,170 @@ class TorchKernels(Kernels):
         outputs: Sequence[Output],
         state: State,
         device: torch.device,
-        *,
-        is_wide: bool = False,
-        is_reference: bool = False,
     ) -> None:
-        """`device` is the engine's. A reference is evaluated on tensors that need no gradient."""
+        """`device` is the engine's."""
         super().__init__()
         self._call, self._leaves, self._outputs = call, leaves, outputs
         self._state, self._device = state, device
-        self._is_wide, self._is_reference = is_wide, is_reference
+        self._fully_written: set[str] = set()
+        self.mode_at: Callable[[Arrays | None], AbstractContextManager[object]] = nullcontext
+        """Gives the mode for a call at these inputs. It may run the function itself first."""
+        self._mode: AbstractContextManager[object] = nullcontext()
 
     def outputs_at(self, inputs: Arrays | None) -> Arrays:
-        run = self._start(inputs, not self._is_reference)
-        return self._exported(self._apply(run.inputs))
+        with self._state.compiler.bypassed(self.is_eager):
+            return self._exported(self._apply(self._start(inputs, not self.is_reference).inputs))
 
     def own_inputs(self) -> list[Tensor]:
         """Copies of the caller's, for one call from the usual state."""
         return self._start(None, True).inputs
 
-    def forward(self, inputs: Arrays | None, shaker: Shaker | None) -> tuple[Arrays, _Pass]:
-        run = self._start(inputs, self.has_backward or not self._is_reference)
-        with empty_filled_with_nan(), shaking_forward(shaker):
-            run.outputs = self._apply(run.inputs)
-        run.shaker = shaker
-        run.show_changes()
-        return self._exported(run.outputs), run
+    def forward(self, inputs: Arrays | None, perturber: Perturber | None) -> tuple[Arrays, _Pass]:
+        filled = self._filled("backward", perturber, lambda: self._forward(_copies(inputs), None))
+        with self._plain(perturber):
+            run = self._forward(inputs, perturber)
+        run.filled = filled
+        return self._exported(_marked(run.outputs, filled.outputs if filled else None)), run
 
     def backward(self, state: _Pass, upstream: Arrays, wanted: Sequence[bool]) -> Arrays:
-        inputs = [x for x, is_wanted in zip(state.inputs, wanted, strict=True) if is_wanted]
-        seeds = [self._imported(v, y, state) for v, y in zip(upstream, state.outputs, strict=True)]
-        shake_backward(state.shaker, state.outputs, inputs)
-        with empty_filled_with_nan():
-            gradients = _flat.gradients(state.outputs, seeds, inputs)
+        further, spare = state.filled, state.filled and _copies(upstream)
+        with self._plain(state.perturber):
+            plain = self._backward(state, upstream, wanted)
+        filled = further and self._filled(
+            "backward", None, lambda: self._backward(further, spare or [], wanted)
+        )
+        gradients = self._settled("backward", plain, filled or None)
         found = iter(self._exported([None if g is None else _with_plain_nan(g) for g in gradients]))
-        state.show_changes()
         return [next(found) if is_wanted else None for is_wanted in wanted]
 
-    def jvp(self, inputs: Arrays, tangents: Arrays, shaker: Shaker | None) -> Arrays:
+    def jvp(self, inputs: Arrays, tangents: Arrays, perturber: Perturber | None) -> Arrays:
+        return self._in_both_ways("jvp", self._jvp, perturber, inputs, tangents)
+
+    def double_backward(
+        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, perturber: Perturber | None
+    ) -> tuple[Arrays, Arrays]:
+        second = iter(
+            self._in_both_ways("second", self._second, perturber, inputs, upstream, cotangents)
+        )
+        return [None if c is None else next(second) for c in cotangents], list(second)
+
+    def _forward(self, inputs: Arrays | None, perturber: Perturber | None) -> _Pass:
+        run = self._start(inputs, self.has_backward or not self.is_reference)
+        with perturbing_forward(perturber):
+            run.outputs = self._apply(run.inputs)
+        run.perturber = perturber
+        run.show_changes()
+        return run
+
+    def _backward(self, run: _Pass, upstream: Arrays, wanted: Sequence[bool]) -> _Tensors:
+        inputs = [x for x, is_wanted in zip(run.inputs, wanted, strict=True) if is_wanted]
+        seeds = [self._imported(v, y, run) for v, y in zip(upstream, run.outputs, strict=True)]
+        before = [x.clone() for _, x in run.states]
+        perturb_backward(run.perturber, run.outputs, inputs)
+        # A compiled backward pass may reuse what was saved for it, so only the caller's is kept.
+        gradients = _flat.gradients(run.outputs, seeds, inputs, retain_graph=self.shares_graph)
+        for (view, x), old in zip(run.states, before, strict=True):
+            if view.is_contiguous() and not _flat.are_equal(x, old):
+                run.copies.append((view, x))
+        run.show_changes()
+        return gradients
+
+    def _jvp(self, inputs: Arrays, tangents: Arrays, perturber: Perturber | None) -> _Tensors:
         run = self._start(inputs, True)
         with forward_ad.dual_level():
             duals = [
                 x if t is None else forward_ad.make_dual(x, self._imported(t, x, run))
                 for x, t in zip(run.inputs, tangents, strict=True)
             ]
-            with empty_filled_with_nan(), shaking_forward(shaker):
+            for leaf, dual in zip(self._leaves, duals, strict=True):
+                self._state.lend(leaf.slots, dual)
+            with perturbing_forward(perturber):
                 outputs = self._apply(duals)
-            return self._exported([forward_ad.unpack_dual(y).tangent for y in outputs])
+            return [forward_ad.unpack_dual(y).tangent for y in outputs]
 
-    def double_backward(
-        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, shaker: Shaker | None
-    ) -> tuple[Arrays, Arrays]:
+    def _second(
+        self, inputs: Arrays, upstream: Arrays, cotangents: Arrays, perturber: Perturber | None
+    ) -> _Tensors:
         run = self._start(inputs, True)
         wanted = [x for x, c in zip(run.inputs, cotangents, strict=True) if c is not None]
-        with empty_filled_with_nan():
-            with shaking_forward(shaker):
-                outputs = self._apply(run.inputs)
-                seeds = [
-                    self._imported(v, y, run).requires_grad_()
-                    for v, y in zip(upstream, outputs, strict=True)
-                ]
-                first = _flat.gradients(outputs, seeds, wanted, create_graph=True)
-            weights = [
-                self._imported(c, x, run)
-                for c, x in zip(cotangents, run.inputs, strict=True)
-                if c is not None
+        with perturbing_forward(perturber):
+            outputs = self._apply(run.inputs)
+            seeds = [
+                self._imported(v, y, run).requires_grad_()
+                for v, y in zip(upstream, outputs, strict=True)
             ]
-            shake_backward(shaker, [g for g in first if g is not None], wanted + seeds)
-            second = iter(self._exported(_flat.gradients(first, weights, wanted + seeds)))
-        return [None if c is None else next(second) for c in cotangents], list(second)
+            first = _flat.gradients(outputs, seeds, wanted, create_graph=True)
+        weights = [
+            self._imported(c, x, run)
+            for c, x in zip(cotangents, run.inputs, strict=True)
+            if c is not None
+        ]
+        perturb_backward(perturber, [g for g in first if g is not None], wanted + seeds)
+        return _flat.gradients(first, weights, wanted + seeds)
+
+    def _in_both_ways(
+        self, kind: str, work: Callable[..., _Tensors], perturber: Perturber | None, *arrays: Arrays
+    ) -> Arrays:
+        filled = self._filled(kind, perturber, lambda: work(*map(_copies, arrays), None))
+        with self._plain(perturber):
+            return self._exported(self._settled(kind, work(*arrays, perturber), filled))
+
+    def _plain(self, perturber: Perturber | None) -> AbstractContextManager[None]:
+        return self._state.compiler.bypassed(self.is_eager or perturber is not None)
+
+    def _filled(
+        self, kind: str, perturber: Perturber | None, work: Callable[[], _Value]
+    ) -> _Value | None:
+        """A further run, if one is due. Only its NaNs count: it may take other paths."""
+        if self.is_wide or perturber is not None or kind in self._fully_written:
+            return None
+        try:
+            with self._state.compiler.bypassed(), FillingWithNan():
+                return work()
+        except Exception as exception:
+            if is_out_of_memory(exception):
+                raise
+            return None
+
+    def _settled(self, kind: str, plain: _Tensors, filled: _Tensors | None) -> _Tensors:
+        marked = _marked(plain, filled)
+        if not self.has_own_kernels and all(map(operator.is_, marked, plain)):
+            self._fully_written.add(kind)
+        return marked
 
     def _apply(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        outputs = list(self._call(inputs).values())
+        with self._mode:
+            outputs = list(self._call(inputs).values())
         require_same_shapes(self._outputs, [y.shape for y in outputs])
         return outputs
 
     def _start(self, arrays: Arrays | None, with_graph: bool) -> _Pass:
+        if self.may_assert and arrays is not None:
+            inputs = self._load(_copies(arrays), with_graph).inputs
+            with self._state.compiler.bypassed(), Guarding():
+                self._call(inputs)
+        self._mode = self.mode_at(arrays)
+        return self._load(arrays, with_graph)
+
+    def _load(self, arrays: Arrays | None, with_graph: bool) -> _Pass:
         self._state.reset()
         run = _Pass()
         for i, leaf in enumerate(self._leaves):
             given = leaf.tensor.detach().clone() if arrays is None else from_dlpack(arrays[i])
-            x = _flat.widened(given) if self._is_wide else given.to(leaf.tensor.dtype)
+            x = _flat.widened(given) if self.is_wide else given.to(leaf.tensor.dtype)
             x = _laid_out_as(_on_device(x, leaf.tensor.device), leaf.tensor)
             if leaf.is_captured:
                 x = self._state.borrow(leaf.tensor, x)
             if not leaf.differentiable and _flat.is_inexact(x):
-                x = x.clone()  # It may be a running statistic, which the function is to update.
+                x = x.clone()
+                run.states.append((given, x))
             elif x is not given and given.is_contiguous():
                 run.copies.append((given, x))
+            # The compiler makes other code for a plain tensor.
+            if type(leaf.tensor) is Parameter and x is not leaf.tensor:
+                x = Parameter(x, requires_grad=False)
             run.inputs.append(x.requires_grad_() if leaf.differentiable and with_graph else x)
+            self._state.lend(leaf.slots, x)
         return run
 
     def _imported(self, array: object, like: Tensor, run: _Pass) -> Tensor:
@@ -136,16 +237,26 @@ class TorchKernels(Kernels):
             run.copies.append((given, tensor))
         return tensor
 
-    def _exported(self, tensors: Sequence[Tensor | None]) -> Arrays:
+    def _exported(self, tensors: _Tensors) -> Arrays:
         arrays = [
-            None
-            if t is None
-            else contiguous(_flat.widened(t) if self._is_wide else t, self._device)
+            None if t is None else contiguous(_flat.widened(t) if self.is_wide else t, self._device)
             for t in tensors
         ]
         if self._device.type == "cuda":
             torch.cuda.synchronize(self._device)
         return arrays
+
+
+def _marked(plain: _Tensors, filled: _Tensors | None) -> _Tensors:
+    return plain if not filled else list(map(with_nans_of, filled, plain))
+
+
+def _copies(arrays: Arrays | None) -> Arrays | None:
+    """For a run whose changes to them must not show."""
+    if arrays is None:
+        return None
+    tensors = [None if array is None else from_dlpack(array) for array in arrays]
+    return [None if x is None else _strided_copy(x, x.device) for x in tensors]
 
 
 def contiguous(tensor: Tensor, device: torch.device) -> Tensor:
@@ -167,12 +278,17 @@ def _with_plain_nan(gradient: Tensor) -> Tensor:
 
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:
     """With the same strides."""
-    if tensor.device == device or tensor.is_contiguous():
-        return tensor.to(device)
+    return tensor if tensor.device == device else _strided_copy(tensor, device)
+
+
+def _strided_copy(tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.is_contiguous():
+        return tensor.to(device, copy=True)
     span = 1 + sum(
         (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
     )
-    return tensor.as_strided((span,), (1,)).to(device).as_strided(tensor.shape, tensor.stride())
+    memory = tensor.as_strided((span,), (1,)).to(device, copy=True)
+    return memory.as_strided(tensor.shape, tensor.stride())
 
 
 def _laid_out_as(tensor: Tensor, original: Tensor) -> Tensor:

@@ -1,51 +1,80 @@
 """A PyTorch function at its inputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils.dlpack import from_dlpack
 
 from gradcheck import _core
-from gradcheck._kernels import Arrays, Kernels
+from gradcheck._arithmetic import Arithmetic
+from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.torch import _flat
-from gradcheck.torch._captures import find_captured
-from gradcheck.torch._draws import Recording, Replaying
+from gradcheck.torch import _choices, _flat
+from gradcheck.torch._captures import Reads, find_captured
+from gradcheck.torch._choices import Choice, Choosing
+from gradcheck.torch._draws import Replaying
 from gradcheck.torch._flat import Call, Flat
 from gradcheck.torch._kernels import TorchKernels, contiguous
-from gradcheck.torch._shaking import nodes_of
+from gradcheck.torch._perturbing import nodes_of
 from gradcheck.torch._state import State
+from gradcheck.torch._survey import survey
 from gradcheck.torch._widening import WIDER, Widening
 
 _HOST = torch.device("cpu")
 
 
+def _choices_of(kernels: TorchKernels, inputs: Arrays | None) -> list[Choice]:
+    choosing, before = Choosing(), kernels.mode_at
+    kernels.mode_at = lambda _: choosing
+    try:
+        kernels.outputs_at(inputs)
+    finally:
+        kernels.mode_at = before
+    return choosing.own
+
+
 class TorchSubject(Subject):
     has_strides = True
+    trial: dict[str, Tensor]
 
     def __init__(self, flat: Flat, state: State, skips_detached: bool = False) -> None:
         """With `skips_detached`, outputs with no graph are left out, unless all are."""
         self.flat, self.state = flat, state
         self.name, self.is_derivative = flat.name, flat.is_derivative
         self.inputs = [
-            Input(leaf.name, leaf.position, contiguous(leaf.tensor, _HOST), leaf.differentiable)
+            Input(
+                leaf.name,
+                leaf.position,
+                contiguous(leaf.tensor, _HOST),
+                leaf.differentiable,
+                is_reached=leaf.is_reached,
+            )
             for leaf in flat.leaves
         ]
-        place = next(leaf.tensor.device for leaf in flat.leaves if leaf.differentiable)
+        place = next((leaf.tensor.device for leaf in flat.leaves if leaf.differentiable), _HOST)
+        self.is_on_gpu = not all(leaf.tensor.is_cpu for leaf in flat.leaves)
         self._device = place if place.type == "cuda" and _core.has_device(str(place)) else _HOST
         self.device = str(self._device)
 
         self.outputs = []
-        given = self.own_inputs()
-        self.trial = self._try(given)
-        if self._mark_captured(given):
-            self.trial = self._try(self.own_inputs())
+        try:
+            self._survey = survey(flat, state, self.own_inputs)
+            self._try()
+            if self._mark_captured():
+                self._try()
+            self.shares_graph = self._reaches_callers_nodes()
+        except Exception as exception:
+            raise FunctionRaised(self.name, exception) from None
+        if not self.trial:
+            raise NoOutput(self.name)
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):
@@ -66,6 +95,7 @@ class TorchSubject(Subject):
     def kernels(self, has_backward: bool) -> Kernels:
         kernels = self._kernels(self.flat.call)
         kernels.has_backward = has_backward
+        kernels.has_own_kernels = not self._is_built_in()
         return kernels
 
     def widened(self) -> Kernels:
@@ -77,15 +107,18 @@ class TorchSubject(Subject):
                 return self.flat.call(tensors)
 
         try:
-            kernels = self._kernels(widening, is_wide=True)
+            kernels = self._in_f64(widening)
             kernels.outputs_at(None)
-        except Exception:
+        except Exception as exception:
+            if is_out_of_memory(exception):
+                raise
             # A kernel inside may need the narrow tensor that it is given.
-            return self._tried(self._kernels(self._in_f64, is_wide=True))
+            return self._tried(self._in_f64(self._staying_wide))
         if not modes[0].was_needed:
-            kernels = self._kernels(self.flat.call, is_wide=True)
+            kernels = self._in_f64(self.flat.call)
         kernels.removed_cast = modes[0].removed_cast()
         kernels.is_f64_inside = self._is_built_in()
+        self._follow_choices(kernels)
         return self._tried(kernels)
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
@@ -99,12 +132,23 @@ class TorchSubject(Subject):
         has_buffers = isinstance(function, torch.nn.Module) and any(
             True for _ in function.buffers()
         )
+        kernels = self._in_f64(widening if has_buffers else call)
+        kernels.is_reference = True
         try:
-            return self._tried(
-                self._kernels(widening if has_buffers else call, is_wide=True, is_reference=True)
-            )
+            return self._tried(kernels)
         except Exception as exception:
             raise FunctionRaised(f"the reference of {self.name}", exception) from None
+
+    def is_read_by(self, reference: Callable[..., Any], tensors: Sequence[Tensor]) -> bool:
+        """Whether a reference reads each of these tensors of the caller's."""
+        call, reads = self.flat.bind(reference), Reads(self.state)
+        kernels = self._in_f64(lambda inputs: reads.watch(call, inputs))
+        kernels.is_reference = True
+        try:
+            kernels.outputs_at(None)
+        except Exception:
+            return False
+        return all(map(reads.saw, tensors))
 
     def upstream(self, given: Any) -> Arrays:
         values = [value for value in pytree.tree_leaves(given) if value is not None]
@@ -113,21 +157,41 @@ class TorchSubject(Subject):
                 f"expected upstream gradients for {', '.join(self.trial)}; got {len(values)}"
             )
         return [
-            contiguous(v if isinstance(v, Tensor) else torch.full(y.shape, v, dtype=y.dtype), _HOST)
+            contiguous(v if isinstance(v, Tensor) else y.new_full(y.shape, v), _HOST)
             for v, y in zip(values, self.trial.values(), strict=True)
         ]
 
     def is_random(self) -> bool:
-        return self._recording().saw_draw()
+        return self._survey.draws.is_random
 
-    def widened_with_same_draws(self) -> Kernels:
-        draws = self._recording().draws
+    def arithmetic(self) -> Arithmetic | None:
+        return self._survey.arithmetic
+
+    def random_truths(self, widened: Kernels) -> Iterator[Kernels]:
+        recording, is_compiled = self._survey.draws, self.state.compiler.is_used
 
         def replaying(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            with self._widening(), Replaying(draws):
-                return self.flat.call(tensors)
+            with self._widening(), Replaying(self.state, recording.draws) as replay:
+                outputs = self.flat.call(tensors)
+            replay.require_all_used()
+            return outputs
 
-        return self._tried(self._kernels(replaying, is_wide=True))
+        replayed, compiled = self._in_f64(replaying), self._in_f64(self._staying_wide)
+        replayed.has_same_draws = recording.is_complete and not is_compiled
+        # Inductor has a generator of its own, which draws the same in any dtype.
+        compiled.is_eager = False
+        for kernels in [replayed, *[compiled] * is_compiled]:
+            with suppress(Exception):
+                yield self._tried(kernels)
+        yield widened
+
+    def why_not_as_shipped(self) -> str | None:
+        if not self.state.compiler.has_fallen_back:
+            return None
+        return (
+            "a compiled function ran eagerly, as it does past its recompile limit or after a run "
+            "under a dispatch mode; call torch.compiler.reset(), or check the plain function"
+        )
 
     def remarks_on(self, failure: Result) -> list[str]:
         remarks = [
@@ -137,7 +201,9 @@ class TorchSubject(Subject):
             if not output.requires_grad
         ]
         if any(math.isnan(element.actual) for fault in failure.faults for element in fault.worst):
-            remarks.append("torch.empty gives NaN in a check, so a NaN may be memory never written")
+            remarks.append(
+                "torch.empty gives NaN in a further run, so a NaN may be memory never written"
+            )
         return remarks
 
     def gradient_function(
@@ -146,10 +212,8 @@ class TorchSubject(Subject):
         """Of the outputs that have a graph, with upstream gradients that are given or drawn."""
         outputs = {name: y for name, y in self.trial.items() if y.requires_grad}
         if upstream is None:
-            generator = torch.Generator().manual_seed(seed)
             upstream = [
-                torch.randn((*y.shape, 2), dtype=y.dtype, generator=generator).to(y.device)[..., 0]
-                for y in outputs.values()
+                v[..., 0] for v in _flat.normal_like(outputs.values(), seed, last_axis=(2,))
             ]
             upstream = [(v if strided else v.contiguous()).requires_grad_() for v in upstream]
         elif len(upstream) != len(outputs):
@@ -159,36 +223,55 @@ class TorchSubject(Subject):
         return _flat.gradient_of(self.flat, dict(zip(outputs, upstream, strict=True)))
 
     def own_inputs(self) -> list[Tensor]:
-        return self._kernels(self.flat.call).own_inputs()
+        """Copies of the caller's, for one call from the usual state."""
+        leaves = self.flat.leaves
+        return TorchKernels(self.flat.call, leaves, [], self.state, self._device).own_inputs()
 
-    def _recording(self) -> Recording:
-        inputs = self.own_inputs()
-        recording = Recording(self.state)
-        with recording:
-            self.flat.call(inputs)
-        return recording
+    def call(self) -> list[Tensor]:
+        """The outputs of one more call."""
+        return list(self.flat.call(self.own_inputs()).values())
 
-    def _try(self, inputs: Sequence[Tensor]) -> dict[str, Tensor]:
-        try:
-            outputs = self.flat.call(inputs)
-        except Exception as exception:
-            raise FunctionRaised(self.name, exception) from None
-        if not outputs:
-            raise NoOutput(self.name)
-        return outputs
+    def _try(self) -> None:
+        self.trial_inputs = self.own_inputs()
+        self.trial = self.flat.call(self.trial_inputs)
 
-    def _mark_captured(self, given: list[Tensor]) -> bool:
-        """Whether any input is. `given` are the trial's inputs."""
-        try:
-            captured = find_captured(self.flat, given, self.trial.values(), self.own_inputs)
-        except Exception as exception:
-            raise FunctionRaised(self.name, exception) from None
+    def _mark_captured(self) -> bool:
+        """Whether any input is that was not known to be."""
+        before = [leaf.is_captured for leaf in self.flat.leaves]
+        captured = find_captured(
+            self.flat, self.state, self.trial_inputs, self.trial.values(), self.own_inputs
+        )
         leaves = [
             replace(leaf, is_captured=is_captured)
             for leaf, is_captured in zip(self.flat.leaves, captured, strict=True)
         ]
         self.flat = replace(self.flat, leaves=leaves)
-        return any(captured)
+        return captured != before
+
+    def _reaches_callers_nodes(self) -> bool:
+        """Two calls share just those. Only a tensor of the caller's own can lie behind them."""
+        if not any(leaf.is_captured for leaf in self.flat.leaves):
+            return False
+        shared = set(nodes_of(self.trial.values())) & set(nodes_of(self.call()))
+        return not all(hasattr(node, "variable") for node in shared)
+
+    def _follow_choices(self, wide: TorchKernels) -> None:
+        """Only if they differ: where a choice is held, no other side of a tie is valid."""
+        made = self._survey.choices
+        if not made or self.is_random() or self.state.compiler.is_used:
+            return
+        if not _choices.differ(made, _choices_of(wide, None)):
+            return
+        narrow = self._kernels(self.flat.call)
+
+        def following(inputs: Arrays | None) -> Choosing:
+            is_at_callers = inputs is None or all(
+                _choices.is_nearby(from_dlpack(array), leaf.tensor)
+                for array, leaf in zip(inputs, self.flat.leaves, strict=True)
+            )
+            return Choosing(made if is_at_callers else _choices_of(narrow, inputs))
+
+        wide.mode_at = following
 
     def _widening(self) -> Widening:
         return Widening(
@@ -202,15 +285,23 @@ class TorchSubject(Subject):
             hasattr(torch._C._functions, type(node).__name__) for node in nodes_of(outputs)
         )
 
-    def _in_f64(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+    def _staying_wide(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         outputs = self.flat.call(tensors)
         for name, output in outputs.items():
             if output.dtype in (torch.float16, torch.bfloat16):
                 raise TypeError(f"{name} stays {output.dtype}")
         return outputs
 
-    def _kernels(self, call: Call, **kind: bool) -> TorchKernels:
-        return TorchKernels(call, self.flat.leaves, self.outputs, self.state, self._device, **kind)
+    def _kernels(self, call: Call) -> TorchKernels:
+        kernels = TorchKernels(call, self.flat.leaves, self.outputs, self.state, self._device)
+        kernels.may_assert = self._survey.may_assert
+        kernels.shares_graph = self.shares_graph
+        return kernels
+
+    def _in_f64(self, call: Call) -> TorchKernels:
+        kernels = self._kernels(call)
+        kernels.is_wide = kernels.is_eager = True
+        return kernels
 
     def _tried(self, kernels: TorchKernels) -> TorchKernels:
         """Raises if the forward pass does. A backward pass is only a short cut."""

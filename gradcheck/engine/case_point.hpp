@@ -1,0 +1,29 @@
+// The values that an op's kernels are checked at. Private.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <gradcheck/op/signature.hpp>
+
+namespace gradcheck::detail {
+
+struct CasePoint {
+  /// Fresh values for an input, from its domain.
+  Tensor draw_input(int input, Random source) const;
+  /// One per output. Zeros for an integer output.
+  std::vector<Tensor> draw_upstream(Random source) const;
+
+  /// The case at another seed. Given inputs move by up to 16 roundings, which keeps their ties.
+  CasePoint redrawn(std::uint64_t seed) const;
+
+  Signature signature;
+  Random random;
+  std::vector<Tensor> inputs{};
+  std::vector<Tensor> upstream{};
+  /// The others were drawn.
+  std::vector<int> given_inputs{};
+  bool upstream_is_given = false;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,48 @@
+// What the engine concludes about one tensor. Private.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradcheck/compare/fault.hpp>
+#include <gradcheck/core/verdict.hpp>
+#include <gradcheck/engine/reason.hpp>
+
+namespace gradcheck::detail {
+
+struct Judgement {
+  static Judgement inconclusive(Reason reason, std::string_view detail = "") {
+    return {.message = sentence(reason, detail), .reason = reason};
+  }
+  static Judgement of(const Undecidable& undecidable) {
+    return {.message = undecidable.what(), .reason = undecidable.reason()};
+  }
+  static Judgement fail(Fault fault) {
+    return {.verdict = Verdict::Fail, .fault = std::move(fault)};
+  }
+
+  Verdict verdict = Verdict::Inconclusive;
+  /// The reason's sentence, or else a remark.
+  std::string message{};
+  std::optional<double> resolution{};
+  std::optional<Fault> fault{};
+  std::optional<Reason> reason{};
+  /// See PropertyResult.
+  std::optional<double> budget_used{};
+  /// The size of a typical true element, if it is known.
+  double typical = 0;
+  /// What the message is about, such as "gradient of x". Empty for the whole case.
+  std::string label{};
+};
+
+using Judgements = std::vector<Judgement>;
+
+/// The gravest. Skipped if there are none.
+inline Verdict verdict_of(const Judgements& judgements) {
+  Verdict verdict = Verdict::Skipped;
+  for (const Judgement& judgement : judgements) verdict = graver(verdict, judgement.verdict);
+  return verdict;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,36 @@
+// Judges a forward kernel's outputs against the true ones. Private.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <gradcheck/engine/judge/judgement.hpp>
+#include <gradcheck/engine/noise/error_model.hpp>
+#include <gradcheck/engine/truth/oracle.hpp>
+
+namespace gradcheck::detail {
+
+class OutputCheck {
+ public:
+  /// No output is judged as more precise than `coarsest_unit`.
+  OutputCheck(Oracle& oracle, double coarsest_unit)
+      : oracle_(oracle), coarsest_unit_(coarsest_unit) {}
+
+  /// Elements whose true value is NaN are left out.
+  Judgement judge(int number, const Tensor& output, const Allowance& allowance);
+
+ private:
+  Judgement judge_values(const Slot& slot, const Tensor& output,
+                         const std::vector<double>& expected, const std::vector<double>& terms,
+                         std::span<const double> allowance, const ErrorModel& model) const;
+  /// `first` is the output's position among them all.
+  Judgement judge_integers(const Slot& slot, Index first, const Tensor& output,
+                           const std::vector<double>& expected) const;
+  std::vector<double> terms_of(Index first, Index size);
+
+  Oracle& oracle_;
+  double coarsest_unit_;
+  std::vector<double> terms_;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/misshapen_gradient.hpp>
+#include <gradcheck/engine/plan/experiment.hpp>
+#include <gradcheck/engine/plan/loss_scale.hpp>
+#include <gradcheck/engine/truth/choices.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+bool are_finite(const std::vector<Tensor>& tensors) {
+  return std::ranges::all_of(tensors, &std::vector<Index>::empty, &Tensor::non_finite_positions);
+}
+
+}  // namespace
+
+Experiment::Experiment(const CasePoint& point, Device device, const GradientCheckConfig& config,
+                       EvaluationBudget& budget)
+    : point_(point),
+      config_(config),
+      budget_(budget),
+      kernels_(point.signature, device, point.inputs, budget) {}
+
+Experiment::Experiment(const Experiment& other, const CasePoint& point)
+    : Experiment(point, other.kernels_.device(), other.config_, other.budget_) {
+  if (!other.has_compared_choices_ || point.inputs != other.point_.inputs) return;
+  has_compared_choices_ = true;
+  true_point_ = other.true_point_;
+  if (true_point_) kernels_ = kernels_.with_truth_at(true_point_->inputs);
+}
+
+std::string Experiment::run(bool is_rerun) {
+  KernelPoint first = kernels_.point();
+  first.is_rerun = is_rerun;
+  results_ = run_kernels(first, upstream());
+  if (!kernels_.has_backward()) return "";
+  int exponent = 0;
+  if (!point_.upstream_is_given) {
+    exponent = overflow_exponent(results_.gradients, [&](int trial) {
+      return kernels_.run(times_power_of_two(upstream(), trial)).gradients;
+    });
+    if (exponent == 0) exponent = loss_scale_exponent(results_.gradients);
+  }
+  if (exponent != 0) {
+    scaled_upstream_ = times_power_of_two(upstream(), exponent);
+    results_ = kernels_.run(upstream());
+  }
+  output_overflows_ = overflow_spoils_gradients();
+  if (exponent == 0) return "";
+  return fmt::format("upstream gradient {} {}", exponent > 0 ? "times" : "divided by",
+                     1 << std::abs(exponent));
+}
+
+// A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
+bool Experiment::overflow_spoils_gradients() const {
+  if (are_finite(results_.outputs) || !kernels_.truth() || kernels_.truth()->is_coarse())
+    return false;
+  const double* truth = kernels_.true_results().data();
+  std::vector<Tensor> saturated;
+  bool is_infinite = false;
+  for (const Tensor& output : results_.outputs) {
+    std::vector<double> values = output.values();
+    for (double& value : values) {
+      const double exact = *truth++;
+      if (!std::isinf(value) || !std::isinf(round_to(output.dtype(), exact))) continue;
+      is_infinite = true;
+      if (std::isfinite(exact)) value = std::copysign(float_format(output.dtype()).largest, value);
+    }
+    saturated.emplace_back(output.dtype(), output.shape(), values);
+  }
+  if (!is_infinite || !are_finite(results_.gradients)) return is_infinite;
+  saturated.insert(saturated.end(), results_.saved.begin(), results_.saved.end());
+  const std::vector<Tensor> others = kernels_.run(upstream(), {.stored = saturated}).gradients;
+  return others != results_.gradients && kernels_.run(upstream()).gradients == results_.gradients;
+}
+
+const std::vector<Tensor>& Experiment::gradients() const {
+  if (!kernels_.has_backward()) throw NoBackward();
+  kernels_.require_well_shaped(results_.gradients);
+  if (output_overflows_) throw Undecidable(Reason::OutputOverflows);
+  return results_.gradients;
+}
+
+PointCheck& Experiment::check() {
+  if (!check_) {
+    check_.emplace(true_point_ ? *true_point_ : point_, kernels_.truth(),
+                   first_probe_device(point_.signature, config_, kernels_.device()), upstream(),
+                   config_, budget_);
+  }
+  return *check_;
+}
+
+Judgements Experiment::following_choices(const std::function<Judgements()>& judge) {
+  Judgements judgements = judge();
+  if (verdict_of(judgements) <= Verdict::Pass || results_.outputs.empty() ||
+      std::exchange(has_compared_choices_, true))
+    return judgements;
+  std::optional<std::vector<Tensor>> inputs = inputs_with_same_choices(
+      kernels_, results_.outputs, config_, budget_, point_.random.stream("choices"));
+  if (!inputs) return judgements;
+  kernels_ = kernels_.with_truth_at(*inputs);
+  true_point_ = {point_.signature, point_.random, std::move(*inputs)};
+  check_.reset();
+  Judgements again = judge();
+  // The moves also part ties, at which a mix of the pieces was valid.
+  if (verdict_of(again) > verdict_of(judgements)) return judgements;
+  again.push_back({Verdict::Skipped,
+                   "rounding led the forward kernel to other choices, so the truth was taken at "
+                   "nearby inputs that lead to the same"});
+  return again;
+}
+
+Judgements Experiment::judge(const std::vector<Tensor>& gradients, const Focus& focus) {
+  return following_choices([&] {
+    Roundings roundings(kernels_, upstream(), point_.random);
+    KernelAnswers answers(kernels_, upstream(), point_.random);
+    return check().check(gradients, &roundings, &answers, focus);
+  });
+}
+
+Judgements Experiment::judge_outputs() {
+  return following_choices([&] {
+    Roundings roundings = Roundings::of_outputs(kernels_, upstream(), point_.random);
+    return check().check_outputs(results_.outputs, roundings);
+  });
+}
+
+Judgements Experiment::judge_gradients(const Focus& focus) {
+  Judgements judgements = judge(gradients(), focus);
+  if (verdict_of(judgements) != Verdict::Inconclusive || !point_.upstream_is_given)
+    return judgements;
+  return judge_at_loss_scale().value_or(judgements);
+}
+
+// For gradients that underflow at a given upstream gradient: judges those at a larger one, and
+// compares the two. Nothing unless both agree.
+std::optional<Judgements> Experiment::judge_at_loss_scale() {
+  const int exponent = loss_scale_exponent(results_.gradients);
+  if (exponent == 0) return std::nullopt;
+  CasePoint larger = point_;
+  larger.upstream = times_power_of_two(upstream(), exponent);
+  if (!are_finite(larger.upstream)) return std::nullopt;
+  const std::vector<Tensor> gradients = kernels_.gradients(larger.upstream);
+  Judgements judgements = Experiment(*this, larger).judge(gradients);
+  if (verdict_of(judgements) != Verdict::Pass) return std::nullopt;
+  for (int input = 0; input < std::ssize(gradients); ++input) {
+    for (Index i = 0; i < gradients[input].size(); ++i) {
+      const double expected = std::ldexp(gradients[input].at(i), -exponent);
+      // A quarter of the budget is one subnormal step.
+      if (!(std::abs(results_.gradients[input].at(i) - expected) <=
+            check().budget(input, i, expected).passing / 4))
+        return std::nullopt;
+    }
+  }
+  for (Judgement& judgement : judgements) judgement.message.clear();
+  judgements.push_back(
+      {Verdict::Pass,
+       fmt::format("most of the gradient underflows, so it was judged with the upstream gradient "
+                   "times {}, and compared with that",
+                   1 << exponent)});
+  return judgements;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,35 @@
+// What the engine may ask of an op's kernels, besides the gradient under test. Private.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <gradcheck/engine/case_kernels.hpp>
+
+namespace gradcheck::detail {
+
+/// The kernels that gave the gradients, and the upstream gradient that they got.
+class KernelAnswers {
+ public:
+  /// The arguments must outlive this. With `is_composed`, the upstream gradient came through
+  /// another op, so the f64 backward is not the truth.
+  KernelAnswers(const CaseKernels& kernels, const std::vector<Tensor>& upstream, Random random,
+                bool is_composed = false)
+      : kernels_(kernels), upstream_(upstream), random_(random), is_composed_(is_composed) {}
+
+  bool is_composed() const { return is_composed_; }
+  /// These two are as in Candidate.
+  std::vector<double> in_f64(int input, Index draw, const std::vector<std::vector<double>>& inputs);
+  std::vector<double> elsewhere(int input, const std::vector<double>& values) const;
+  /// Whether another upstream gradient gives the same bits.
+  bool ignores_upstream(int input, const Tensor& gradient) const;
+
+ private:
+  const CaseKernels& kernels_;
+  const std::vector<Tensor>& upstream_;
+  Random random_;
+  bool is_composed_;
+  std::optional<CaseKernels> wide_;
+};
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,164 @@
+#include <algorithm>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/judge/output_check.hpp>
+#include <gradcheck/engine/plan/joint_ties.hpp>
+#include <gradcheck/engine/plan/noise_loop.hpp>
+#include <gradcheck/engine/plan/point_check.hpp>
+#include <gradcheck/engine/truth/constraints.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Gives `work` one of `shares` equal parts of the evaluations that are left.
+template <class Work>
+auto within_share(Oracle& oracle, Index shares, const Work& work) {
+  struct Restore {
+    ~Restore() { budget.limit = limit; }
+    EvaluationBudget& budget;
+    Index limit;
+  } const restore{oracle.budget(), oracle.budget().limit};
+  EvaluationBudget& budget = restore.budget;
+  const bool is_limited = oracle.config().max_evaluations.has_value();
+  budget.limit =
+      budget.used + (is_limited ? budget.remaining() / shares : kPolicy.evaluations_per_input);
+  return work();
+}
+
+}  // namespace
+
+PointCheck::PointCheck(const CasePoint& point, const std::optional<PreciseForward>& forward,
+                       Device probe_device, const std::vector<Tensor>& upstream,
+                       const GradientCheckConfig& config, EvaluationBudget& budget,
+                       double coarsest_unit)
+    : point_(point), findings_(point.inputs.size(), {{Verdict::Skipped}}) {
+  for (const InputSlot& input : point_.signature.inputs) {
+    models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
+                         std::max(coarsest_unit, arithmetic_unit(point_.signature.op)), config);
+  }
+  if (!forward) return;
+  // Only the host has Real.
+  const bool is_all_real = forward->in_real && config.precision != Precision::Double &&
+                           (config.precision == Precision::Real ||
+                            std::ranges::any_of(models_, &ErrorModel::needs_real));
+  site_.emplace(point, within_constraints(*forward, point.signature, point.inputs),
+                is_all_real ? Device::cpu() : probe_device, upstream, config, budget);
+}
+
+Judgements PointCheck::check(const std::vector<Tensor>& gradients, Roundings* roundings,
+                             KernelAnswers* answers, const Focus& focus) {
+  std::vector<int> inputs;
+  for (int i = 0; i < std::ssize(point_.inputs); ++i) {
+    const InputSlot& slot = point_.signature.inputs[i];
+    if (slot.differentiable && slot.shape.size() > 0 && (focus.empty() || focus.contains(i)))
+      inputs.push_back(i);
+  }
+  if (inputs.empty()) return {{Verdict::Skipped, "no gradient has any elements"}};
+  if (!site_) {
+    return {Judgement::inconclusive(Reason::NoTruth,
+                                    "to difference; give the op a reference, or a forward kernel")};
+  }
+  Judgements all = site_->run([&](Oracle& oracle) {
+    Judgements judgements;
+    for (const int i : inputs) {
+      const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
+        return within_share(oracle, std::ssize(inputs) - std::ssize(judgements), [&] {
+          return check_input(oracle, i, claim, allowance, answers, focus);
+        });
+      };
+      Judgement judgement = roundings == nullptr || models_[i].rule().is_fixed
+                                ? judge(gradients[i], {})
+                                : judge_allowing_for_rounding(*roundings, i, gradients[i], judge);
+      if (judgement.fault) add_diagnosis(*judgement.fault, i, gradients[i], answers);
+      judgement.label = "gradient of " + point_.signature.inputs[i].name;
+      judgements.push_back(findings_[i].judgement = std::move(judgement));
+    }
+    if (verdict_of(judgements) != Verdict::Fail && !oracle.problem().forward.is_coarse())
+      judgements.emplace_back(judge_ties(oracle, kinks())).label = "ties";
+    return judgements;
+  });
+  if (!site_->remark().empty()) all.push_back({Verdict::Skipped, site_->remark()});
+  return all;
+}
+
+Judgement PointCheck::check_input(Oracle& oracle, int input, const Tensor& gradient,
+                                  Allowance allowance, KernelAnswers* answers, const Focus& focus) {
+  const Tensor& x = point_.inputs[input];
+  ErrorModel& model = models_[input];
+  const Constraint constraint = point_.signature.inputs[input].domain.constraint();
+  std::optional<Tensor> pulled;
+  if (constraint != Constraint::None && gradient.non_finite_positions().empty()) {
+    // What points out of the constraint is dropped, but its rounding stays.
+    const std::vector<double> values = gradient.values();
+    pulled.emplace(DType::F64, x.shape(), pull_back(constraint, x, values));
+    allowance.errors.resize(values.size());
+    for (Index i = 0; i < x.size(); ++i)
+      allowance.errors[i] += model.rule().element_unit * std::abs(values[i] - pulled->at(i));
+  }
+  Candidate candidate{pulled ? *pulled : gradient, std::move(allowance)};
+  if (focus.contains(input)) candidate.structure = focus.at(input);
+  if (answers != nullptr) {
+    candidate.elsewhere = [&](const std::vector<double>& values) {
+      return pull_back(constraint, x, answers->elsewhere(input, values));
+    };
+    if (!answers->is_composed() && model.format().unit_roundoff > kF64Unit &&
+        !oracle.problem().forward.is_coarse()) {
+      candidate.in_f64 = [&](Index draw, const HostPoint& inputs) {
+        return pull_back(constraint, x, answers->in_f64(input, draw, inputs));
+      };
+    }
+  }
+  findings_[input] = check_gradient(oracle, input, candidate, model);
+  findings_[input].judgement.typical = model.scale().typical;
+  return findings_[input].judgement;
+}
+
+void PointCheck::add_diagnosis(Fault& fault, int input, const Tensor& gradient,
+                               const KernelAnswers* answers) const {
+  if (answers == nullptr || !gradient.non_finite_positions().empty()) return;
+  std::optional<Diagnosis>& diagnosis = fault.diagnosis;
+  const Slot& slot = point_.signature.inputs[input];
+  if (slot.is_complex && diagnosis &&
+      diagnosis->description.ends_with(fmt::format("index 1 of axis {}", slot.shape.rank() - 1)))
+    diagnosis->description = "wrong only in the imaginary parts, as when it is conjugated";
+  if (!(diagnosis && diagnosis->pattern == Pattern::AllZero) &&
+      answers->ignores_upstream(input, gradient))
+    diagnosis = {Pattern::IgnoresUpstream, "independent of the upstream gradient"};
+}
+
+Judgements PointCheck::check_outputs(const std::vector<Tensor>& outputs, Roundings& roundings) {
+  // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
+  const Signature& signature = point_.signature;
+  const double unit = std::max(arithmetic_unit(signature.op), coarsest_unit_of(signature.inputs));
+  return site_->run([&](Oracle& oracle) {
+    OutputCheck check(oracle, unit);
+    return judge_each(roundings, "value", signature.outputs, outputs,
+                      std::bind_front(&OutputCheck::judge, &check));
+  });
+}
+
+std::vector<std::optional<double>> PointCheck::true_gradient(int input,
+                                                             const std::vector<Index>& positions) {
+  if (!site_ || positions.empty()) return std::vector<std::optional<double>>(positions.size());
+  return site_->run([&](Oracle& oracle) {
+    return within_share(oracle, 1, [&] {
+      return detail::true_gradient(oracle, input, positions, models_.at(input));
+    });
+  });
+}
+
+Budget PointCheck::budget(int input, Index position, double magnitude) {
+  const ErrorModel& model = models_.at(input);
+  if (!roundings_.contains(input)) roundings_[input] = model.scale().output_rounding.download();
+  const std::vector<double>& roundings = roundings_[input];
+  return model.rule().budget({.value = magnitude, .term_count = findings_[input].term_count},
+                             roundings.empty() ? 0 : roundings[position]);
+}
+
+std::vector<Kinks> PointCheck::kinks() const {
+  std::vector<Kinks> kinks(findings_.size());
+  std::ranges::transform(findings_, kinks.begin(), &InputFindings::kinks);
+  return kinks;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/judge/slope_fit.hpp>
+#include <gradcheck/engine/plan/scaled_lanes.hpp>
+#include <gradcheck/engine/plan/sparse_upstream.hpp>
+#include <gradcheck/engine/plan/suspects.hpp>
+#include <gradcheck/engine/truth/packing.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Noise gives all but two of this many elements one factor about once in 10^7.
+constexpr Index kSample = 16;
+constexpr Index kMostTried = 3;
+
+/// A row along the last axis, or a column across it.
+struct Lane {
+  auto operator<=>(const Lane&) const = default;
+
+  Index first;
+  Index stride;
+  Index length;
+};
+
+class LaneTest {
+ public:
+  // With a sparse upstream gradient, a lane is one term, and shares all its roundings.
+  explicit LaneTest(const Subject& subject)
+      : subject_(subject),
+        rule_(subject.model.rule()),
+        model_(subject.model.tightened(
+            subject.is_sparse() ? 1 : kPolicy.lane_budget / kPolicy.narrow_budget)),
+        strict_(subject.with_model(model_)),
+        limit_(model_.relative_budget()) {
+    model_.set_typical(rule_.lost_in_accumulator());
+  }
+
+  /// The lanes in which most of the known elements are off the same way, the likeliest first.
+  std::vector<Lane> nominate(const std::vector<Measured>& known) const {
+    std::map<Lane, double> scores;
+    for (const bool is_off : {true, false}) {
+      for (const Measured& measured : known) {
+        const std::optional<double> error = relative_error(measured);
+        if (!error || (std::abs(*error) > limit_) != is_off) continue;
+        for (const Lane& lane : lanes_through(measured.element)) {
+          if (is_off && lane.length >= kSample) scores[lane] += std::copysign(1.0, *error);
+          const auto found = scores.find(lane);
+          if (is_off || found == scores.end()) continue;
+          found->second = std::copysign(std::max(0.0, std::abs(found->second) - 1), found->second);
+        }
+      }
+      if (scores.empty()) return {};
+    }
+    std::vector<Lane> lanes;
+    for (const auto& [lane, score] : scores) {
+      if (score != 0) lanes.push_back(lane);
+    }
+    std::ranges::sort(lanes, {},
+                      [&](const Lane& lane) { return std::pair(-std::abs(scores[lane]), lane); });
+    lanes.resize(std::min(std::ssize(lanes), kMostTried));
+    return lanes;
+  }
+
+  /// It stops as soon as the elements do not share a factor.
+  std::optional<ScaledLane> test(const Lane& lane) const {
+    const std::vector<Index> order = subject_.random.stream("lanes").permutation(lane.length);
+    std::vector<Measured> sample;
+    std::vector<double> errors;
+    for (Index next = 0; std::ssize(sample) < kSample;) {
+      if (next >= std::min(lane.length, 2 * kSample)) return std::nullopt;
+      std::vector<Index> elements;
+      for (; next < lane.length && elements.size() < 4; ++next)
+        elements.push_back(lane.first + order[next] * lane.stride);
+      for (const Measured& measured : measure_elements(strict_, elements, strict_.accuracy())) {
+        if (const std::optional<double> error = relative_error(measured)) {
+          sample.push_back(measured);
+          errors.push_back(*error);
+        }
+      }
+      if (errors.size() >= 3 && !shared_error(errors)) return std::nullopt;
+    }
+    std::vector<WrongElement> confirmed = confirm(std::move(sample));
+    if (confirmed.empty()) return std::nullopt;
+    return ScaledLane{fmt::format("the elements [{}] are {}", name_of(lane),
+                                  describe_slope(shared_error(errors).value_or(0), limit_)),
+                      std::move(confirmed)};
+  }
+
+ private:
+  std::array<Lane, 2> lanes_through(Index element) const {
+    const Index width = subject_.variable.shape[-1];
+    return {{{element - element % width, 1, width},
+             {element % width, width, subject_.variable.size() / width}}};
+  }
+
+  std::string name_of(const Lane& lane) const {
+    std::vector<Index> coordinates = subject_.variable.shape.coordinates(lane.first);
+    if (lane.stride > 1) return fmt::format("..., {}", coordinates.back());
+    coordinates.pop_back();
+    return join(coordinates, ", ") + ", :";
+  }
+
+  // Nothing for an element that is what is left of larger terms, or is not known well enough.
+  std::optional<double> relative_error(const Measured& measured) const {
+    const Estimate& truth = measured.truth;
+    const double size = std::abs(truth.value);
+    const double error = measured.kernel - truth.value;
+    if (truth.kink || !(2 * truth.error < std::max(limit_ * size, std::abs(error))) ||
+        size < std::max({truth.terms / 4, rule_.smallest_normal, rule_.lost_in_accumulator()}))
+      return std::nullopt;
+    return error / truth.value;
+  }
+
+  std::optional<double> shared_error(std::vector<double> errors) const {
+    std::ranges::sort(errors);
+    const double median = errors[errors.size() / 2];
+    const auto strays = [&](double error) {
+      return std::abs(error - median) > std::abs(median) / 2;
+    };
+    if (std::abs(median) <= limit_ || std::ranges::count_if(errors, strays) > 2)
+      return std::nullopt;
+    return median;
+  }
+
+  // Of the output's rounding, only what was measured counts: it does not keep to one factor.
+  std::vector<WrongElement> confirm(std::vector<Measured> sample) const {
+    for (Measured& measured : sample) measured.output_rounding = 0;
+    return settle(strict_, sample).confirmed;
+  }
+
+  const Subject& subject_;
+  const BudgetRule& rule_;
+  /// It holds each element to its own size.
+  ErrorModel model_;
+  Subject strict_;
+  /// The relative error that this allows.
+  double limit_;
+};
+
+}  // namespace
+
+std::vector<Measured> sample_rows(const Subject& subject) {
+  constexpr Index kRows = 32;
+  const Shape& shape = subject.variable.shape;
+  if (shape.rank() < 2 || subject.blocks.size() <= shape[-1] || subject.is_coarse()) return {};
+  const Random random = subject.random.stream("rows");
+  std::vector<Index> elements = places_by_risk(shape.size() / shape[-1], kRows, random);
+  for (Index k = 0; k < std::ssize(elements); ++k)
+    elements[k] = elements[k] * shape[-1] + random.below(shape[-1], k);
+  return measure_elements(subject, elements, subject.accuracy());
+}
+
+std::optional<ScaledLane> find_scaled_lane(const Subject& subject, const Screening& screening) {
+  const BudgetRule& rule = subject.model.rule();
+  // Equal elements of an elementwise op round alike.
+  if (!rule.is_narrow() || rule.is_fixed || subject.is_coarse() || subject.blocks.size() == 1 ||
+      subject.variable.shape.rank() < 2)
+    return std::nullopt;
+  const LaneTest test(subject);
+  for (const Lane& lane : test.nominate(screening.elements)) {
+    if (std::optional<ScaledLane> scaled = test.test(lane)) return scaled;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradcheck::detail

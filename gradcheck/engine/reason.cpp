@@ -1,0 +1,79 @@
+#include <array>
+
+#include <fmt/format.h>
+
+#include <gradcheck/engine/reason.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+struct Wording {
+  std::string_view name;
+  std::string_view sentence;
+};
+
+// In the order of Reason.
+constexpr auto kWordings = std::to_array<Wording>({
+    {"ill_conditioned",
+     "{}, but so ill-conditioned that rounding could explain it; use a wider dtype or other "
+     "inputs"},
+    {"rounded_values", "{}; use a wider dtype or other inputs"},
+    {"rounding_crosses_kink",
+     "the rounding of an intermediate value could explain this, as where it crosses a kink; use a "
+     "wider dtype, or check the parts one by one"},
+    {"coarse_dtype",
+     "{} inside the rounding of this dtype; use a wider one, or better conditioned inputs"},
+    {"coarse_tolerance", "{} inside the given tolerance; lower it"},
+    {"coarse_forward",
+     "{} inside the rounding of the forward kernel; give the op a reference, or an f64 forward "
+     "kernel"},
+    {"coarse_step", "{} inside the error of the given step; change it, or leave it out"},
+    {"coarse_differences",
+     "{} inside the error of the finite differences, as at a jump or in noise; use other inputs, "
+     "or Precision::Real"},
+    {"coarse_groups",
+     "a fault could hide inside a group; give the op a right f64 backward, check a smaller shape "
+     "too, or raise max_evaluations"},
+    {"no_derivative", "{} has no derivative that differences could find; use other inputs"},
+    {"too_many_ties", "{} too many ties to try each piece; use Domain::distinct() or other inputs"},
+    {"kink_under_long_steps",
+     "{} lies on a kink, which long steps cannot judge; give the op a reference"},
+    {"extreme_inputs",
+     "the inputs are too large, too small or too far apart for finite differences; use other "
+     "inputs"},
+    {"not_confirmed",
+     "{} look inaccurate together, but the worst do not alone; use a smaller case"},
+    {"gradient_overflows",
+     "{}, which overflows the dtype; use smaller inputs or a smaller upstream gradient"},
+    {"output_overflows",
+     "a true output is infinite in its dtype, and so the gradient is not finite or depends on "
+     "that; use smaller inputs"},
+    {"output_not_finite",
+     "{}, so there is no gradient to compare with; give the inputs a domain where it is finite, or "
+     "a zero upstream gradient there"},
+    {"zero_upstream", "the upstream gradient is all zeros, which hides every fault; give another"},
+    {"random_forward", "the forward function gave two values of {} for one input; fix its seed"},
+    {"no_truth", "there is nothing {}"},
+    {"unsound_reference", "{}"},
+    {"evaluations_spent", "the evaluation budget ended after {}; raise max_evaluations"},
+    {"too_large", "{}"},
+    {"another_function", "most outputs are unrelated to the true ones"},
+    {"sparse_upstream",
+     "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "
+     "weighs wrongly"},
+    {"varied_inputs",
+     "it shows once the constant {} is varied, which hides it at the given inputs"},
+});
+static_assert(kWordings.size() == static_cast<std::size_t>(Reason::VariedInputs) + 1);
+
+const Wording& wording_of(Reason reason) { return kWordings.at(static_cast<std::size_t>(reason)); }
+
+}  // namespace
+
+std::string to_string(Reason reason) { return std::string(wording_of(reason).name); }
+
+std::string sentence(Reason reason, std::string_view detail) {
+  return fmt::format(fmt::runtime(wording_of(reason).sentence), detail);
+}
+
+}  // namespace gradcheck::detail

@@ -29,7 +29,7 @@ Roundings::Roundings(const CaseKernels& kernels, const std::vector<Tensor>& upst
           kernels,
           [&upstream](const KernelPoint& point) { return run_kernels(point, upstream).gradients; },
           largest_magnitude(upstream), random) {
-  is_of_gradients_ = true;
+  tensors_ = Tensors::Gradients;
   // A composite op reads its own copies of what it stored.
   if (!intermediates_ && kernels.truth() && !kernels.truth()->is_coarse())
     stored_.emplace(kernels, upstream, scale_, random.stream("stored"));
@@ -41,7 +41,7 @@ Roundings Roundings::of_outputs(const CaseKernels& kernels, const std::vector<Te
       kernels,
       [&upstream](const KernelPoint& point) { return run_kernels(point, upstream).outputs; }, 1,
       random);
-  roundings.is_of_outputs_ = true;
+  roundings.tensors_ = Tensors::Outputs;
   return roundings;
 }
 
@@ -79,7 +79,7 @@ void Roundings::run_at(Index draws, const Move& move, std::optional<Runs>& runs)
 // Terms that cancel at any inputs, as in a norm over one element, are about as large as a gradient
 // that could take the input to the outputs.
 double Roundings::gain_of(int input) const {
-  if (!is_of_gradients_ || !kernels_.truth()) return 0;
+  if (tensors_ != Tensors::Gradients || !kernels_.truth()) return 0;
   const std::vector<double> x = kernels_.inputs()[input].values();
   std::vector<double> y = kernels_.true_results();
   y.resize(total_size(kernels_.signature().outputs));
@@ -132,12 +132,14 @@ std::optional<Effect> Roundings::of_jitter(int tensor, const Tensor& result,
   constexpr double kMultiple = 3;
   const double unit = std::max(float_format(result.dtype()).unit_roundoff,
                                coarsest_unit_of(kernels_.signature().inputs));
+  if (unit > kF32Unit || tensors_ == Tensors::Others) return std::nullopt;
   const std::vector<double> values = result.values();
   const double typical = typical_magnitude(values);
-  const bool has_cancelled = kPolicy.cancelled_ratio * typical < scale_ * gain_of(tensor);
-  if (unit > kF32Unit || !(has_cancelled || is_of_outputs_)) return std::nullopt;
+  const bool are_outputs = tensors_ == Tensors::Outputs;
+  if (!are_outputs && !(kPolicy.cancelled_ratio * typical < scale_ * gain_of(tensor)))
+    return std::nullopt;
   const double most =
-      is_of_outputs_ ? kPolicy.reordered_f32 * typical : kPolicy.most_lost_to_f32_values * scale_;
+      are_outputs ? kPolicy.reordered_f32 * typical : kPolicy.most_lost_to_f32_values * scale_;
   std::vector<double> errors(values.size(), most);
   if (!may_explain(errors, result.shape(), wrong)) return std::nullopt;
 

@@ -41,6 +41,7 @@ class Roundings {
   double scale() const { return scale_; }
 
  private:
+  enum class Tensors : std::uint8_t { Gradients, Outputs, Others };
   /// Gives an input's new value at a position, from all its values.
   using Move = std::function<double(const InputSlot&, const std::vector<double>&, Index position,
                                     Index draw)>;
@@ -57,8 +58,7 @@ class Roundings {
   const CaseKernels& kernels_;
   Rerun rerun_;
   double scale_;
-  bool is_of_gradients_ = false;
-  bool is_of_outputs_ = false;
+  Tensors tensors_ = Tensors::Others;
   Random random_;
   /// The results with each input's elements in other places, and with each a few steps off.
   std::optional<Runs> elsewhere_;

@@ -40,26 +40,31 @@ class LaneTest {
 
   /// The lanes in which most of the known elements are off the same way, the likeliest first.
   std::vector<Lane> nominate(const std::vector<Measured>& known) const {
-    std::map<Lane, double> scores;
-    for (const bool is_off : {true, false}) {
-      for (const Measured& measured : known) {
-        const std::optional<double> error = relative_error(measured);
-        if (!error || (std::abs(*error) > limit_) != is_off) continue;
-        for (const Lane& lane : lanes_through(measured.element)) {
-          if (is_off && lane.length >= kSample) scores[lane] += std::copysign(1.0, *error);
-          const auto found = scores.find(lane);
-          if (is_off || found == scores.end()) continue;
-          found->second = std::copysign(std::max(0.0, std::abs(found->second) - 1), found->second);
-        }
+    // Per lane: the elements that are too large less those that are too small, and the right ones.
+    std::map<Lane, std::pair<Index, Index>> votes;
+    for (const Measured& measured : known) {
+      const double error = relative_error(measured).value_or(0);
+      if (std::abs(error) <= limit_) continue;
+      for (const Lane& lane : lanes_through(measured.element)) {
+        if (lane.length >= kSample) votes[lane].first += error > 0 ? 1 : -1;
       }
-      if (scores.empty()) return {};
     }
+    if (votes.empty()) return {};
+    for (const Measured& measured : known) {
+      if (std::abs(relative_error(measured).value_or(HUGE_VAL)) > limit_) continue;
+      for (const Lane& lane : lanes_through(measured.element)) {
+        if (const auto found = votes.find(lane); found != votes.end()) ++found->second.second;
+      }
+    }
+    const auto score = [&](const Lane& lane) {
+      const auto [one_way, right] = votes[lane];
+      return std::abs(one_way) - right;
+    };
     std::vector<Lane> lanes;
-    for (const auto& [lane, score] : scores) {
-      if (score != 0) lanes.push_back(lane);
+    for (const auto& each : votes) {
+      if (score(each.first) > 0) lanes.push_back(each.first);
     }
-    std::ranges::sort(lanes, {},
-                      [&](const Lane& lane) { return std::pair(-std::abs(scores[lane]), lane); });
+    std::ranges::sort(lanes, {}, [&](const Lane& lane) { return std::pair(-score(lane), lane); });
     lanes.resize(std::min(std::ssize(lanes), kMostTried));
     return lanes;
   }

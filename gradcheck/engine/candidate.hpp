@@ -22,6 +22,8 @@ struct Candidate {
   std::function<std::vector<double>(const std::vector<double>& values)> elsewhere{};
   /// What a denser upstream gradient showed. A sparse one hides which outputs an element reaches.
   std::optional<Structure> structure{};
+  /// It comes of many kernels, and the effect of rounding the values between them is measured.
+  bool is_composite = false;
 };
 
 }  // namespace gradcheck::detail

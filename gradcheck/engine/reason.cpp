@@ -21,6 +21,9 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"rounding_crosses_kink",
      "the rounding of an intermediate value could explain this, as where it crosses a kink; use a "
      "wider dtype, or check the parts one by one"},
+    {"rounded_choices",
+     "the kernel seems to choose by rounded values, and no output shows its choices; make the "
+     "indices or the mask an output, or use a wider dtype"},
     {"coarse_dtype",
      "{} inside the rounding of this dtype; use a wider one, or better conditioned inputs"},
     {"coarse_tolerance", "{} inside the given tolerance; lower it"},

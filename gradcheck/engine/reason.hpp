@@ -14,6 +14,7 @@ enum class Reason : std::uint8_t {
   IllConditioned,
   RoundedValues,
   RoundingCrossesKink,
+  RoundedChoices,
   CoarseDtype,
   CoarseTolerance,
   CoarseForward,

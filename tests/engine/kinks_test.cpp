@@ -287,6 +287,79 @@ TEST_CASE("a kernel in f32 may round an input across a kink, and take the slope 
   }
 }
 
+TEST_CASE("a narrow kernel may round a threshold, but not miss it") {
+  const auto run = [](DType dtype, double threshold, Index size) {
+    const Op op = unary([](auto x) { return x < 0.7 ? x : decltype(x)(0.7); },
+                        [=](double x) { return x < threshold ? 1 : 0; });
+    Values x(size);
+    for (Index i = 0; i < size; ++i)
+      x[i] =
+          round_to(dtype, 0.7) + static_cast<double>(i % 41 - 20) * detail::spacing_at(dtype, 0.7);
+    return run_at(op, dtype, x);
+  };
+  for (const Index size : {41, 70'000}) {
+    CHECK_THAT(run(DType::BF16, round_to(DType::BF16, 0.7), size), Passes("on a kink"));
+    CHECK_THAT(run(DType::BF16, 0.695, size), Fails());
+    CHECK_THAT(run(DType::F16, round_to(DType::BF16, 0.69), size), Fails());
+  }
+}
+
+// The largest `kept` of each row of x + b, in order. The kernel rounds the sums first.
+Op top_values(Index kept, double scale) {
+  const Op op = Op("top_values")
+                    .with_input("x")
+                    .with_input("b")
+                    .with_shape_rule([=](const std::vector<Shape>& in, const Attrs&) {
+                      return std::vector{Shape{in[0][0], kept}};
+                    })
+                    .with_reference([=](auto in, auto out) {
+                      const Index width = in[1].size();
+                      for (Index row = 0; row < in[0].size() / width; ++row) {
+                        std::vector scores(in[1].begin(), in[1].end());
+                        for (Index k = 0; k < width; ++k) scores[k] += in[0][row * width + k];
+                        std::ranges::sort(scores, std::greater());
+                        std::copy_n(scores.begin(), kept, &out[0][row * kept]);
+                      }
+                    });
+  return with_plain_backward(op, [=](const Lists& in, const Lists& v) {
+    const Index width = std::ssize(in[1]);
+    Lists gradients{Values(in[0].size()), Values(width)};
+    for (Index row = 0; row < std::ssize(in[0]) / width; ++row) {
+      std::vector<Index> order(width);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::sort(order, {}, [&](Index k) {
+        return std::pair(-round_to(DType::BF16, in[0][row * width + k] + in[1][k]), k);
+      });
+      for (Index rank = 0; rank < kept; ++rank) {
+        gradients[0][row * width + order[rank]] = scale * v[0][row * kept + rank];
+        gradients[1][order[rank]] += scale * v[0][row * kept + rank];
+      }
+    }
+    return gradients;
+  });
+}
+
+TEST_CASE("a choice of rounded values that shows in no output blames no kernel") {
+  // Each row has two sums that round to one value, and the kernel takes the smaller first.
+  Values x;
+  for (Index row = 0; row < 12; ++row) x.insert(x.end(), {1 + 0.25 * row, -1, 1 + 0.25 * row, 0});
+  for (const Index kept : {1, 3}) {
+    const auto run = [&](double scale) {
+      return GradientTestCase(top_values(kept, scale), DType::BF16, {{12, 4}, {4}})
+          .with_input(0, Tensor(DType::BF16, {12, 4}, x))
+          .with_input(1, Tensor(DType::BF16, {4}, {0x1p-11, 0.5, 0x3p-11, 0.25}))
+          .run();
+    };
+    CHECK_THAT(run(1), IsInconclusive("choose by rounded values"));
+    CHECK_THAT(run(1.5), Fails());
+  }
+}
+
+TEST_CASE("a pooling has no rounding to excuse the runner-up") {
+  const Share runner_up = among_ties(1, first);
+  CHECK_THAT(run_at(order_statistic(2, 2, 0, runner_up), DType::BF16, {1, 1 + 0x1p-7}), Fails());
+}
+
 TEST_CASE("a jump takes the slope of either side, and a pole none") {
   const auto run_with = [](double on_jump) {
     const Op step = unary([](auto x) { return x > 0 ? 2 * x + 1 : x; },

@@ -220,6 +220,12 @@ void add_router(std::vector<Row>& rows) {
                     .faulty = with_spoiled_gradient(right, 0, scaled_by(1.125)),
                     .at = at,
                     .dtypes = {DType::BF16}});
+    rows.push_back({.label = "such a router, whose bias has a wrong gradient",
+                    .right = right,
+                    .faulty = with_spoiled_gradient(right, 1, scaled_by(1.125)),
+                    .at = at,
+                    .dtypes = {DType::BF16},
+                    .repeats_right = true});
   }
 }
 
@@ -255,9 +261,13 @@ std::vector<Row> hidden_rows() {
        {add_sure_labels, add_unused_input, add_unstable_formula, add_accumulated_sum,
         add_masked_outputs, add_router, add_small_row, add_constant_inputs})
     add(rows);
+  const Op norm = shipping_op("layer_norm", Summation::InOrder);
+  // Half of the most that such terms may be allowed, and far more than these round by.
+  const auto leak = [](Values& gradient) { gradient[7] += 0x1p-8; };
   for (const Index width : {1, 2}) {
     rows.push_back({.label = "a norm over so few elements that its terms cancel",
-                    .right = shipping_op("layer_norm", Summation::InOrder),
+                    .right = norm,
+                    .faulty = with_spoiled_gradient(norm, 0, leak),
                     .at = {{{50, width}, {width}, {width}}},
                     .dtypes = {DType::F32}});
   }

@@ -1,6 +1,8 @@
 // What the engine concludes about one tensor. Private.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,7 +38,15 @@ struct Judgement {
   std::string label{};
 };
 
+inline bool are_finite(const std::vector<WrongElement>& elements) {
+  return std::ranges::all_of(elements, [](const auto& each) { return std::isfinite(each.actual); });
+}
+
 using Judgements = std::vector<Judgement>;
+
+inline bool has_reason(const Judgements& judgements, Reason reason) {
+  return std::ranges::count(judgements, reason, &Judgement::reason) > 0;
+}
 
 /// The gravest. Skipped if there are none.
 inline Verdict verdict_of(const Judgements& judgements) {

@@ -61,6 +61,8 @@ struct BudgetRule {
     return unit < kF32Unit ? unit : kF32Unit;
   }
 
+  bool computes_in_f32() const { return accumulator_unit() == kF32Unit; }
+
   /// The relative error of a sum in the accumulator's precision.
   GRADCHECK_HOST_DEVICE double accumulation(Index terms) const {
     constexpr double kGrowth = kPolicy.sum_growth;

@@ -140,6 +140,9 @@ Judgement blame(const Subject& subject, const Screening& screening, std::string 
 // What is left once no element is wrong by itself.
 Judgement judge_as_a_whole(const Subject& subject, const Screening& screening,
                            const Settlement& settlement, const Kinks& kinks) {
+  // Sums over the elements would hold the effects of those choices.
+  if (settlement.doubt && settlement.doubt->reason == Reason::RoundedChoices)
+    return *settlement.doubt;
   const bool unexplained = has_unexplained_group(subject, screening, settlement);
   if (unexplained && subject.blocks.count() > 1 && !subject.is_coarse() && !kinks.any())
     throw WrongBlocks{};

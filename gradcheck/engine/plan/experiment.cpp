@@ -28,8 +28,14 @@ Experiment::Experiment(const Experiment& other, const CasePoint& point)
     : Experiment(point, other.kernels_.device(), other.config_, other.budget_) {
   if (!other.has_compared_choices_ || point.inputs != other.point_.inputs) return;
   has_compared_choices_ = true;
-  true_point_ = other.true_point_;
-  if (true_point_) kernels_ = kernels_.with_truth_at(true_point_->inputs);
+  if (other.true_point_) take_truth_at(other.true_point_->inputs);
+}
+
+void Experiment::take_truth_at(std::optional<std::vector<Tensor>> inputs) {
+  check_.reset();
+  true_point_.reset();
+  kernels_ = kernels_.with_truth_at(inputs.value_or(point_.inputs));
+  if (inputs) true_point_ = {point_.signature, point_.random, std::move(*inputs)};
 }
 
 std::string Experiment::run(bool is_rerun) {
@@ -101,12 +107,14 @@ Judgements Experiment::following_choices(const std::function<Judgements()>& judg
   std::optional<std::vector<Tensor>> inputs = inputs_with_same_choices(
       kernels_, results_.outputs, config_, budget_, point_.random.stream("choices"));
   if (!inputs) return judgements;
-  kernels_ = kernels_.with_truth_at(*inputs);
-  true_point_ = {point_.signature, point_.random, std::move(*inputs)};
-  check_.reset();
+  take_truth_at(std::move(inputs));
   Judgements again = judge();
   // The moves also part ties, at which a mix of the pieces was valid.
-  if (verdict_of(again) > verdict_of(judgements)) return judgements;
+  if (verdict_of(again) > verdict_of(judgements) &&
+      !has_reason(judgements, Reason::RoundedChoices)) {
+    take_truth_at(std::nullopt);
+    return judge();
+  }
   again.push_back({Verdict::Skipped,
                    "rounding led the forward kernel to other choices, so the truth was taken at "
                    "nearby inputs that lead to the same"});

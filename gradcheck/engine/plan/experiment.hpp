@@ -48,6 +48,8 @@ class Experiment {
   /// Gives `judge()`. If that is no pass because the kernels' rounding led to other discrete
   /// choices, the truth takes those on, and it is asked again.
   Judgements following_choices(const std::function<Judgements()>& judge);
+  /// With no inputs, at the point itself.
+  void take_truth_at(std::optional<std::vector<Tensor>> inputs);
   bool overflow_spoils_gradients() const;
   std::optional<Judgements> judge_at_loss_scale();
 

@@ -147,6 +147,7 @@ Judgements check_gradients(Experiment& first) {
   const GradientCheckConfig& config = first.config();
   // Long steps and a fixed tolerance are both too coarse to show more.
   if (!truth || truth->is_coarse() || config.rtol || config.atol) return judgements;
+  if (has_reason(judgements, Reason::RoundedChoices)) return judgements;
   try {
     if (has_fault(judgements)) {
       name_ignored_upstream(first, judgements);

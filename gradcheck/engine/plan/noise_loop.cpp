@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include <gradcheck/engine/plan/noise_loop.hpp>
 
@@ -22,8 +21,7 @@ std::span<const WrongElement> blamed_elements(const Judgement& judgement,
 }
 
 bool may_be_rounding(const Judgement& judgement) {
-  const auto is_finite = [](const WrongElement& wrong) { return std::isfinite(wrong.actual); };
-  if (judgement.fault) return std::ranges::all_of(judgement.fault->worst, is_finite);
+  if (judgement.fault) return are_finite(judgement.fault->worst);
   return judgement.reason == Reason::IllConditioned || judgement.resolution > 0;
 }
 

@@ -6,6 +6,7 @@
 #include <gradcheck/engine/plan/noise_loop.hpp>
 #include <gradcheck/engine/plan/point_check.hpp>
 #include <gradcheck/engine/truth/constraints.hpp>
+#include <gradcheck/op/definition.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -23,6 +24,22 @@ auto within_share(Oracle& oracle, Index shares, const Work& work) {
   budget.limit =
       budget.used + (is_limited ? budget.remaining() / shares : kPolicy.evaluations_per_input);
   return work();
+}
+
+// Where one gradient shows that the kernel made other choices than the truth, an error in a smaller
+// one is no evidence: a bias's gradient sums the effects of many. `sizes` has those
+// of the judged gradients.
+void drop_faults_that_rest_on_choices(Judgements& judgements, const std::vector<Index>& sizes) {
+  Index largest_witness = 0;
+  for (std::size_t k = 0; k < sizes.size(); ++k) {
+    if (judgements[k].reason == Reason::RoundedChoices)
+      largest_witness = std::max(largest_witness, sizes[k]);
+  }
+  for (std::size_t k = 0; k < sizes.size(); ++k) {
+    const std::optional<Fault>& fault = judgements[k].fault;
+    if (fault && are_finite(fault->worst) && sizes[k] <= largest_witness)
+      judgements[k] = {Verdict::Skipped};
+  }
 }
 
 }  // namespace
@@ -60,6 +77,7 @@ Judgements PointCheck::check(const std::vector<Tensor>& gradients, Roundings* ro
   }
   Judgements all = site_->run([&](Oracle& oracle) {
     Judgements judgements;
+    std::vector<Index> sizes;
     for (const int i : inputs) {
       const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
         return within_share(oracle, std::ssize(inputs) - std::ssize(judgements), [&] {
@@ -72,9 +90,13 @@ Judgements PointCheck::check(const std::vector<Tensor>& gradients, Roundings* ro
       if (judgement.fault) add_diagnosis(*judgement.fault, i, gradients[i], answers);
       judgement.label = "gradient of " + point_.signature.inputs[i].name;
       judgements.push_back(findings_[i].judgement = std::move(judgement));
+      sizes.push_back(gradients[i].size());
     }
-    if (verdict_of(judgements) != Verdict::Fail && !oracle.problem().forward.is_coarse())
+    if (has_reason(judgements, Reason::RoundedChoices)) {
+      drop_faults_that_rest_on_choices(judgements, sizes);
+    } else if (verdict_of(judgements) != Verdict::Fail && !oracle.problem().forward.is_coarse()) {
       judgements.emplace_back(judge_ties(oracle, kinks())).label = "ties";
+    }
     return judgements;
   });
   if (!site_->remark().empty()) all.push_back({Verdict::Skipped, site_->remark()});
@@ -96,6 +118,7 @@ Judgement PointCheck::check_input(Oracle& oracle, int input, const Tensor& gradi
       allowance.errors[i] += model.rule().element_unit * std::abs(values[i] - pulled->at(i));
   }
   Candidate candidate{pulled ? *pulled : gradient, std::move(allowance)};
+  candidate.is_composite = OpDefinition::of(point_.signature.op).is_composite;
   if (focus.contains(input)) candidate.structure = focus.at(input);
   if (answers != nullptr) {
     candidate.elsewhere = [&](const std::vector<double>& values) {

@@ -5,12 +5,14 @@
 #include <gradcheck/engine/plan/long_steps.hpp>
 #include <gradcheck/engine/plan/suspects.hpp>
 #include <gradcheck/engine/truth/kinks.hpp>
+#include <gradcheck/engine/truth/nearby.hpp>
 #include <gradcheck/engine/truth/packing.hpp>
 
 namespace gradcheck::detail {
 namespace {
 
-// In budgets: a change over kSensitivityShift which only a kink makes.
+// A change of slope that only a kink makes: in budgets over kSensitivityShift, and over a longer
+// move in what curvature would make of it.
 constexpr double kLeastJump = 16;
 
 // Real is for one element at a time, before it is blamed.
@@ -21,6 +23,17 @@ Accuracy careful_accuracy(const Subject& subject, bool is_alone) {
                                  kSensitivityShift / 8);
   accuracy.careful = is_alone;
   return accuracy;
+}
+
+// An op that only selects among its inputs, as a pooling or a sort does, compares exact values.
+bool rounds_outputs(Oracle& oracle) {
+  const DeviceArray<double> outputs = oracle.outputs().on_host();
+  const double* next = outputs.data();
+  return std::ranges::any_of(oracle.problem().outputs, [&](const Slot& slot) {
+    const double* const first = std::exchange(next, next + slot.shape.size());
+    return is_float(slot.dtype) &&
+           std::any_of(first, next, [&](double y) { return round_to(slot.dtype, y) != y; });
+  });
 }
 
 class Examiner {
@@ -66,19 +79,6 @@ class Examiner {
   }
 
  private:
-  /// An element's truth at inputs that are a few roundings away.
-  struct Nearby {
-    Estimates slopes;
-    double sensitivity = 0;
-  };
-
-  static std::vector<Index> elements_of(const std::vector<Measured*>& batch) {
-    std::vector<Index> elements;
-    elements.reserve(batch.size());
-    for (const Measured* measured : batch) elements.push_back(measured->element);
-    return elements;
-  }
-
   void examine(std::vector<Measured*> batch) {
     if (!is_coarse() && !batch.empty()) settle_kinks(batch);
     if (batch.empty()) return;
@@ -90,10 +90,11 @@ class Examiner {
     settlement_.over_budget -= static_cast<Index>(std::erase_if(batch, is_cleared));
     if (batch.empty()) return;
 
-    const std::vector<Nearby> nearby = measure_nearby(batch);
+    const std::vector<Nearby> nearby = measure_nearby(subject_, batch);
+    settle_close_kinks(batch, nearby);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       if (std::ssize(settlement_.confirmed) == Fault::kListed) return;
-      if (accept_piece(*batch[i], nearby[i].slopes)) continue;
+      if (batch[i] == nullptr) continue;
       const double sensitivity = nearby[i].sensitivity;
       if (!is_wrong(*batch[i], sensitivity)) continue;
       if (!alone) remeasure({batch[i]});
@@ -121,7 +122,8 @@ class Examiner {
       return is_still(*measured) && (subject_.blocks.size() > 1 || subject_.has_peers() ||
                                      subject_.oracle.problem().has_unweighted_output());
     };
-    if (std::ranges::none_of(batch, may_be_tied) && !may_lie_on_kinks(subject_, elements_of(batch)))
+    if (std::ranges::none_of(batch, may_be_tied) &&
+        !may_lie_on_kinks(subject_, positions_of(batch)))
       return;
     std::vector<TiedClaim> claims;
     claims.reserve(batch.size());
@@ -167,7 +169,7 @@ class Examiner {
   }
 
   void remeasure(const std::vector<Measured*>& batch) {
-    const std::vector<Estimate> estimates = measure_carefully(subject_, elements_of(batch));
+    const std::vector<Estimate> estimates = measure_carefully(subject_, positions_of(batch));
     for (std::size_t i = 0; i < batch.size(); ++i) {
       const Estimate before = std::exchange(batch[i]->truth, estimates[i]);
       Estimate& after = batch[i]->truth;
@@ -180,56 +182,101 @@ class Examiner {
     }
   }
 
-  std::vector<Nearby> measure_nearby(const std::vector<Measured*>& batch) const {
-    std::vector<Nearby> nearby(batch.size());
-    if (is_coarse()) return nearby;
-    const Packing packing = Packing::of_elements(subject_, elements_of(batch));
-    const auto measure = [&](double shift, Index draw) {
-      const auto evaluator = subject_.oracle.shifted(shift, draw);
-      const Accuracy accuracy{subject_.model.scale().typical, kSensitivityShift / 8};
-      const Estimates slopes = packing.per_element(
-          subject_, subject_.differentiator.measure_around(*evaluator, packing.probes(), accuracy));
-      for (std::size_t i = 0; i < batch.size(); ++i) nearby[i].slopes.push_back(slopes[i]);
-    };
-    // Two shifts, since the effects of one can cancel by chance.
-    const auto add_drifts = [&](double shift) {
-      for (const Index draw : {1, 2}) {
-        measure(shift, draw);
-        for (std::size_t i = 0; i < batch.size(); ++i) {
-          const Estimate& truth = batch[i]->truth;
-          const Estimate& slope = nearby[i].slopes.back();
-          const double drift = std::abs(slope.value - truth.value) - slope.error - truth.error;
-          nearby[i].sensitivity = std::max(nearby[i].sensitivity, drift / shift);
-        }
-      }
-    };
-    add_drifts(kSensitivityShift);
-    // A shift that changes all of an element shows only a bound, which is too low for f64.
-    const auto is_lost = [&](const Nearby& each, const Measured* measured) {
-      return 4 * kSensitivityShift * each.sensitivity > std::abs(measured->truth.value);
-    };
-    if (!computes_in_f32() && std::ranges::equal(nearby, batch, is_lost))
-      add_drifts(kSensitivityShift * kSensitivityShift);
-    // One of two opposite shifts crosses a kink that is close.
-    if (computes_in_f32()) measure(-kSensitivityShift, 1);
-    return nearby;
+  /// Those of the slopes that are well measured, and lie over `least_jump` from the truth.
+  Estimates past_kinks(const Measured& measured, Estimates slopes, double least_jump) const {
+    std::erase_if(slopes, [&](const Estimate& slope) {
+      return !(std::abs(slope.value - measured.truth.value) > least_jump &&
+               slope.error <= subject_.budget(measured).passing);
+    });
+    return slopes;
   }
 
-  bool computes_in_f32() const { return subject_.model.rule().accumulator_unit() == kF32Unit; }
+  /// Per element: the slopes past the kinks that lie within some roundings of the narrow dtype.
+  std::vector<Estimates> pieces_within(double roundings, double least_size,
+                                       const std::vector<Measured*>& batch,
+                                       const std::vector<Nearby>& nearby) const {
+    const double distance = roundings * subject_.model.rule().unit;
+    std::vector<Estimates> pieces = slopes_along_errors(subject_, batch, distance, least_size);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      pieces[i] = past_kinks(
+          *batch[i], std::move(pieces[i]),
+          subject_.budget(*batch[i]).passing + kLeastJump * distance * nearby[i].sensitivity);
+    }
+    return pieces;
+  }
 
-  // A kernel that works out where a kink lies, as a resampler does, may round an input across it.
-  bool accept_piece(Measured& measured, const Estimates& slopes) {
-    if (!computes_in_f32()) return false;
-    const double budget = subject_.budget(measured).passing;
-    const auto piece = std::ranges::find_if(slopes, [&](const Estimate& slope) {
-      return std::abs(slope.value - measured.truth.value) > kLeastJump * budget &&
-             std::abs(slope.value - measured.kernel) <= budget && slope.error <= budget;
+  /// The first of the estimates that the kernel's value fits, if any.
+  std::optional<Estimate> claimed(const Measured& measured, const Estimates& estimates) const {
+    const auto found = std::ranges::find_if(estimates, [&](const Estimate& estimate) {
+      return estimate.budget_used(measured.kernel, subject_.budget(measured).passing) <= 1;
     });
-    if (piece == slopes.end()) return false;
-    measured.truth = *piece;
-    measured.truth.kink = true;
+    return found == estimates.end() ? std::nullopt : std::optional(*found);
+  }
+
+  /// Puts null in the place of an element that it clears, as the next two do when they settle one.
+  void accept_any(Measured*& measured, const Estimates& estimates) {
+    const std::optional<Estimate> truth = claimed(*measured, estimates);
+    if (!truth) return;
+    measured->truth = *truth;
+    std::exchange(measured, nullptr)->truth.kink = true;
     --settlement_.over_budget;
-    return true;
+  }
+
+  // An element that is the rounding of a threshold lies on that kink, for all that a kernel knows.
+  void settle_rounded_thresholds(std::vector<Measured*>& batch, const std::vector<Nearby>& nearby) {
+    std::vector<Estimates> pieces = pieces_within(1, 0, batch, nearby);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      for (Estimate& piece : pieces[i]) {
+        const double half_jump = (batch[i]->truth.value - piece.value) / 2;
+        piece.value += half_jump;
+        piece.error += std::abs(half_jump);
+      }
+      accept_any(batch[i], pieces[i]);
+    }
+  }
+
+  // A kernel that rounds the values which it compares takes a piece close by. Whether its choices
+  // fit together, one element at a time cannot tell.
+  void doubt_rounded_choices(std::vector<Measured*>& batch, const std::vector<Nearby>& nearby) {
+    double term_size = 0;
+    for (const Variable& input : subject_.oracle.problem().inputs) {
+      if (input.differentiable) term_size = std::max(term_size, input.coordinates.typical);
+    }
+    // One element may have to move for both of the values that were compared.
+    std::vector<Estimates> pieces =
+        pieces_within(2 * kPolicy.choice_distance, term_size, batch, nearby);
+    if (std::ranges::all_of(pieces, &Estimates::empty)) return;
+    // That move may pass over the piece.
+    const std::vector<Estimates> nearer =
+        pieces_within(kPolicy.choice_distance / 2, term_size, batch, nearby);
+    std::size_t claims = 0;
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      pieces[i].insert(pieces[i].end(), nearer[i].begin(), nearer[i].end());
+      claims += claimed(*batch[i], pieces[i]) ? 1 : 0;
+    }
+    // Where kinks lie close together, a few wrong values fit a piece by chance.
+    if (2 * claims < batch.size()) return;
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (!pieces[i].empty() && std::isfinite(batch[i]->kernel))
+        doubt(*std::exchange(batch[i], nullptr), Reason::RoundedChoices);
+    }
+  }
+
+  void settle_close_kinks(std::vector<Measured*>& batch, const std::vector<Nearby>& nearby) {
+    const BudgetRule& rule = subject_.model.rule();
+    if (is_coarse() || !rule.computes_in_f32()) return;
+    if (rule.is_narrow() && subject_.blocks.size() == 1) {
+      settle_rounded_thresholds(batch, nearby);
+    } else if (rule.is_narrow() && !subject_.candidate.is_composite &&
+               rounds_outputs(subject_.oracle)) {
+      doubt_rounded_choices(batch, nearby);
+    }
+    // A kernel that works out where a kink lies, as a resampler does, may round an input across it.
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i] == nullptr) continue;
+      const double least_jump = kLeastJump * subject_.budget(*batch[i]).passing;
+      accept_any(batch[i], past_kinks(*batch[i], nearby[i].slopes, least_jump));
+    }
   }
 
   // If not, the element is either cleared or recorded as a doubt.
@@ -254,8 +301,9 @@ class Examiner {
     return false;
   }
 
+  // The first one stands, unless a later one bears on the other inputs too.
   void doubt(const Measured& measured, Reason reason) {
-    if (settlement_.doubt) return;
+    if (settlement_.doubt && reason != Reason::RoundedChoices) return;
     settlement_.doubt = undecided_element(
         reason, subject_.variable.shape.coordinates(measured.element), measured.truth.value);
   }

@@ -34,6 +34,8 @@ struct Claims {
   }
 
   bool departs(const std::vector<double>& truths, Index j) const {
+    // A move out of an undeclared domain must not pass for one that mends.
+    if (std::isnan(truths[j])) return !std::isnan(values[j]);
     return std::abs(values[j] - truths[j]) > margins[j];
   }
   bool any_departs(const std::vector<double>& truths) const {

@@ -83,4 +83,7 @@ def test_a_kink_that_rounding_crosses_is_not_blamed():
     x = torch.cat([torch.tensor([1 + 2**-7]), normal(15)]).bfloat16()
     # The first square is just above the threshold, and rounds to it.
     result = gradcheck.torch.check(lambda x: (x * x - (1 + 2**-6)).relu(), x)
+    expect(result, "pass", "on a kink")
+    # Elements that interact must also choose alike, which cannot be told one by one.
+    result = gradcheck.torch.check(lambda x: (x * x - (1 + 2**-6)).relu().cumsum(0), x)
     expect(result, "inconclusive", "rounding")

@@ -34,8 +34,6 @@ struct Claims {
   }
 
   bool departs(const std::vector<double>& truths, Index j) const {
-    // A move out of an undeclared domain must not pass for one that mends.
-    if (std::isnan(truths[j])) return !std::isnan(values[j]);
     return std::abs(values[j] - truths[j]) > margins[j];
   }
   bool any_departs(const std::vector<double>& truths) const {
@@ -43,6 +41,13 @@ struct Claims {
       if (departs(truths, j)) return true;
     }
     return false;
+  }
+  /// A move out of an undeclared domain departs nowhere, and mends nothing.
+  bool fit(const std::vector<double>& truths) const {
+    return !any_departs(truths) &&
+           std::ranges::equal(values, truths, [](double value, double truth) {
+             return std::isnan(value) || !std::isnan(truth);
+           });
   }
 
   std::vector<double> values;
@@ -174,7 +179,7 @@ std::optional<HostPoint> search_each_input(Oracle& oracle, const Claims& claims,
     const Variable& x = oracle.problem().inputs[input];
     if (!x.differentiable || x.is_constrained || x.size() == 0) continue;
     Search(oracle, claims, input, unit, point).run();
-    if (!departs_at(point) && point != oracle.host_point()) return point;
+    if (claims.fit(oracle.outputs_at(point)) && point != oracle.host_point()) return point;
   }
   return std::nullopt;
 }

@@ -37,6 +37,18 @@ TEST_CASE("a certified f64 backward judges every element, in few evaluations") {
   }
 }
 
+TEST_CASE("near misses that are too many to measure do not hide their bias") {
+  const Op right = catalogue("cross_entropy")
+                       .with_domain("logits", Domain::normal(0, 2))
+                       .with_domain("labels", Domain::indices(0, -1));
+  const auto run = [](const Op& op) {
+    return GradientTestCase(op, DType::BF16, {{64, 4000}, {64}}).with_device(Device::cpu()).run();
+  };
+  CHECK_THAT(run(right), Passes());
+  CHECK_THAT(run(with_f64_backward_of(spoiled(right, 0, scaled_by(1.1)), right)),
+             Fails("times the truth on average"));
+}
+
 TEST_CASE("an f64 backward that is wrong is not used") {
   const Op right = catalogue("softmax");
   for (const Spoil& spoil :

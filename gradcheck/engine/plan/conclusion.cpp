@@ -185,7 +185,11 @@ Judgement judge_as_a_whole(const Subject& subject, const Screening& screening,
 }  // namespace
 
 InputFindings conclude(const Subject& subject, Screening& screening) {
-  const Settlement settlement = settle(subject, screening.elements);
+  // A certified truth shows a bias at no cost, where each of many near misses takes evaluations.
+  const Settlement settlement = settle(subject, screening.elements, [&] {
+    return screening.cover == Screening::Cover::Certified &&
+           find_bias(subject, screening).value_or(Bias{}).is_certain;
+  });
   InputFindings findings{{},
                          kinks_of(subject, screening),
                          std::nullopt,

@@ -40,7 +40,7 @@ class Examiner {
  public:
   explicit Examiner(const Subject& subject) : subject_(subject) {}
 
-  Settlement settle(std::vector<Measured>& elements) {
+  Settlement settle(std::vector<Measured>& elements, const std::function<bool()>& fails_anyway) {
     settlement_.had_suspect.resize(subject_.blocks.count());
     std::vector<std::pair<double, Measured*>> suspects;
     for (Measured& measured : elements) {
@@ -52,6 +52,8 @@ class Examiner {
     }
     settlement_.over_budget = std::ssize(suspects);
 
+    const EvaluationBudget& budget = subject_.oracle.budget();
+    const Index used_before = budget.used;
     // The worst few usually decide. If they are excused, so may many more be.
     std::size_t next = 0;
     for (std::size_t count = Fault::kListed; next < suspects.size(); count *= 64) {
@@ -66,6 +68,10 @@ class Examiner {
       }
       const auto rest = std::span(suspects).subspan(next);
       const auto worst = rest.first(std::min(count, rest.size()));
+      // Suspects of different blocks share their evaluations.
+      const Index likely_cost = (budget.used - used_before) * std::ssize(worst) /
+                                std::max(static_cast<Index>(next), subject_.blocks.count());
+      if (2 * likely_cost > budget.remaining() && fails_anyway && fails_anyway()) break;
       std::ranges::partial_sort(rest, rest.begin() + std::ssize(worst), {}, [](const auto& s) {
         return std::pair(-s.first, s.second->element);
       });
@@ -321,8 +327,9 @@ class Examiner {
 
 }  // namespace
 
-Settlement settle(const Subject& subject, std::vector<Measured>& elements) {
-  return Examiner(subject).settle(elements);
+Settlement settle(const Subject& subject, std::vector<Measured>& elements,
+                  const std::function<bool()>& fails_anyway) {
+  return Examiner(subject).settle(elements, fails_anyway);
 }
 
 bool is_singular_at(const Subject& subject, Index element) {

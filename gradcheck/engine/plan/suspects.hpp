@@ -2,6 +2,7 @@
 // care and alone, is blamed on the kernel. Private.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -24,8 +25,10 @@ struct Settlement {
 };
 
 /// Improves the estimates of the elements that it examines. Throws WrongBlocks if an element's
-/// truth depends on what else moved with it.
-Settlement settle(const Subject& subject, std::vector<Measured>& elements);
+/// truth depends on what else moved with it. Before it starts on more suspects than it may have
+/// evaluations for, it asks `fails_anyway`, and stops if so.
+Settlement settle(const Subject& subject, std::vector<Measured>& elements,
+                  const std::function<bool()>& fails_anyway = {});
 
 /// Whether an element lies on a jump or a pole.
 bool is_singular_at(const Subject& subject, Index element);

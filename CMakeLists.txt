@@ -65,8 +65,8 @@ set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PRO
 
 set(public_headers
   gradcheck catch2 eigen
-  core/attrs core/dtype core/error core/half core/host_device core/math core/random core/real
-  core/shape core/stored_dtype core/tensor core/verdict core/version
+  core/attrs core/bytes core/dtype core/error core/half core/host_device core/math core/random
+  core/real core/shape core/stored_dtype core/tensor core/verdict core/version
   device/device device/launch_error device/view
   io/npy io/safetensors
   op/call op/domain op/fuzz_shapes op/kernel_results op/op op/plugin op/promises op/reference

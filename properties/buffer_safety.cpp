@@ -68,8 +68,8 @@ PropertyResult check_in_place(CheckContext& context, const InPlace& in_place) {
 
 PropertyResult check_buffers(CheckContext& context) {
   Findings findings;
-  findings.add_memory_faults(context.results(), "");
-  find_unwritten(context, findings);
+  findings.add_memory_faults(context.stray_writes(), context.changed_tensors(), "");
+  if (!context.has_finite_results()) find_unwritten(context, findings);
   const Op& op = context.test_case().operation();
   std::vector<int> accumulated = context.differentiable_inputs();
   std::erase_if(accumulated, [&](int input) { return !op.accumulates(input); });

@@ -58,6 +58,7 @@ PropertyResult check_finiteness(CheckContext& context) {
   findings.add(context.has_gradient_elements()
                    ? PropertyResult::pass()
                    : PropertyResult::skipped("no gradient has any elements"));
+  if (context.has_finite_results()) return findings.result();
   check_outputs(context, findings);
   for (const int input : context.differentiable_inputs()) check_gradient(context, input, findings);
   return findings.result();

@@ -57,17 +57,18 @@ class LayoutCheck {
     if (layout != Layout::Broadcast)
       return compare(layout, only, context_.inputs(), context_.upstream());
     if (!only || (*only < input_count_ && !context_.domain(*only).is_free())) return;
-    std::vector<Tensor> inputs = context_.inputs();
-    std::vector<Tensor> upstream = context_.upstream();
     const bool is_input = *only < input_count_;
-    Tensor& tensor = is_input ? inputs[*only] : upstream[*only - input_count_];
-    const Tensor original = tensor;
+    const std::vector<Tensor>& originals = is_input ? context_.inputs() : context_.upstream();
+    const int position = is_input ? *only : *only - input_count_;
+    const Tensor& original = originals[position];
+    std::vector<Tensor> changed = originals;
     const int rank =
         original.shape().rank() - (is_input ? context_.input_is_complex(*only)
                                             : context_.output_is_complex(*only - input_count_));
     for (const Along along : {Along::FirstAxis, Along::LastAxis, Along::EveryAxis}) {
-      tensor = repeated(original, rank, along);
-      compare(layout, only, inputs, upstream);
+      changed[position] = repeated(original, rank, along);
+      compare(layout, only, is_input ? changed : context_.inputs(),
+              is_input ? context_.upstream() : changed);
       if (rank < 2) return;
     }
   }

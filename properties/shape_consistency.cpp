@@ -9,7 +9,7 @@ PropertyResult check_shapes(CheckContext& context) {
   findings.add(PropertyResult::pass());
   for (const std::string& sentence : context.shape_faults())
     findings.add(PropertyResult::fail(sentence));
-  for (const std::string& sentence : context.results().stray_writes)
+  for (const std::string& sentence : context.stray_writes())
     findings.add(PropertyResult::fail(sentence));
   return findings.result();
 }

@@ -33,9 +33,7 @@ FloatFormat float_format(DType dtype) {
 }
 
 double detail::spacing_at(DType dtype, double value) {
-  const FloatFormat format = float_format(dtype);
-  return std::ldexp(2 * format.unit_roundoff,
-                    std::ilogb(std::max(std::abs(value), format.smallest_normal)));
+  return spacing_in(float_format(dtype), value);
 }
 
 double round_to(DType dtype, double value) {

@@ -13,10 +13,17 @@ namespace gradcheck::detail {
 
 [[noreturn]] void throw_cannot_hold(DType dtype, double value);
 
+inline Tensor uninitialised(DType dtype, const Shape& shape) {
+  return {Bytes(shape.size() * size_of(dtype)), dtype, shape};
+}
+
+/// Writes a tensor's elements in double.
+void widen(const Tensor& tensor, double* values);
+
 /// The tensor whose elements are `value(position)`, converted as Tensor's constructor does.
 template <class Value>
 Tensor tabulate(DType dtype, const Shape& shape, const Value& value) {
-  Tensor tensor(dtype, shape);
+  Tensor tensor = uninitialised(dtype, shape);
   dispatch(dtype, [&]<class T>(T) {
     T* const data = tensor.data<T>();
     parallel_ranges(shape.size(), thread_count(0), [&](Index begin, Index end) {

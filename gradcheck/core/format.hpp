@@ -1,7 +1,10 @@
 // All that is known of an element type, as one row of one table. Private.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cfloat>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -33,5 +36,13 @@ std::span<const Format> formats();
 
 const Format& format_of(DType dtype);
 const Format& format_of(StoredDType dtype);
+
+/// spacing_at(), for loops.
+inline double spacing_in(const FloatFormat& format, double value) {
+  constexpr std::uint64_t kExponent = 0x7ff0'0000'0000'0000U;
+  const double size = std::max(std::abs(value), format.smallest_normal);
+  return 2 * format.unit_roundoff *
+         std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & kExponent);
+}
 
 }  // namespace gradcheck::detail

@@ -1,4 +1,4 @@
-// Advice to the operating system on large arrays. Private.
+// Large stretches of the host's memory. Private.
 #pragma once
 
 #include <cstddef>
@@ -15,5 +15,10 @@ inline void prefer_huge_pages(void* memory, std::size_t bytes) {
   if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
     madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
+
+/// These three share a long stretch among the threads.
+void copy_bytes(void* to, const void* from, std::size_t bytes);
+void fill_bytes(void* to, std::byte value, std::size_t bytes);
+bool are_equal_bytes(const void* a, const void* b, std::size_t bytes);
 
 }  // namespace gradcheck::detail

@@ -20,11 +20,19 @@ void detail::throw_cannot_hold(DType dtype, double value) {
   throw_error("{} cannot hold the value {}", to_string(dtype), value);
 }
 
-Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
-  const std::size_t bytes = shape_.size() * size_of(dtype);
-  bytes_.reserve(bytes);
-  detail::prefer_huge_pages(bytes_.data(), bytes);
-  bytes_.resize(bytes);
+void detail::widen(const Tensor& tensor, double* values) {
+  dispatch(tensor.dtype(), [&]<class T>(T) {
+    const T* const elements = tensor.data<T>();
+    parallel_ranges(tensor.size(), thread_count(0), [&](Index begin, Index end) {
+#pragma omp simd
+      for (Index i = begin; i < end; ++i) values[i] = static_cast<double>(elements[i]);
+    });
+  });
+}
+
+Tensor::Tensor(DType dtype, Shape shape)
+    : dtype_(dtype), shape_(std::move(shape)), bytes_(shape_.size() * size_of(dtype)) {
+  detail::fill_bytes(bytes_.data(), std::byte{0}, bytes_.size());
 }
 
 Tensor::Tensor(DType dtype, const Shape& shape, const std::vector<double>& values) {
@@ -91,7 +99,10 @@ Tensor Tensor::to(DType dtype) const {
   if (dtype == dtype_) return *this;
   if (is_complex(dtype)) return from_parts(parts().to(real_dtype(dtype)));
   if (is_complex(dtype_)) throw_error("{} cannot hold complex values", to_string(dtype));
-  return {dtype, shape_, values()};
+  if (dtype != DType::F64) return {dtype, shape_, values()};
+  Tensor wide = detail::uninitialised(dtype, shape_);
+  detail::widen(*this, wide.data<double>());
+  return wide;
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {

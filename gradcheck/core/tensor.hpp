@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <gradcheck/core/bytes.hpp>
 #include <gradcheck/core/dtype.hpp>
 #include <gradcheck/core/shape.hpp>
 
@@ -27,6 +28,10 @@ class Tensor {
   Tensor(DType dtype, Shape shape);
   /// `values`, rounded to a floating-point dtype. An integer dtype must hold them exactly.
   Tensor(DType dtype, const Shape& shape, const std::vector<double>& values);
+
+  /// For the library.
+  Tensor(detail::Bytes bytes, DType dtype, Shape shape)
+      : dtype_(dtype), shape_(std::move(shape)), bytes_(std::move(bytes)) {}
 
   /// A complex tensor, from an f64 or f32 one whose last axis holds the real and imaginary parts.
   static Tensor from_parts(const Tensor& parts);
@@ -57,8 +62,8 @@ class Tensor {
     return reinterpret_cast<const T*>(bytes_.data());
   }
 
-  std::span<std::byte> bytes() { return bytes_; }
-  std::span<const std::byte> bytes() const { return bytes_; }
+  std::span<std::byte> bytes() { return {bytes_.data(), bytes_.size()}; }
+  std::span<const std::byte> bytes() const { return {bytes_.data(), bytes_.size()}; }
 
   /// The same dtype, shape and bits.
   bool operator==(const Tensor&) const = default;
@@ -66,7 +71,7 @@ class Tensor {
  private:
   DType dtype_ = DType::F64;
   Shape shape_{0};
-  std::vector<std::byte> bytes_;
+  detail::Bytes bytes_;
 };
 
 using NamedTensors = std::map<std::string, Tensor>;

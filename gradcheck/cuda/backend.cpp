@@ -57,6 +57,10 @@ class CudaBackend final : public Backend {
       call("filling device memory", [&] { return cudaMemset(to, static_cast<int>(value), bytes); });
   }
 
+  bool are_equal(const void* a, const void* b, std::size_t bytes) override {
+    return bytes == 0 || runner_->are_equal(a, b, bytes);
+  }
+
   void launch(const std::function<void()>& launcher) override {
     call("", [&] {
       cudaGetLastError();  // One that was left earlier is not this launcher's.

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <thrust/execution_policy.h>
+#include <thrust/equal.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/sort.h>
@@ -90,6 +91,13 @@ class ThrustRunner final : public PassRunner {
   void reduce(const Executor& executor, const Segments& segments, const pass::AnyReduction& any,
               void* results) override {
     std::visit([&](const auto& pass) { fold(executor, segments, pass, results); }, any);
+  }
+
+  bool are_equal(const void* a, const void* b, std::size_t bytes) override {
+    const auto* const first = static_cast<const std::uint8_t*>(a);
+    bool equal = false;
+    run([&] { equal = thrust::equal(thrust::device, first, first + bytes, static_cast<const std::uint8_t*>(b)); });
+    return equal;
   }
 
   double select(const DeviceArray<double>& magnitudes, Index rank) override {

@@ -48,6 +48,8 @@ class Backend {
   virtual void download(void* to_host, const void* from, std::size_t bytes) = 0;
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fill(void* to, std::byte value, std::size_t bytes) = 0;
+  /// Compares two stretches of the device's memory, which may overlap.
+  virtual bool are_equal(const void* a, const void* b, std::size_t bytes) = 0;
 
   /// Calls `launcher` with this device current, and waits for all that it started on any stream.
   virtual void launch(const std::function<void()>& launcher) = 0;

@@ -35,7 +35,7 @@ Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bo
   backend_->fill(begin() + bytes_, kGuard, guard_bytes_);
   if (contents == nullptr) {
     fill_with_poison();
-  } else {
+  } else if (contents != unwritten()) {
     backend_->upload(begin(), contents, bytes_);
   }
 }
@@ -43,6 +43,8 @@ Buffer::Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bo
 Buffer::Buffer(Device device, const Tensor& contents, Index guard_elements)
     : Buffer(device, contents.dtype(), contents.shape(), guard_elements, false,
              contents.bytes().data()) {}
+
+const void* Buffer::unwritten() { return &kPoison; }
 
 TensorView Buffer::view() const { return {begin(), dtype_, device_, shape_}; }
 
@@ -56,10 +58,16 @@ void Buffer::fill_with_poison() const { backend_->fill(begin(), kPoison, bytes_)
 void Buffer::fill_with_zeros() const { backend_->fill(begin(), std::byte{0}, bytes_); }
 
 Index Buffer::stray_writes() const {
+  const auto is_intact = [&](const std::byte* zone, std::size_t bytes) {
+    std::byte first{};
+    backend_->download(&first, zone, 1);
+    return first == kGuard && backend_->are_equal(zone, zone + 1, bytes - 1);
+  };
+  if (is_intact(storage_.get(), lead_bytes_) && is_intact(begin() + bytes_, guard_bytes_)) return 0;
   std::vector<std::byte> guards(lead_bytes_ + guard_bytes_);
   backend_->download(guards.data(), storage_.get(), lead_bytes_);
   backend_->download(&guards[lead_bytes_], begin() + bytes_, guard_bytes_);
-  if (all_are(guards, kGuard)) return 0;
+
   const std::size_t width = size_of(dtype_);
   Index written = 0;
   for (std::size_t at = 0; at < guards.size(); at += width) {

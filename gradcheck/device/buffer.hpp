@@ -13,6 +13,9 @@ namespace gradcheck::detail {
 /// bounds. Until it is written, every element is poison: a NaN that arithmetic does not make.
 class Buffer {
  public:
+  /// As `contents`, it leaves the elements as they are, for a caller who writes them all.
+  static const void* unwritten();
+
   /// The zone after the elements holds `guard_elements`, within limits. An unaligned buffer starts
   /// one element late. `contents` are on the host, and take the place of the poison.
   Buffer(Device device, DType dtype, Shape shape, Index guard_elements, bool is_unaligned = false,
@@ -21,6 +24,8 @@ class Buffer {
 
   TensorView view() const;
   Tensor contents() const;
+  /// The elements themselves, of a buffer on the host that is written no more.
+  Bytes give_away() const { return {{storage_, begin()}, bytes_}; }
   void fill_with_poison() const;
   void fill_with_zeros() const;
   /// How many elements of the guard zones were written.

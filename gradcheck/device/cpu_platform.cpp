@@ -11,16 +11,6 @@
 namespace gradcheck::detail {
 namespace {
 
-// Calls body(begin, size). With a huge page for each, threads do not wait on the same fault.
-template <class Body>
-void in_pieces(std::size_t bytes, const Body& body) {
-  if (bytes <= kHugePage) return body(0, bytes);
-  parallel_for(static_cast<Index>((bytes - 1) / kHugePage) + 1, thread_count(0),
-               [&](Index piece, int) {
-                 body(piece * kHugePage, std::min(kHugePage, bytes - piece * kHugePage));
-               });
-}
-
 class HostBackend final : public Backend {
  public:
   std::string description() const override {
@@ -42,17 +32,10 @@ class HostBackend final : public Backend {
   void upload(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
   void download(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
 
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    in_pieces(bytes, [&](std::size_t begin, std::size_t size) {
-      std::copy_n(static_cast<const std::byte*>(from) + begin, size,
-                  static_cast<std::byte*>(to) + begin);
-    });
-  }
-
-  void fill(void* to, std::byte value, std::size_t bytes) override {
-    in_pieces(bytes, [&](std::size_t begin, std::size_t size) {
-      std::fill_n(static_cast<std::byte*>(to) + begin, size, value);
-    });
+  void copy(void* to, const void* from, std::size_t bytes) override { copy_bytes(to, from, bytes); }
+  void fill(void* to, std::byte value, std::size_t bytes) override { fill_bytes(to, value, bytes); }
+  bool are_equal(const void* a, const void* b, std::size_t bytes) override {
+    return are_equal_bytes(a, b, bytes);
   }
 
   void launch(const std::function<void()>& launcher) override { launcher(); }

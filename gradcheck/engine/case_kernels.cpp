@@ -40,9 +40,10 @@ CaseKernels CaseKernels::with_truth_at(std::vector<Tensor> inputs) const {
 std::optional<CaseKernels> CaseKernels::widened(Device preferred) const {
   for (const Device device : {preferred, Device::cpu(), device_}) {
     if (!signature_.op.backward(widest(signature_.dtype), device)) continue;
-    CaseKernels wide = on(device).at(detail::widened(true_inputs()));
+    CaseKernels wide = on(device);
+    wide.inputs_ = true_inputs_;
     wide.signature_ = signature_.widened();
-    wide.true_results_ = true_results_;
+
     return wide;
   }
   return std::nullopt;
@@ -61,23 +62,29 @@ const std::vector<double>& CaseKernels::true_results() const {
 }
 
 KernelPoint CaseKernels::point(const std::optional<Perturbation>& perturbation) const {
+  budget_->require_time();
   if (signature_.op.forward(signature_.dtype, device_))
     return {signature_, device_, inputs(), {}, perturbation};
   return {signature_, device_, inputs(), true_results()};
 }
 
-std::vector<Tensor> CaseKernels::gradients(const std::vector<Tensor>& upstream,
-                                           const KernelOptions& options) const {
-  std::vector<Tensor> gradients = run(upstream, options).gradients;
-  require_well_shaped(gradients);
-  return gradients;
+KernelRun CaseKernels::run_unwatched(const std::vector<Tensor>& upstream,
+                                     const KernelOptions& options) const {
+  KernelRun run(point(), upstream, KernelRun::Watch::Off, options);
+  require_well_shaped(run.gradients());
+  return run;
 }
 
-std::vector<std::string> CaseKernels::misshapen(const std::vector<Tensor>& gradients) const {
+std::vector<Tensor> CaseKernels::gradients(const std::vector<Tensor>& upstream,
+                                           const KernelOptions& options) const {
+  return run_unwatched(upstream, options).take_gradients();
+}
+
+std::vector<std::string> CaseKernels::misshapen(const Views& gradients) const {
   std::vector<std::string> sentences;
   const std::vector<Slot> slots = signature_.gradient_slots();
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    const Tensor& gradient = gradients[i];
+    const ConstTensorView& gradient = gradients[i];
     if (signature_.inputs[i].differentiable &&
         (gradient.shape() != slots[i].shape || gradient.dtype() != slots[i].dtype)) {
       sentences.push_back(fmt::format("gradient of {}: expected {}{}, got {}{}", slots[i].name,
@@ -88,17 +95,9 @@ std::vector<std::string> CaseKernels::misshapen(const std::vector<Tensor>& gradi
   return sentences;
 }
 
-void CaseKernels::require_well_shaped(const std::vector<Tensor>& gradients) const {
+void CaseKernels::require_well_shaped(const Views& gradients) const {
   if (const auto sentences = misshapen(gradients); !sentences.empty())
     throw MisshapenGradient(sentences.front());
-}
-
-std::vector<Tensor> widened(const std::vector<Tensor>& tensors) {
-  std::vector<Tensor> wide(tensors.size());
-  std::ranges::transform(tensors, wide.begin(), [](const Tensor& tensor) {
-    return is_float(tensor.dtype()) ? tensor.to(DType::F64) : tensor;
-  });
-  return wide;
 }
 
 std::vector<Tensor> with_random_signs(std::vector<Tensor> tensors, Random random) {

@@ -21,7 +21,7 @@ class CaseKernels {
   /// The same kernels and inputs, whose truth is taken at other values. See truth/choices.hpp.
   CaseKernels with_truth_at(std::vector<Tensor> inputs) const;
   /// The f64 kernels at the truth's values: those of `preferred`, or else the CPU's or this
-  /// device's.
+  /// device's. They widen the tensors that they are given.
   std::optional<CaseKernels> widened(Device preferred = Device::cpu()) const;
 
   const Signature& signature() const { return signature_; }
@@ -39,13 +39,16 @@ class CaseKernels {
   KernelResults run(const std::vector<Tensor>& upstream, const KernelOptions& options = {}) const {
     return run_kernels(point(), upstream, options);
   }
-  /// Throws MisshapenGradient if the kernel handed over such a one.
+  /// These two do not watch the run. They throw MisshapenGradient if the kernel handed over such
+  /// a one.
+  KernelRun run_unwatched(const std::vector<Tensor>& upstream,
+                          const KernelOptions& options = {}) const;
   std::vector<Tensor> gradients(const std::vector<Tensor>& upstream,
                                 const KernelOptions& options = {}) const;
 
   /// A sentence for each gradient that has not its slot's shape and dtype.
-  std::vector<std::string> misshapen(const std::vector<Tensor>& gradients) const;
-  void require_well_shaped(const std::vector<Tensor>& gradients) const;
+  std::vector<std::string> misshapen(const Views& gradients) const;
+  void require_well_shaped(const Views& gradients) const;
 
  private:
   Signature signature_;
@@ -56,9 +59,6 @@ class CaseKernels {
   std::optional<PreciseForward> truth_;
   std::shared_ptr<std::optional<std::vector<double>>> true_results_;
 };
-
-/// The floating-point tensors in f64, and the others as they are.
-std::vector<Tensor> widened(const std::vector<Tensor>& tensors);
 
 std::vector<Tensor> with_random_signs(std::vector<Tensor> tensors, Random random);
 

@@ -50,6 +50,7 @@ void GradientCheckConfig::require_valid() const {
   require("groups", static_cast<double>(groups.value_or(1)), false);
   require("budget_scale", budget_scale, false);
   require("threads", threads, true);
+  require("time_limit", time_limit.value_or(1), false);
   constexpr int kMostThreads = 1024;  // OpenMP ends the process if it cannot start a thread.
   if (threads > kMostThreads) {
     detail::throw_error("config: expected at most {} threads, got {}", kMostThreads, threads);
@@ -73,6 +74,7 @@ std::string to_string(const GradientCheckConfig& config) {
     }
   });
   if (config.threads != 0) add("threads", config.threads);
+  if (config.time_limit) add("time_limit", *config.time_limit);
   return "{" + detail::join(fields, ", ") + "}";
 }
 

@@ -66,6 +66,9 @@ struct GradientCheckConfig {
   bool probe_on_host = false;
   /// 0 means every core that it may use. It changes nothing in a result but the time.
   int threads = 0;
+  /// In seconds. A case that is not done by then is inconclusive. It is looked at between the calls
+  /// of the op's functions, and interrupts none.
+  std::optional<double> time_limit{};
 
   /// Throws if a field is out of range.
   void require_valid() const;

@@ -5,7 +5,7 @@
 
 namespace gradcheck::detail {
 
-/// The number of threads is left out: it belongs to the machine.
+/// The number of threads and the time limit are left out: they belong to the machine.
 template <class Config, class Visit>
 void for_each_field(Config& config, const Visit& visit) {
   visit("step", config.step);

@@ -11,11 +11,18 @@ namespace {
 constexpr double kBytesWithHostProbes = 256;
 constexpr double kBytesPerThread = 12;
 constexpr double kBytesWithDeviceProbes = 48;
+// With room for three f64 tensors of a framework's own.
+constexpr double kBytesOfJointCheck = 72;
+
+bool has_f64_backward(const Signature& signature) {
+  return !signature.op.devices(widest(signature.dtype)).empty();
+}
 
 }  // namespace
 
 std::optional<std::string> why_too_large(const Signature& signature,
-                                         const GradientCheckConfig& config, Device probe_device) {
+                                         const GradientCheckConfig& config, Device probe_device,
+                                         Work work) {
   double elements = 0;
   const auto count = [&](const auto& slots) {
     for (const Slot& slot : slots) elements += static_cast<double>(slot.shape.size());
@@ -23,10 +30,10 @@ std::optional<std::string> why_too_large(const Signature& signature,
   count(signature.inputs);
   count(signature.outputs);
   count(signature.saved);
-  const double needed =
-      elements * (probe_device.is_cpu()
-                      ? kBytesWithHostProbes + kBytesPerThread * thread_count(config.threads)
-                      : kBytesWithDeviceProbes);
+  double bytes = kBytesWithHostProbes + kBytesPerThread * thread_count(config.threads);
+  if (work == Work::JointCheck && has_f64_backward(signature)) bytes = kBytesOfJointCheck;
+  if (!probe_device.is_cpu()) bytes = kBytesWithDeviceProbes;
+  const double needed = elements * bytes;
   const double limit = host_memory_limit();
   if (needed <= limit) return std::nullopt;
   return fmt::format("shapes {} need about {:.3g} GiB of memory to check, and there are {:.3g} GiB",

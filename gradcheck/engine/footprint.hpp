@@ -9,8 +9,14 @@
 
 namespace gradcheck::detail {
 
+enum class Work : std::uint8_t {
+  JointCheck,   ///< The same as the next, for a case that cannot take it.
+  Examination,  ///< Of each input by itself, and with any property.
+};
+
 /// What the case needs and what there is, if that is too little.
 std::optional<std::string> why_too_large(const Signature& signature,
-                                         const GradientCheckConfig& config, Device probe_device);
+                                         const GradientCheckConfig& config, Device probe_device,
+                                         Work work);
 
 }  // namespace gradcheck::detail

@@ -59,6 +59,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"no_truth", "there is nothing {}"},
     {"unsound_reference", "{}"},
     {"evaluations_spent", "the evaluation budget ended after {}; raise max_evaluations"},
+    {"time_spent", "the time limit ended after {}; raise time_limit, or use smaller shapes"},
     {"too_large", "{}"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",

@@ -34,6 +34,7 @@ enum class Reason : std::uint8_t {
   NoTruth,
   UnsoundReference,
   EvaluationsSpent,
+  TimeSpent,
   TooLarge,
   AnotherFunction,
   SparseUpstream,

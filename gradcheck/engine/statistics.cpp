@@ -36,8 +36,14 @@ struct Magnitudes {
   Index count;
 };
 
-double largest_magnitude(const Column& values) {
+double largest_of(const Column& values) {
   return values.executor.reduce(values.size, pass::SumSquares{values.data}).largest;
+}
+
+pass::Total inspect(const ConstTensorView& tensor) {
+  if (!is_float(tensor.dtype())) return {.count = tensor.size()};
+  return Executor(tensor.device(), 0)
+      .reduce(tensor.size(), pass::Inspect{{tensor.raw(), tensor.dtype(), nullptr}});
 }
 
 // The octave at which the weights, added from the lowest up, pass `share` of their total.
@@ -55,8 +61,30 @@ int octave_at(const std::vector<Octave>& octaves, double share, const Weight& we
 
 }  // namespace
 
+bool are_finite(std::span<const ConstTensorView> tensors) {
+  return std::ranges::all_of(tensors, [](const ConstTensorView& tensor) {
+    return inspect(tensor).count == tensor.size();
+  });
+}
+
+double largest_magnitude(std::span<const ConstTensorView> tensors) {
+  double largest = 0;
+  for (const ConstTensorView& tensor : tensors)
+    largest = std::max(largest, inspect(tensor).largest);
+  return largest;
+}
+
+double largest_magnitude(const std::vector<Tensor>& tensors) {
+  return largest_magnitude(std::vector<ConstTensorView>(tensors.begin(), tensors.end()));
+}
+
 DeviceArray<double> nonzero_magnitudes(const Column& values, double lowest) {
   return Magnitudes(values, false, lowest).array;
+}
+
+Index position_of_largest(const Column& values) {
+  return values.executor.reduce(values.size, pass::FindMagnitude{values.data, largest_of(values)})
+      .first;
 }
 
 double root_mean_square(const Column& values) {
@@ -73,8 +101,7 @@ double root_mean_square(const Column& values) {
 }
 
 double quantile(const Column& values, double fraction) {
-  return fraction == 1 ? largest_magnitude(values)
-                       : Magnitudes::sample(values, true).quantile(fraction);
+  return fraction == 1 ? largest_of(values) : Magnitudes::sample(values, true).quantile(fraction);
 }
 
 double quantile_of_nonzero(const Column& values, double fraction) {

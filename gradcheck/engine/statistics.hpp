@@ -19,9 +19,16 @@ struct Column {
   Index size;
 };
 
+/// Of the floating-point tensors among these, on their own devices. They are contiguous.
+bool are_finite(std::span<const ConstTensorView> tensors);
+double largest_magnitude(std::span<const ConstTensorView> tensors);
+double largest_magnitude(const std::vector<Tensor>& tensors);
+
 /// The magnitudes of the nonzero values that are at least `lowest`. The others are left out.
 DeviceArray<double> nonzero_magnitudes(const Column& values, double lowest = -HUGE_VAL);
 
+/// The first, if several are as large.
+Index position_of_largest(const Column& values);
 double root_mean_square(const Column& values);
 
 /// The magnitude that `fraction` of the values do not exceed. Of many values, it is that of a

@@ -17,6 +17,10 @@ inline constexpr double kSensitivityShift = kPolicy.wide_budget * kF32Unit;
 /// An element whose true gradient was measured by itself.
 struct Measured {
   double budget_used(double budget) const { return truth.budget_used(kernel, budget); }
+  Budget budget(const ErrorModel& model, double sensitivity = 0) const {
+    return model.allowance().applied_to(model.rule().budget(truth, output_rounding, sensitivity),
+                                        element);
+  }
 
   Index element;
   double kernel;
@@ -30,6 +34,10 @@ struct Subject {
 
   bool is_coarse() const { return oracle.problem().forward.is_coarse(); }
 
+  /// Whether the truth is an f64 kernel that rounds far more than f64 does.
+  bool has_noisy_kernel() const {
+    return survey.is_noisy() && !is_coarse() && !oracle.problem().forward.in_real;
+  }
   /// Whether the upstream gradient is one of the sparse ones that follow a dense one.
   bool is_sparse() const { return candidate.structure.has_value(); }
   /// Multiplies the cap on a typical element. See Policy.
@@ -60,9 +68,7 @@ struct Subject {
   }
 
   Budget budget(const Measured& measured, double sensitivity = 0) const {
-    return model.allowance().applied_to(
-        model.rule().budget(measured.truth, measured.output_rounding, sensitivity),
-        measured.element);
+    return measured.budget(model, sensitivity);
   }
 
   /// Keeps an element's wider budget, so that the bias test does not find again what that allowed.

@@ -83,6 +83,9 @@ struct OpDefinition {
   /// Its kernels are chains of others, and move what they round in between as Frame::perturbation
   /// says.
   bool is_composite = false;
+  /// Its kernels compute in memory of their own, and copy each result in whole. So results need no
+  /// poison, and no later kernel can change them.
+  bool copies_results = false;
   /// See PreciseForward::may_be_flat.
   bool may_be_flat = false;
   /// Checks a case of an op that a Python framework runs. Its kernels here only say which exist.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/frame.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
@@ -17,9 +18,12 @@ Frame::Frame(const Signature& signature, Device device, std::optional<Layout> la
 std::vector<Operand> Frame::allocate(const std::vector<Slot>& slots) const {
   std::vector<Operand> operands;
   operands.reserve(slots.size());
-  for (const Slot& slot : slots) operands.emplace_back(placement, slot);
+  for (const Slot& slot : slots)
+    operands.emplace_back(placement, slot, copies_results() ? Buffer::unwritten() : nullptr);
   return operands;
 }
+
+bool Frame::copies_results() const { return OpDefinition::of(signature.op).copies_results; }
 
 void Frame::add_results() {
   outputs = allocate(signature.outputs);
@@ -64,7 +68,7 @@ std::vector<std::string> Frame::stray_writes() const {
 
 std::vector<Tensor> contents_of(const std::vector<Operand>& operands) {
   std::vector<Tensor> tensors(operands.size());
-  std::ranges::transform(operands, tensors.begin(), &Operand::contents);
+  std::ranges::transform(operands, tensors.begin(), &Operand::last_contents);
   return tensors;
 }
 

@@ -27,6 +27,8 @@ struct Frame {
     }
     return operands;
   }
+  /// See OpDefinition.
+  bool copies_results() const;
   /// An operand to write for each slot.
   std::vector<Operand> allocate(const std::vector<Slot>& slots) const;
   /// Allocates the outputs and the saved values.
@@ -58,6 +60,7 @@ struct Frame {
   bool is_rerun = true;
 };
 
+/// For operands that are written no more.
 std::vector<Tensor> contents_of(const std::vector<Operand>& operands);
 
 }  // namespace gradcheck::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
@@ -56,7 +57,7 @@ void add_gradients(Frame& frame) {
   }
 }
 
-std::vector<Tensor> take_gradients(Frame& frame) {
+std::vector<Tensor> gradients_of(Frame& frame) {
   std::vector<Tensor> gradients = contents_of(frame.gradients);
   for (auto& [input, gradient] : frame.handed_gradients) {
     const bool is_split = frame.signature.inputs[input].is_complex && is_complex(gradient.dtype());
@@ -81,7 +82,7 @@ class ChangeLog {
  public:
   template <class Slots>
   void compare(std::string_view kernel, std::string_view kind, const std::vector<Operand>& operands,
-               const Slots& slots, const std::vector<Tensor>& originals) {
+               const Slots& slots, const Views& originals) {
     for (std::size_t i = 0; i < operands.size(); ++i) {
       if (excused_.contains(&operands[i])) continue;
       const std::optional<Index> position = operands[i].find_change(originals[i]);
@@ -100,6 +101,31 @@ class ChangeLog {
   std::set<const Operand*> excused_;
 };
 
+Views views_of_either(const std::vector<Operand>& operands, const std::vector<Tensor>& or_else) {
+  Views views = views_of(or_else);
+  for (const Operand& operand : operands) views.push_back(operand.real_form());
+  return views;
+}
+
+void move_to_host(std::vector<Operand>& operands, std::vector<Tensor>& tensors) {
+  if (!operands.empty()) tensors = contents_of(std::exchange(operands, {}));
+}
+
+void prepare_gradients(Frame& frame, const KernelOptions& options, ChangeLog& changes) {
+  add_gradients(frame);
+  for (std::size_t i = 0; i < options.initial_gradients.size(); ++i)
+    frame.gradients[i].assign(options.initial_gradients[i]);
+  if (!options.in_place) return;
+  const Operand& shared = shared_operand(frame, *options.in_place);
+  Operand& gradient = frame.gradients[options.in_place->input];
+  // Where the two do not fit, a framework allocates as usual.
+  if (shared.view().shape() == gradient.view().shape() &&
+      shared.view().dtype() == gradient.view().dtype()) {
+    gradient = shared;
+    changes.excuse(shared);
+  }
+}
+
 void require_no_stray_writes(const Frame& frame, std::string_view who) {
   const std::vector<std::string> strays = frame.stray_writes();
   if (!strays.empty()) throw OpFailure(fmt::format("{}: {}", who, strays.front()));
@@ -107,50 +133,77 @@ void require_no_stray_writes(const Frame& frame, std::string_view who) {
 
 }  // namespace
 
-KernelResults run_kernels(const KernelPoint& point, const std::vector<Tensor>& upstream,
-                          const KernelOptions& options) {
+KernelRun::KernelRun(const KernelPoint& point, const std::vector<Tensor>& upstream, Watch watch,
+                     const KernelOptions& options) {
   const Signature& signature = point.signature;
   Frame frame(signature, point.device, options.layout);
   frame.unwanted = options.unwanted;
   std::optional<Index> only = options.layout_only_of;
   run_forward(frame, point, only);
-  ChangeLog changes;
-  changes.compare("forward", "the input", frame.inputs, signature.inputs, point.inputs);
   for (std::size_t k = 0; k < options.stored.size(); ++k) {
     (k < frame.outputs.size() ? frame.outputs[k] : frame.saved[k - frame.outputs.size()])
         .assign(options.stored[k]);
   }
-  KernelResults results;
-  results.outputs = contents_of(frame.outputs);
-  results.saved = contents_of(frame.saved);
+  outputs_ = frame.outputs;
+  saved_ = frame.saved;
+  ChangeLog changes;
+  if (watch == Watch::On) {
+    changes.compare("forward", "the input", frame.inputs, signature.inputs, views_of(point.inputs));
+  }
+  const bool watches_results = watch == Watch::On && !frame.copies_results();
+  if (watches_results) {
+    for (Operand& operand : outputs_) operand = operand.copy();
+    for (Operand& operand : saved_) operand = operand.copy();
+  }
 
   if (only) *only -= std::ssize(point.inputs);
   frame.upstream = frame.lay_out(signature.outputs, upstream, only);
-  add_gradients(frame);
-  for (std::size_t i = 0; i < options.initial_gradients.size(); ++i)
-    frame.gradients[i].assign(options.initial_gradients[i]);
-  if (options.in_place) {
-    const Operand& shared = shared_operand(frame, *options.in_place);
-    Operand& gradient = frame.gradients[options.in_place->input];
-    // Where the two do not fit, a framework allocates as usual.
-    if (shared.view().shape() == gradient.view().shape() &&
-        shared.view().dtype() == gradient.view().dtype()) {
-      gradient = shared;
-      changes.excuse(shared);
-    }
-  }
+  prepare_gradients(frame, options, changes);
   if (const BackwardKernel backward = signature.op.backward(signature.dtype, point.device))
     frame.launch("the backward kernel", [&] { backward(BackwardCall(frame)); });
+  if (frame.handed_gradients.empty()) {
+    gradients_ = frame.gradients;
+  } else {
+    results_.gradients = gradients_of(frame);
+  }
+  if (watch == Watch::Off) return;
 
-  changes.compare("backward", "the input", frame.inputs, signature.inputs, point.inputs);
-  changes.compare("backward", "the output", frame.outputs, signature.outputs, results.outputs);
-  changes.compare("backward", "the saved value", frame.saved, signature.saved, results.saved);
+  changes.compare("backward", "the input", frame.inputs, signature.inputs, views_of(point.inputs));
+  if (watches_results) {
+    changes.compare("backward", "the output", frame.outputs, signature.outputs, outputs());
+    changes.compare("backward", "the saved value", frame.saved, signature.saved,
+                    views_of_either(saved_, {}));
+  }
   changes.compare("backward", "the upstream gradient of", frame.upstream, signature.outputs,
-                  upstream);
-  results.gradients = take_gradients(frame);
-  results.stray_writes = frame.stray_writes();
-  results.changed_tensors = std::move(changes.sentences);
-  return results;
+                  views_of(upstream));
+  results_.stray_writes = frame.stray_writes();
+  results_.changed_tensors = std::move(changes.sentences);
+}
+
+Views KernelRun::outputs() const { return views_of_either(outputs_, results_.outputs); }
+
+Views KernelRun::gradients() const { return views_of_either(gradients_, results_.gradients); }
+
+const std::vector<Tensor>& KernelRun::gradients_on_host() const {
+  move_to_host(gradients_, results_.gradients);
+  return results_.gradients;
+}
+
+const KernelResults& KernelRun::on_host() const& {
+  move_to_host(outputs_, results_.outputs);
+  move_to_host(saved_, results_.saved);
+  gradients_on_host();
+  return results_;
+}
+
+KernelResults KernelRun::on_host() && {
+  std::as_const(*this).on_host();
+  return std::move(results_);
+}
+
+std::vector<Tensor> KernelRun::take_gradients() && {
+  gradients_on_host();
+  return std::move(results_.gradients);
 }
 
 std::vector<Tensor> run_jvp(const KernelPoint& point, const std::vector<Tensor>& tangents) {
@@ -178,7 +231,7 @@ SecondGradients run_double_backward(const KernelPoint& point, const std::vector<
     signature.op.double_backward(signature.dtype, point.device)(DoubleBackwardCall(frame));
   });
   require_no_stray_writes(frame, "the double backward kernel");
-  return {take_gradients(frame), contents_of(frame.output_directions)};
+  return {gradients_of(frame), contents_of(frame.output_directions)};
 }
 
 }  // namespace gradcheck::detail

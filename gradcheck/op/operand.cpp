@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <gradcheck/core/elements.hpp>
 #include <gradcheck/op/operand.hpp>
 
 namespace gradcheck::detail {
@@ -86,6 +87,13 @@ Operand::Operand(const Placement& placement, const Slot& slot, const void* conte
               contents) {}
 
 Operand Operand::laid_out(const Placement& placement, const Slot& slot, const Tensor& contents) {
+  if (contents.dtype() != slot.dtype && (placement.layout || !placement.device.is_cpu()))
+    return laid_out(placement, slot, contents.to(slot.dtype));
+  if (contents.dtype() != slot.dtype) {
+    const Operand operand(placement, slot, Buffer::unwritten());
+    widen(contents, static_cast<double*>(operand.view_.raw()));
+    return operand;
+  }
   if (!placement.layout || contents.size() == 0) return {placement, slot, contents};
   const Shape shape = slot.kernel_shape();
   const std::vector<Index> strides = strides_for(*placement.layout, slot, contents);
@@ -95,21 +103,35 @@ Operand Operand::laid_out(const Placement& placement, const Slot& slot, const Te
   const Operand operand(placement, slot, strides, std::max(shape.size(), last + 1));
 
   // The gaps keep their poison. Among integers they hold 0, which is safe as an index.
-  Tensor memory = operand.buffer_.contents();
-  if (!is_float(slot.dtype)) std::ranges::fill(memory.bytes(), std::byte{0});
-  std::byte* const to = memory.bytes().data();
+  if (!is_float(slot.dtype)) operand.buffer_.fill_with_zeros();
+  const bool is_on_host = placement.device.is_cpu();
+  Tensor staged = is_on_host ? Tensor() : operand.buffer_.contents();
+  auto* const to =
+      is_on_host ? static_cast<std::byte*>(operand.view_.raw()) : staged.bytes().data();
   const std::byte* const from = contents.bytes().data();
   visit_elements(operand.view_, [&](Index position, Index place, auto width) {
     std::memcpy(to + place, from + position, width);
   });
-  operand.assign(memory);
+  if (!is_on_host) operand.assign(staged);
   return operand;
 }
 
+Operand Operand::copy() const {
+  const Operand other({view_.device()}, slot_, Buffer::unwritten());
+  Backend::of(view_.device())
+      .copy(other.view_.raw(), view_.raw(), slot_.shape.size() * size_of(slot_.dtype));
+  return other;
+}
+
 Tensor Operand::contents() const {
-  Tensor tensor(slot_.dtype, slot_.shape);
+  Tensor tensor = uninitialised(slot_.dtype, slot_.shape);
   Backend::of(view_.device()).download(tensor.bytes().data(), view_.raw(), tensor.bytes().size());
   return tensor;
+}
+
+Tensor Operand::last_contents() const {
+  return view_.device().is_cpu() ? Tensor(buffer_.give_away(), slot_.dtype, slot_.shape)
+                                 : contents();
 }
 
 double* Operand::widen_into(double* values) const {
@@ -122,17 +144,27 @@ void Operand::assign(const Tensor& contents) const {
   Backend::of(view_.device()).upload(view_.raw(), contents.bytes().data(), contents.bytes().size());
 }
 
-std::optional<Index> Operand::find_change(const Tensor& original) const {
-  const Tensor copy = view_.device().is_cpu() ? Tensor() : buffer_.contents();
+std::optional<Index> Operand::find_change(const ConstTensorView& original) const {
+  const Device device = view_.device();
+  if (original.size() == 0) return std::nullopt;
+  if (view_.is_contiguous()) {
+    std::optional<Operand> uploaded;
+    if (original.device() != device) uploaded.emplace(Placement{device}, slot_, original.raw());
+    if (Backend::of(device).are_equal(view_.raw(),
+                                      uploaded ? uploaded->view_.raw() : original.raw(),
+                                      original.size() * size_of(slot_.dtype)))
+      return std::nullopt;
+  }
+  const Tensor own_copy = device.is_cpu() ? Tensor() : buffer_.contents();
+  const Tensor original_copy = original.device().is_cpu() ? Tensor() : to_host(original);
   const auto* const now =
-      view_.device().is_cpu() ? static_cast<const std::byte*>(view_.raw()) : copy.bytes().data();
-  const std::span<const std::byte> before = original.bytes();
-  if (before.empty() ||
-      (view_.is_contiguous() && std::memcmp(now, before.data(), before.size()) == 0))
-    return std::nullopt;
+      device.is_cpu() ? static_cast<const std::byte*>(view_.raw()) : own_copy.bytes().data();
+  const auto* const before = original.device().is_cpu()
+                                 ? static_cast<const std::byte*>(original.raw())
+                                 : original_copy.bytes().data();
   std::optional<Index> first;
   visit_elements(view_, [&](Index position, Index place, auto width) {
-    if (std::memcmp(now + place, &before[position], width) != 0 && !first) first = position / width;
+    if (std::memcmp(now + place, before + position, width) != 0 && !first) first = position / width;
   });
   return first;
 }

@@ -24,20 +24,27 @@ class Operand {
   Operand(const Placement& placement, const Slot& slot, const Tensor& contents);
   /// The same from the host's memory, in the slot's dtype.
   Operand(const Placement& placement, const Slot& slot, const void* contents);
-  /// To be read, in the placement's layout.
+  /// To be read, in the placement's layout. A slot in f64 takes narrower contents too.
   static Operand laid_out(const Placement& placement, const Slot& slot, const Tensor& contents);
 
   const TensorView& view() const { return view_; }
   const Buffer& buffer() const { return buffer_; }
 
-  /// These three are for an operand that is contiguous.
+  /// These six are for an operand that is contiguous.
+  ConstTensorView real_form() const {
+    return {view_.raw(), slot_.dtype, view_.device(), slot_.shape};
+  }
+  Operand copy() const;
   Tensor contents() const;
+  /// The same without a copy on the host, for an operand that is written no more.
+  Tensor last_contents() const;
   /// Into the host's memory. Gives the end of what it wrote.
   double* widen_into(double* values) const;
   void assign(const Tensor& contents) const;
 
-  /// The first element that is no longer that of `original`, which the operand was given.
-  std::optional<Index> find_change(const Tensor& original) const;
+  /// The first element that is no longer that of `original`, which the operand was given. That is
+  /// contiguous, and on the host or on the operand's device.
+  std::optional<Index> find_change(const ConstTensorView& original) const;
   /// How many elements around the tensor were written.
   Index stray_writes() const { return buffer_.stray_writes(); }
 

@@ -3,6 +3,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/core/pages.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/python/arrays.hpp>
 
@@ -82,9 +84,8 @@ nb::object reinterpreted(nb::handle object, DType dtype) {
 
 Tensor copy_of(nb::handle object) {
   const Contiguous array = read(object, Device::cpu());
-  Tensor tensor(element_type(array), shape_of(array));
-  std::copy_n(static_cast<const std::byte*>(array.data()), tensor.bytes().size(),
-              tensor.bytes().data());
+  Tensor tensor = detail::uninitialised(element_type(array), shape_of(array));
+  detail::copy_bytes(tensor.bytes().data(), array.data(), tensor.bytes().size());
   return tensor;
 }
 

@@ -79,9 +79,9 @@ ForwardKernel PythonKernels::forward() const {
     const Frame& frame = frame_of(call);
     callbacks->call([&] {
       if (frame.is_probe) {
-        // With no result, the outputs stay NaN.
         const nb::object outputs = kernels.attr("evaluate")(arrays_of(frame.inputs));
-        if (!outputs.is_none()) take_results(outputs, frame.outputs);
+        if (!outputs.is_none()) return take_results(outputs, frame.outputs);
+        for (const Operand& output : frame.outputs) output.buffer().fill_with_poison();
         return;
       }
       const nb::object results =

@@ -53,6 +53,7 @@ GradientCheckConfig config_of(nb::handle given) {
     }
   });
   config.threads = field<int>(given, "threads");
+  config.time_limit = field<std::optional<double>>(given, "time_limit");
   return config;
 }
 
@@ -196,6 +197,7 @@ class CaseBuilder {
       return shapes;
     };
     op.is_composite = true;
+    op.copies_results = !is_borrowed;
     op.may_be_flat = field<bool>(request_, "may_be_flat");
   }
 

@@ -1,10 +1,12 @@
 // Running a case.
 #include <algorithm>
 #include <chrono>
+#include <future>
 
 #include <gradcheck/compare/op_comparisons.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/device/backend.hpp>
+#include <gradcheck/engine/evaluation_budget.hpp>
 #include <gradcheck/engine/misshapen_gradient.hpp>
 #include <gradcheck/engine/reason.hpp>
 #include <gradcheck/op/definition.hpp>
@@ -57,6 +59,8 @@ PropertyResult outcome_of(const Check& check) {
     return check();
   } catch (const detail::Undecidable& reason) {
     return {.message = reason.what(), .reason = to_string(reason.reason())};
+  } catch (const detail::OutOfTime& reason) {
+    return {.message = reason.what(), .reason = to_string(detail::Reason::TimeSpent)};
   } catch (const detail::UnsoundReference& failure) {
     return {.verdict = Verdict::Error,
             .message = failure.what(),
@@ -107,11 +111,16 @@ void GradientTestCase::require_valid() const { detail::Instance::of(*this); }
 
 Result GradientTestCase::run_on(Device device, const detail::Instance& instance) const {
   const auto start = std::chrono::steady_clock::now();
-  Result result = detail::CaseLabels::blank_result(*this, device);
   if (const auto& delegate = detail::OpDefinition::of(operation_).delegate;
       delegate && !why_skipped(*this, instance.signature, device))
-    return delegate->check(*this, instance, std::move(result));
-
+    return delegate->check(*this, instance, detail::CaseLabels::blank_result(*this, device));
+  // An id has a hash of the given tensors, which for large ones takes a good part of the time.
+  constexpr Index kLongHash = Index{1} << 16;
+  const bool has_long_hash =
+      !inputs_.empty() && detail::total_size(instance.signature.inputs) > kLongHash;
+  std::future<Result> blank =
+      std::async(has_long_hash ? std::launch::async : std::launch::deferred,
+                 [&] { return detail::CaseLabels::blank_result(*this, device); });
   CheckContext context(*this, instance, device);
   const PropertyResult kernels = outcome_of([&] {
     if (auto why = why_skipped(*this, instance.signature, device))
@@ -119,21 +128,25 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
     return PropertyResult::pass(context.run_kernels());
   });
   const bool ran = kernels.verdict == Verdict::Pass;
-  result.verdict = ran ? Verdict::Skipped : kernels.verdict;
-  result.message =
-      ran && !context.has_gradient_elements() ? "the gradients are empty" : kernels.message;
+  std::vector<PropertyResult> outcomes;
 
   for (const GradientProperty& property : checks_of(*this, instance.signature)) {
     PropertyResult outcome =
         ran ? outcome_of([&] { return check_unless_exempt(property, context); })
             : PropertyResult::skipped("");
     outcome.name = property.name();
+    outcomes.push_back(std::move(outcome));
+  }
+  Result result = blank.get();
+  result.verdict = ran ? Verdict::Skipped : kernels.verdict;
+  result.message =
+      ran && !context.has_gradient_elements() ? "the gradients are empty" : kernels.message;
+  result.properties = std::move(outcomes);
+  for (const PropertyResult& outcome : result.properties) {
     result.verdict = graver(result.verdict, outcome.verdict);
-    if (property == GradientProperty::NumericalConsistency) {
-      result.resolution = outcome.resolution;
-      result.budget_used = outcome.budget_used;
-    }
-    result.properties.push_back(std::move(outcome));
+    if (outcome.name != GradientProperty::NumericalConsistency.name()) continue;
+    result.resolution = outcome.resolution;
+    result.budget_used = outcome.budget_used;
   }
   // With no backward kernel, a right forward pass alone is no pass.
   if (ran && !operation_.backward(dtype_, device)) {

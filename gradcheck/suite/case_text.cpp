@@ -79,6 +79,7 @@ std::optional<std::string> config_flags(const GradientCheckConfig& config) {
     if (config.probe_on_host) flags += " --probe-on-host";
     preset.probe_on_host = config.probe_on_host;
     preset.threads = config.threads;
+    preset.time_limit = config.time_limit;
     if (preset == config) return flags;
   }
   return std::nullopt;
@@ -170,6 +171,7 @@ std::string GradientTestCase::replay(Device device) const {
   if (const std::optional<std::string> line = command(device)) return *line;
   GradientTestCase pinned = with_device(device);
   pinned.config_.threads = 0;
+  pinned.config_.time_limit.reset();
   return to_string(pinned) + ".run()";
 }
 

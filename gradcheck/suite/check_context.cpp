@@ -16,6 +16,7 @@ CheckContext::State::State(const GradientTestCase& test_case, const detail::Inst
       experiment(instance, device, test_case.config(), budget),
       kernels(experiment.kernels()) {
   budget.limit = test_case.config().max_evaluations.value_or(budget.limit);
+  budget.time_limit = test_case.config().time_limit;
 }
 
 const detail::InputSlot& CheckContext::State::input(int index) const {
@@ -53,12 +54,14 @@ bool CheckContext::input_is_complex(int input) const { return state_->input(inpu
 bool CheckContext::output_is_complex(int output) const {
   return state_->signature.outputs.at(output).is_complex;
 }
-const KernelResults& CheckContext::results() const { return state_->experiment.results(); }
+const KernelResults& CheckContext::results() const {
+  return state_->experiment.first_run().on_host();
+}
 DType CheckContext::gradient_dtype(int input) const { return state_->input(input).gradient_dtype; }
 const std::vector<Tensor>& CheckContext::inputs() const { return state_->instance.inputs; }
 const std::vector<Tensor>& CheckContext::upstream() const { return state_->experiment.upstream(); }
 const std::vector<Tensor>& CheckContext::outputs() const {
-  return state_->experiment.results().outputs;
+  return state_->experiment.first_run().on_host().outputs;
 }
 
 std::vector<int> CheckContext::differentiable_inputs() const {
@@ -79,7 +82,21 @@ const std::vector<Tensor>& CheckContext::gradients() const {
 }
 
 std::vector<std::string> CheckContext::shape_faults() const {
-  return state_->kernels.misshapen(state_->experiment.results().gradients);
+  return state_->kernels.misshapen(state_->experiment.first_run().gradients());
+}
+
+const std::vector<std::string>& CheckContext::stray_writes() const {
+  return state_->experiment.first_run().stray_writes();
+}
+
+const std::vector<std::string>& CheckContext::changed_tensors() const {
+  return state_->experiment.first_run().changed_tensors();
+}
+
+bool CheckContext::has_finite_results() const {
+  state_->experiment.require_gradients();
+  const detail::KernelRun& run = state_->experiment.first_run();
+  return detail::are_finite(run.outputs()) && detail::are_finite(run.gradients());
 }
 
 bool CheckContext::is_unwritten(int input, Index position) const {
@@ -89,7 +106,7 @@ bool CheckContext::is_unwritten(int input, Index position) const {
 
 std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) {
   State::require_fit("backward", upstream, state_->signature.outputs);
-  gradients();  // Ends here if an output overflowed.
+  state_->experiment.require_gradients();
   return state_->kernels.gradients(upstream);
 }
 
@@ -110,11 +127,11 @@ KernelResults CheckContext::run_at(const std::vector<Tensor>& inputs,
     slots.insert(slots.end(), signature.saved.begin(), signature.saved.end());
     State::require_fit("run", options.stored, slots);
   }
-  gradients();  // Ends here if an output overflowed.
+  state_->experiment.require_gradients();
   KernelResults results =
       (&inputs == &this->inputs() ? state_->kernels : state_->kernels.at(inputs))
           .run(upstream, options);
-  state_->kernels.require_well_shaped(results.gradients);
+  state_->kernels.require_well_shaped(detail::views_of(results.gradients));
   return results;
 }
 
@@ -131,7 +148,7 @@ SecondGradients CheckContext::double_backward(const std::vector<Tensor>& cotange
     throw Error("there is no double backward kernel");
   SecondGradients second =
       detail::run_double_backward(state_->kernels.point(), upstream(), cotangents);
-  state_->kernels.require_well_shaped(second.of_inputs);
+  state_->kernels.require_well_shaped(detail::views_of(second.of_inputs));
   return second;
 }
 

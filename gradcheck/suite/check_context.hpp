@@ -49,6 +49,11 @@ class CheckContext {
   const std::vector<Tensor>& gradients() const;
   /// All that the first run gave.
   const KernelResults& results() const;
+  /// Unlike the three above, the next four copy no tensor from the device. The first ends the
+  /// property as gradients() does.
+  bool has_finite_results() const;
+  const std::vector<std::string>& stray_writes() const;
+  const std::vector<std::string>& changed_tensors() const;
   /// Sentences on gradients of the wrong shape or dtype.
   std::vector<std::string> shape_faults() const;
   /// Whether the kernel left an element of gradients() as it found it.

@@ -121,17 +121,17 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
                               detail::coarsest_unit_of(state_->signature.outputs));
   detail::Roundings roundings(state_->kernels, middle, state_->instance.random);
   detail::KernelAnswers answers(state_->kernels, middle, state_->instance.random, true);
-  return result_of(composed.check(gradients, &roundings, &answers));
+  return result_of(composed.check(detail::Gradients(gradients), &roundings, &answers));
 }
 
 std::vector<Tensor> CheckContext::draw_tangents(Random random) {
   if (state_->kernels.has_backward()) check_gradients();
-  return detail::draw_tangents(state_->instance, state_->experiment.check().kinks(), random);
+  return detail::draw_tangents(state_->instance, state_->experiment.examined().kinks(), random);
 }
 
 std::optional<std::vector<Tensor>> CheckContext::draw_tangents_through_ties(Random random) {
   std::vector<Tensor> tangents = draw_tangents(random);
-  if (!detail::move_ties(state_->instance, state_->experiment.check().kinks(),
+  if (!detail::move_ties(state_->instance, state_->experiment.examined().kinks(),
                          random.stream("ties"), tangents))
     return std::nullopt;
   return tangents;
@@ -215,13 +215,13 @@ PropertyResult CheckContext::compare_modes(const std::vector<Tensor>& tangents,
 double CheckContext::failing_budget(int input, Index position, double magnitude) {
   state_->require_position(input, position);
   check_gradients();
-  return state_->experiment.check().budget(input, position, magnitude).failing;
+  return state_->experiment.examined().budget(input, position, magnitude).failing;
 }
 
 double CheckContext::passing_budget(int input, Index position, double magnitude) {
   state_->require_position(input, position);
   check_gradients();
-  return state_->experiment.check().budget(input, position, magnitude).passing;
+  return state_->experiment.examined().budget(input, position, magnitude).passing;
 }
 
 }  // namespace gradcheck

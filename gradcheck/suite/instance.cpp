@@ -21,7 +21,15 @@ void require_fits_in_memory(const Signature& signature, const GradientTestCase& 
     const Device site = first_probe_device(signature, test_case.config(), device);
     if (!site.is_cpu() && (test_case.device() || !site.why_unavailable())) lightest = site;
   }
-  if (const auto why = why_too_large(signature, test_case.config(), lightest)) throw Error(*why);
+  // These two take no differences, as long as the runs that they compare agree.
+  std::vector<GradientProperty> light = GradientProperty::defaults();
+  light.insert(light.end(), {GradientProperty::LayoutInvariance, GradientProperty::Determinism});
+  const bool is_light = std::ranges::all_of(
+      test_case.properties(),
+      [&](const GradientProperty& each) { return std::ranges::count(light, each) > 0; });
+  if (const auto why = why_too_large(signature, test_case.config(), lightest,
+                                     is_light ? Work::JointCheck : Work::Examination))
+    throw Error(*why);
 }
 
 Tensor in_real_form(const Tensor& given, const Slot& slot) {
@@ -43,6 +51,15 @@ Tensor convert_given(const Tensor& given, DType dtype) {
     }
   }
   return converted;
+}
+
+// An instance never writes to its inputs, so it shares those that need no conversion.
+Tensor take_given(const std::shared_ptr<const Tensor>& given, const Slot& slot) {
+  if (slot.is_complex || given->dtype() != slot.dtype || !is_float(slot.dtype))
+    return convert_given(in_real_form(*given, slot), slot.dtype);
+  const std::span<const std::byte> bytes = given->bytes();
+  return {Bytes({given, const_cast<std::byte*>(bytes.data())}, bytes.size()), slot.dtype,
+          slot.shape};
 }
 
 }  // namespace
@@ -67,9 +84,8 @@ void Instance::take_inputs(const GradientTestCase& test_case) {
     const auto given = test_case.inputs_.find(i);
     if (given != test_case.inputs_.end()) given_inputs.push_back(i);
     naming("input " + slot.name, [&] {
-      inputs.push_back(given == test_case.inputs_.end()
-                           ? draw_input(i, random.stream("inputs"))
-                           : convert_given(in_real_form(*given->second, slot), slot.dtype));
+      inputs.push_back(given == test_case.inputs_.end() ? draw_input(i, random.stream("inputs"))
+                                                        : take_given(given->second, slot));
       slot.domain.require_valid(inputs.back(), signature.input_shapes());
     });
   }

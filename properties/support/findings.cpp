@@ -25,11 +25,13 @@ void Findings::add_differences(CheckContext& context, const KernelResults& actua
   add(context.compare_outputs(actual.outputs, expected.outputs, what));
 }
 
-void Findings::add_memory_faults(const KernelResults& results, const std::string& circumstance) {
+void Findings::add_memory_faults(const std::vector<std::string>& stray_writes,
+                                 const std::vector<std::string>& changed_tensors,
+                                 const std::string& circumstance) {
   add(PropertyResult::pass());
-  for (const std::string& sentence : results.stray_writes)
+  for (const std::string& sentence : stray_writes)
     add(PropertyResult::fail(sentence), circumstance);
-  for (const std::string& sentence : results.changed_tensors)
+  for (const std::string& sentence : changed_tensors)
     add(PropertyResult::fail(sentence), circumstance);
 }
 

@@ -15,7 +15,12 @@ class Findings {
   void add_differences(CheckContext& context, const KernelResults& actual,
                        const KernelResults& expected, const std::string& what);
   /// Stray writes, and changed tensors.
-  void add_memory_faults(const KernelResults& results, const std::string& circumstance);
+  void add_memory_faults(const std::vector<std::string>& stray_writes,
+                         const std::vector<std::string>& changed_tensors,
+                         const std::string& circumstance);
+  void add_memory_faults(const KernelResults& results, const std::string& circumstance) {
+    add_memory_faults(results.stray_writes, results.changed_tensors, circumstance);
+  }
 
   /// The greatest of the parts' verdicts, and the coarsest resolution if that is a pass.
   PropertyResult result() const;

@@ -133,11 +133,26 @@ TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come b
   const Result result = gpu_case(probed, DType::F32, {shape}).with_config({.groups = 16}).run();
   CHECK_THAT(result, Passes());
   CHECK(result.evaluations > 50);
-  // In f32: the gradient, the upstream one, the input and the output twice each, and four guard
-  // zones. In f64: two guard zones, and two points for the reference.
-  const std::size_t tensors = shape.size() * (10 * sizeof(float) + 4 * sizeof(double));
-  CHECK(machine().downloaded > tensors);
-  CHECK(machine().downloaded < tensors + shape.size() * sizeof(double));
+  // The gradient under test, which groups are examined with.
+  const std::size_t gradient = shape.size() * sizeof(float);
+  CHECK(machine().downloaded > gradient);
+  CHECK(machine().downloaded < 2 * gradient);
+}
+
+TEST_CASE_METHOD(FreshMachine,
+                 "what a right kernel sends to the host does not grow with its tensors") {
+  for (const DType dtype : {DType::F64, DType::BF16}) {
+    const auto bytes_for = [&](Index rows) {
+      machine().downloaded = 0;
+      const Result result = gpu_case(gpu_catalogue("log_softmax"), dtype, {{rows, 2048}}).run();
+      CHECK_THAT(result, Passes(dtype == DType::F64 ? "" : "single terms"));
+      return machine().downloaded;
+    };
+    CAPTURE(dtype);
+    const std::size_t small = bytes_for(32);
+    // A sample of the elements comes back, and beside each a rare one, if there is one near it.
+    CHECK(bytes_for(256) < small + small / 4);
+  }
 }
 
 TEST_CASE("a SpatialCheck copies its slice from the device, and nothing else") {

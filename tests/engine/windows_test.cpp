@@ -1,3 +1,5 @@
+#include <gradcheck/engine/truth/structure.hpp>
+
 #include "tests/faults/variants.hpp"
 #include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
@@ -88,6 +90,23 @@ TEST_CASE("one reach far outside the window neither hides a fault nor raises an 
     CHECK_THAT(run(filter(far, far), DType::F32, kLength), Passes());
     CHECK_THAT(run(filter(far, near), DType::F32, kLength), Fails("[1000]"));
   }
+}
+
+TEST_CASE("a row whose upstream gradient is half zeros is not taken for windows") {
+  constexpr Index kWidth = 65'537;
+  std::vector<double> upstream(kWidth);
+  for (Index i = 0; i < kWidth / 2; ++i) upstream[i] = Random(1).sign(i);
+  const detail::Signature signature(catalogue("softmax"), DType::F64, {{1, kWidth}},
+                                    catalogue("softmax").default_attrs());
+  const std::vector inputs{Tensor(DType::F64, {1, kWidth}, upstream)};
+  const GradientCheckConfig config;
+  detail::EvaluationBudget budget;
+  const auto forward = detail::PreciseForward::of(signature, Device::cpu());
+  REQUIRE(forward);
+  detail::Oracle oracle({detail::Executor(), signature, forward.value_or(detail::PreciseForward{}),
+                         inputs, inputs, Random(0)},
+                        config, budget);
+  CHECK_FALSE(detail::find_tiles(oracle, 0, 0x1p-12, detail::Blocks(oracle.problem(), 0), 64));
 }
 
 }  // namespace

@@ -23,11 +23,15 @@ bool shows_no_slope(const Estimate& truth) {
   return truth.kink || !std::isfinite(truth.error) || has_cancelled(truth);
 }
 
+Index block_of(const Blocks* blocks, const Measured& measured) {
+  return blocks == nullptr ? 0 : blocks->block_of_element(measured.element);
+}
+
 // The weights are those that a probe would give the elements.
-std::vector<Sample> element_samples(const Subject& subject, const std::vector<Measured>& elements,
-                                    double output_share) {
-  const FloatFormat& format = subject.model.format();
-  const double typical = subject.model.scale().typical;
+std::vector<Sample> element_samples(const ErrorModel& model, const Blocks* blocks,
+                                    const std::vector<Measured>& elements, double output_share) {
+  const FloatFormat& format = model.format();
+  const double typical = model.scale().typical;
   std::vector<Sample> samples;
   samples.reserve(elements.size());
   for (const Measured& measured : elements) {
@@ -35,15 +39,16 @@ std::vector<Sample> element_samples(const Subject& subject, const std::vector<Me
     if (shows_no_slope(truth)) continue;
     const double size =
         std::max(std::abs(truth.value),
-                 subject.model.rule().output_rounding_dominates ? 0 : measured.output_rounding / 2);
+                 model.rule().output_rounding_dominates ? 0 : measured.output_rounding / 2);
+    const double weight = std::min(1.0, 4 * typical / size);
     const double underflow = std::abs(truth.value) < format.smallest_normal
                                  ? format.unit_roundoff * format.smallest_normal
                                  : 0;
-    samples.push_back({subject.blocks.block_of_element(measured.element), truth.value,
-                       measured.kernel - truth.value, truth.error + underflow,
-                       kDeviationPerBudget * subject.budget(measured).passing,
+    samples.push_back({block_of(blocks, measured), truth.value, measured.kernel - truth.value,
+                       truth.error + underflow,
+                       kDeviationPerBudget * measured.budget(model).passing,
                        std::max(std::abs(truth.value), output_share * measured.output_rounding),
-                       std::pow(std::min(1.0, 4 * typical / size), 2) * truth.value / typical});
+                       weight * weight * truth.value / typical});
   }
   return samples;
 }
@@ -51,7 +56,8 @@ std::vector<Sample> element_samples(const Subject& subject, const std::vector<Me
 // `output_share` is how much of the output's rounding the allowed slope is also a fraction of.
 std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening& screening,
                                          double output_share) {
-  if (screening.is_by_element()) return element_samples(subject, screening.elements, output_share);
+  if (screening.is_by_element())
+    return element_samples(subject.model, &subject.blocks, screening.elements, output_share);
   // If most groups have cancelled, the others are the tail of that noise.
   if (2 * std::ranges::count_if(screening.readings, has_cancelled, &Reading::truth) >
       std::ssize(screening.readings))
@@ -94,21 +100,22 @@ std::vector<int> weighty_octaves(const Column& values, const FloatFormat& format
 
 using SamplesByOctave = std::map<int, std::vector<Sample>>;
 
-SamplesByOctave octaves_of_elements(const Subject& subject, const std::vector<Measured>& elements) {
+SamplesByOctave octaves_of_elements(const ErrorModel& model, const Blocks* blocks,
+                                    const std::vector<Measured>& elements) {
   std::vector<double> truths;
   truths.reserve(elements.size());
   for (const Measured& measured : elements) truths.push_back(measured.truth.value);
   SamplesByOctave octaves;
-  for (const int octave : weighty_octaves(truths, subject.model.format())) {
+  for (const int octave : weighty_octaves(truths, model.format())) {
     if (octave != kOctaveOfZero) octaves[octave];
   }
   for (const Measured& measured : elements) {
     const Estimate& truth = measured.truth;
     const auto octave = octaves.find(octave_of(truth.value));
     if (octave == octaves.end() || shows_no_slope(truth)) continue;
-    octave->second.push_back({subject.blocks.block_of_element(measured.element), truth.value,
+    octave->second.push_back({block_of(blocks, measured), truth.value,
                               measured.kernel - truth.value, truth.error,
-                              kDeviationPerBudget * subject.budget(measured).passing,
+                              kDeviationPerBudget * measured.budget(model).passing,
                               std::max(std::abs(truth.value), measured.output_rounding),
                               std::copysign(1.0, truth.value)});
   }
@@ -204,9 +211,10 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   const bool is_smooth = subject.survey.longest_step == Survey::kLongestStep;
   if (screening.cover == Screening::Cover::Ties || !(screening.is_by_element() || is_smooth))
     return std::nullopt;
-  const SamplesByOctave octaves = screening.is_by_element()
-                                      ? octaves_of_elements(subject, screening.elements)
-                                      : probe_octaves(subject);
+  const SamplesByOctave octaves =
+      screening.is_by_element()
+          ? octaves_of_elements(subject.model, &subject.blocks, screening.elements)
+          : probe_octaves(subject);
   for (const auto& [octave, samples] : octaves) {
     const auto slope =
         significant_slope(samples, block_count, *allowed, kPolicy.repeated_standard_errors);
@@ -221,15 +229,25 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   return std::nullopt;
 }
 
-std::optional<Lean> lean_of(const Subject& subject, const Screening& screening) {
-  const std::optional<double> allowed = subject.model.bias_budget(most_terms(screening.elements));
-  if (!allowed || !subject.model.rule().is_narrow() || !screening.is_by_element())
-    return std::nullopt;
+bool is_biased(const ErrorModel& model, const std::vector<Measured>& elements) {
+  const double allowed = model.bias_budget(1).value_or(HUGE_VAL);
+  const auto leans = [&](const auto& octave) {
+    return significant_slope(octave.second, 0, allowed, kPolicy.repeated_standard_errors)
+        .has_value();
+  };
+  return significant_slope(element_samples(model, nullptr, elements, 0), 0, allowed,
+                           kPolicy.standard_errors) ||
+         std::ranges::any_of(octaves_of_elements(model, nullptr, elements), leans);
+}
+
+std::optional<Lean> lean_of(const ErrorModel& model, const std::vector<Measured>& elements) {
+  const std::optional<double> allowed = model.bias_budget(most_terms(elements));
+  if (!allowed || !model.rule().is_narrow()) return std::nullopt;
   double total = 0;
   double error = 0;
   double uncertainty = 0;
   // Near given inputs, an output may keep its rounding error from draw to draw.
-  for (const Sample& sample : element_samples(subject, screening.elements, 0.125)) {
+  for (const Sample& sample : element_samples(model, nullptr, elements, 0.125)) {
     total += sample.lever * sample.truth;
     error += sample.lever * sample.error;
     uncertainty += std::abs(sample.lever) *

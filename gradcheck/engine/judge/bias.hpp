@@ -10,6 +10,8 @@ namespace gradcheck::detail {
 
 /// The slope of error against truth, whether it is significant or not.
 struct Lean {
+  bool is_worth_more_draws() const { return std::abs(slope) > allowed * 2 / 3; }
+
   double slope;
   double allowed;
 };
@@ -23,7 +25,11 @@ struct Bias {
 /// Tests the slope of error against truth over the whole tensor, then in each octave of magnitude.
 std::optional<Bias> find_bias(const Subject& subject, const Screening& screening);
 
-/// For a 16-bit gradient whose every element was measured.
-std::optional<Lean> lean_of(const Subject& subject, const Screening& screening);
+/// The same tests, for elements whose blocks are not known. It takes their errors as independent,
+/// and so finds a bias no less readily.
+bool is_biased(const ErrorModel& model, const std::vector<Measured>& elements);
+
+/// For elements that were each measured. Nothing unless the gradient is narrow.
+std::optional<Lean> lean_of(const ErrorModel& model, const std::vector<Measured>& elements);
 
 }  // namespace gradcheck::detail

@@ -35,27 +35,42 @@ std::vector<double> without_masks(const std::vector<double>& terms,
 
 }  // namespace
 
+DeviceArray<double> OutputCheck::truth_of(int number) const {
+  const std::span outputs(oracle_.problem().outputs);
+  return oracle_.outputs().part(total_size(outputs.first(number)), outputs[number].shape.size());
+}
+
+ErrorModel OutputCheck::plain_model(int number) const {
+  ErrorModel model(oracle_.problem().outputs[number].dtype, coarsest_unit_, oracle_.config());
+  const DeviceArray<double> truth = truth_of(number);
+  model.set_scale({.typical = size_beside_masks(truth, typical_magnitude(truth))});
+  return model;
+}
+
+bool OutputCheck::is_plainly_right(int number, const ConstTensorView& output) const {
+  if (output.size() == 0) return true;
+  const Executor& executor = oracle_.problem().executor;
+  const DeviceArray<double> actual = executor.read({&output, 1});
+  pass::FindUnlike unlike{actual.data(), truth_of(number).data(), 0, 0};
+  if (is_float(output.dtype())) {
+    const ErrorModel model = plain_model(number);
+    if (model.rule().is_fixed) return false;
+    unlike.size = model.scale().typical;
+    unlike.relative = model.relative_budget();
+  }
+  return executor.reduce(output.size(), unlike).count == 0;
+}
+
 Judgement OutputCheck::judge(int number, const Tensor& output, const Allowance& allowance) {
   const Slot& slot = oracle_.problem().outputs[number];
   const Index first = total_size(std::span(oracle_.problem().outputs).first(number));
   if (output.size() == 0) return {Verdict::Skipped};
-  const Executor& executor = oracle_.problem().executor;
-  const DeviceArray<double> truth = oracle_.outputs().part(first, output.size());
-  const DeviceArray<double> actual = executor.widen({&output, 1});
-  if (!is_float(slot.dtype)) {
-    if (executor.reduce(output.size(), pass::FindUnlike{actual.data(), truth.data(), 0, 0}).count ==
-        0)
-      return {Verdict::Pass};
-    return judge_integers(slot, first, output, truth.download());
-  }
-  ErrorModel model(slot.dtype, coarsest_unit_, oracle_.config());
-  const double typical = typical_magnitude(truth);
-  model.set_scale({.typical = size_beside_masks(truth, typical)});
-  const pass::FindUnlike unlike{actual.data(), truth.data(), model.scale().typical,
-                                model.relative_budget()};
-  if (!model.rule().is_fixed && executor.reduce(output.size(), unlike).count == 0)
-    return {Verdict::Pass};
+  if (is_plainly_right(number, output)) return {Verdict::Pass};
+  const DeviceArray<double> truth = truth_of(number);
+  if (!is_float(slot.dtype)) return judge_integers(slot, first, output, truth.download());
 
+  ErrorModel model = plain_model(number);
+  const double typical = typical_magnitude(truth);
   const std::vector<double> terms = terms_of(first, output.size());
   const std::vector<double> expected = truth.download();
   // Outputs that all cancel to zero keep some roundings of their terms, whose size is unknown.

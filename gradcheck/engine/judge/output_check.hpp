@@ -16,10 +16,14 @@ class OutputCheck {
   OutputCheck(Oracle& oracle, double coarsest_unit)
       : oracle_(oracle), coarsest_unit_(coarsest_unit) {}
 
+  /// Whether it passes with no look at the size of its terms.
+  bool is_plainly_right(int number, const ConstTensorView& output) const;
   /// Elements whose true value is NaN are left out.
   Judgement judge(int number, const Tensor& output, const Allowance& allowance);
 
  private:
+  DeviceArray<double> truth_of(int number) const;
+  ErrorModel plain_model(int number) const;
   Judgement judge_values(const Slot& slot, const Tensor& output,
                          const std::vector<double>& expected, const std::vector<double>& terms,
                          std::span<const double> allowance, const ErrorModel& model) const;

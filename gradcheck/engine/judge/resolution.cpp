@@ -72,7 +72,9 @@ Judgement judge_resolution(const Subject& subject, const Resolution& resolution)
   } else if (subject.is_coarse()) {
     reason = Reason::CoarseForward;
   } else if (resolution.budget + resolution.differences > limit) {
-    reason = subject.oracle.config().step ? Reason::CoarseStep : Reason::CoarseDifferences;
+    reason = subject.oracle.config().step                         ? Reason::CoarseStep
+             : subject.has_noisy_kernel() && !subject.is_sparse() ? Reason::CoarseForward
+                                                                  : Reason::CoarseDifferences;
   } else if (resolution.let_pass > limit) {
     return Judgement::inconclusive(Reason::IllConditioned, "many elements are far off");
   }

@@ -10,14 +10,6 @@
 
 namespace gradcheck::detail {
 
-double largest_magnitude(const std::vector<Tensor>& tensors) {
-  double largest = 0;
-  for (const Tensor& tensor : tensors) {
-    if (is_float(tensor.dtype())) largest = std::max(largest, quantile(tensor.values(), 1));
-  }
-  return largest;
-}
-
 Roundings::Roundings(const CaseKernels& kernels, Rerun rerun, double scale, Random random)
     : kernels_(kernels), rerun_(std::move(rerun)), scale_(scale), random_(random.stream("jitter")) {
   if (OpDefinition::of(kernels.signature().op).is_composite)
@@ -27,7 +19,9 @@ Roundings::Roundings(const CaseKernels& kernels, Rerun rerun, double scale, Rand
 Roundings::Roundings(const CaseKernels& kernels, const std::vector<Tensor>& upstream, Random random)
     : Roundings(
           kernels,
-          [&upstream](const KernelPoint& point) { return run_kernels(point, upstream).gradients; },
+          [&upstream](const KernelPoint& point) {
+            return KernelRun(point, upstream, KernelRun::Watch::Off).take_gradients();
+          },
           largest_magnitude(upstream), random) {
   tensors_ = Tensors::Gradients;
   // A composite op reads its own copies of what it stored.

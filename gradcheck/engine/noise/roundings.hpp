@@ -8,6 +8,7 @@
 
 #include <gradcheck/engine/noise/intermediate_rounding.hpp>
 #include <gradcheck/engine/noise/stored_rounding.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 
@@ -66,8 +67,5 @@ class Roundings {
   std::optional<StoredRounding> stored_;
   std::optional<IntermediateRounding> intermediates_;
 };
-
-/// The largest finite magnitude in the floating-point tensors.
-double largest_magnitude(const std::vector<Tensor>& tensors);
 
 }  // namespace gradcheck::detail

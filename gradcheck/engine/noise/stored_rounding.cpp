@@ -111,7 +111,7 @@ std::vector<Tensor> StoredRounding::exaggerated(Index draw) const {
 void StoredRounding::draw_up_to(Index count) {
   if (moments_.empty()) {
     base_ = kernels_.run(upstream_);
-    kernels_.require_well_shaped(base_.gradients);
+    kernels_.require_well_shaped(views_of(base_.gradients));
     interpolates_ = std::ranges::any_of(
         stored(), [](const Tensor& tensor) { return format_of(tensor.dtype()).is_narrow(); });
     for (const Tensor& gradient : base_.gradients) {

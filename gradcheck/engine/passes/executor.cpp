@@ -27,6 +27,11 @@ class Executor::Pool {
     }
   }
 
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    large_.clear();
+  }
+
   void keep(Memory memory, std::size_t bytes) {
     constexpr std::size_t kMostKept = 6;
     const std::scoped_lock lock(mutex_);
@@ -83,20 +88,38 @@ DeviceArray<double> Executor::zeros(Index size) const {
   return array;
 }
 
-DeviceArray<double> Executor::widen(std::span<const Tensor> tensors) const {
+DeviceArray<double> Executor::widen(std::span<const ConstTensorView> tensors) const {
   Index size = 0;
-  for (const Tensor& tensor : tensors) size += tensor.size();
+  for (const ConstTensorView& tensor : tensors) size += tensor.size();
   DeviceArray<double> wide = make(size);
   double* next = wide.data();
-  for (const Tensor& tensor : tensors) {
-    const std::span<const std::byte> bytes = tensor.bytes();
-    const auto copy = runner_ == nullptr ? nullptr : allocate(bytes.size());
-    if (copy) backend_->upload(copy.get(), bytes.data(), bytes.size());
-    for_each(tensor.size(), pass::Widen{copy ? copy.get() : bytes.data(), tensor.dtype(), next});
+  for (const ConstTensorView& tensor : tensors) {
+    const std::size_t bytes = tensor.size() * size_of(tensor.dtype());
+    const auto copy = tensor.device() == device_ ? nullptr : allocate(bytes);
+    if (copy && tensor.device().is_cpu()) {
+      backend_->upload(copy.get(), tensor.raw(), bytes);
+    } else if (copy) {
+      backend_->upload(copy.get(), to_host(tensor).bytes().data(), bytes);
+    }
+    for_each(tensor.size(), pass::Widen{copy ? copy.get() : tensor.raw(), tensor.dtype(), next});
     next += tensor.size();
   }
   return wide;
 }
+
+DeviceArray<double> Executor::widen(std::span<const Tensor> tensors) const {
+  return widen(std::vector<ConstTensorView>(tensors.begin(), tensors.end()));
+}
+
+DeviceArray<double> Executor::read(std::span<const ConstTensorView> tensors) const {
+  if (tensors.size() != 1 || tensors[0].dtype() != DType::F64 || tensors[0].device() != device_)
+    return widen(tensors);
+  return {*this,
+          {std::shared_ptr<void>(), const_cast<double*>(tensors[0].data<double>())},
+          tensors[0].size()};
+}
+
+void Executor::release_spares() const { pool_->clear(); }
 
 double Executor::select(const DeviceArray<double>& magnitudes, Index rank) const {
   if (runner_ != nullptr) return runner_->select(magnitudes, rank);

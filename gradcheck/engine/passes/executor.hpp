@@ -9,6 +9,7 @@
 #include <gradcheck/core/parallel.hpp>
 #include <gradcheck/core/tensor.hpp>
 #include <gradcheck/device/backend.hpp>
+#include <gradcheck/device/view.hpp>
 #include <gradcheck/engine/passes/runner.hpp>
 
 namespace gradcheck::detail {
@@ -34,7 +35,12 @@ class Executor {
   template <class T>
   DeviceArray<T> upload(std::vector<T> values) const;
   /// The tensors' elements in double, end to end.
+  DeviceArray<double> widen(std::span<const ConstTensorView> tensors) const;
   DeviceArray<double> widen(std::span<const Tensor> tensors) const;
+  /// The same, not to be written. A lone f64 tensor on this device is lent, and must outlive it.
+  DeviceArray<double> read(std::span<const ConstTensorView> tensors) const;
+  /// Frees the arrays that were kept for reuse, ahead of other work that needs the room.
+  void release_spares() const;
 
   template <class Pass>
   void for_each(const Segments& segments, const Pass& pass) const;

@@ -10,6 +10,7 @@
 
 #include <gradcheck/engine/passes/budget.hpp>
 #include <gradcheck/engine/passes/evaluation.hpp>
+#include <gradcheck/engine/passes/joint.hpp>
 #include <gradcheck/engine/passes/survey.hpp>
 
 namespace gradcheck::detail {
@@ -22,14 +23,16 @@ namespace pass {
 
 // A device's code is compiled apart from the engine's, so it has to know every pass.
 using AnyMap =
-    std::variant<BoundNoise, CompareSlopes, DifferenceSurveyLine, Displace, MeasureDrift, Nudge,
-                 PlanSurveyLine, RaiseOutputRounding, RelativeBudgets, Scale, Shift, SizeOutputs,
-                 StepAlong, WeighAlike, WeighAtRandom, WeighBySign, Toss, Widen, ZeroNonFinite>;
+    std::variant<AddToRms, BoundNoise, CompareSlopes, DifferenceJointLine, DifferenceSurveyLine,
+                 Displace, Gather, MoveJointly, MeasureDrift, Nudge, PlanSurveyLine,
+                 RaiseOutputRounding, RelativeBudgets, Scale, Shift, SizeOutputs, StepAlong,
+                 WeighAlike, WeighAtRandom, WeighBySign, Toss, Widen, ZeroNonFinite>;
 using AnyReduction =
     std::variant<FindChanges, FindFinerThanF32, FindMovedRange, CountMovedOutside, WeighChanges,
                  FindNonFiniteOutputs, FindNonzero, FindUnlike, MeasureExtent, RateSurveyLines,
                  SumChanges, SumClaim, SumClearChanges, SumGroupBudget, SumMoves, SumOctave,
-                 SumSquares, TakeMagnitudes>;
+                 SumSquares, TakeMagnitudes, FindLeastRoom, FindMagnitude, Inspect, PickElements,
+                 SumJointClaim, SumJointTruth>;
 
 }  // namespace pass
 
@@ -53,6 +56,8 @@ class PassRunner {
   virtual void reduce(const Executor& executor, const Segments& segments,
                       const pass::AnyReduction& pass, void* results) = 0;
 
+  /// See Backend.
+  virtual bool are_equal(const void* a, const void* b, std::size_t bytes) = 0;
   /// See Executor.
   virtual double select(const DeviceArray<double>& magnitudes, Index rank) = 0;
   virtual std::vector<Octave> octaves(const DeviceArray<double>& magnitudes, Index finite) = 0;

@@ -65,6 +65,27 @@ struct Widen {
   double* to;
 };
 
+/// Counts the finite elements of a tensor, and finds their largest magnitude.
+struct Inspect {
+  using Result = Total;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Total& total) const {
+    const double value = tensor.read(i);
+    if (std::isfinite(value)) total.merge({1, 0, std::abs(value)});
+  }
+
+  Widen tensor;
+};
+
+struct Gather {
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index k) const {
+    to[k] = from[positions[k]];
+  }
+
+  const double* from;
+  const Index* positions;
+  double* to;
+};
+
 struct Scale {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i) const {
     to[i] = factor * from[i];
@@ -90,6 +111,16 @@ struct FindNonzero {
   }
 
   const double* values;
+};
+
+struct FindMagnitude {
+  using Result = Found;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index i, Found& found) const {
+    found.add_if(std::abs(values[i]) == magnitude, i);
+  }
+
+  const double* values;
+  double magnitude;
 };
 
 struct FindFinerThanF32 {

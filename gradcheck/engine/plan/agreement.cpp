@@ -15,6 +15,19 @@ Judgement conclusion_of(const Tally& tally, const std::string& what, const std::
   return judgement;
 }
 
+// The plainest budget, which takes no further run to know.
+bool lie_within_one_budget(Experiment& experiment, int input, const ConstTensorView& actual,
+                           const ConstTensorView& expected) {
+  const ErrorModel& model = experiment.check().model(input);
+  if (model.rule().is_fixed || !are_finite({&expected, 1})) return false;
+  const Executor host(Device::cpu(), experiment.config().threads);
+  const DeviceArray<double> first = host.read({&actual, 1});
+  const DeviceArray<double> second = host.read({&expected, 1});
+  return host.reduce(first.size(), pass::FindUnlike{first.data(), second.data(),
+                                                    model.scale().typical, model.relative_budget()})
+             .count == 0;
+}
+
 bool has_infinity(const std::vector<Tensor>& tensors) {
   return std::ranges::any_of(tensors, [](const Tensor& tensor) {
     return std::ranges::any_of(tensor.values(), [](double value) { return std::isinf(value); });
@@ -47,8 +60,9 @@ const std::vector<double>& Agreement::term_sizes(int input) {
 Judgement Agreement::of_gradients(int input, const Tensor& actual, const Tensor& expected,
                                   const std::string& what) {
   const Slot slot = experiment_.point().signature.gradient_slots()[input];
+  if (lie_within_one_budget(experiment_, input, actual, expected)) return {Verdict::Pass};
+  PointCheck& check = experiment_.examined();
   const std::vector<double>& terms = term_sizes(input);
-  PointCheck& check = experiment_.check();
   // An f64 kernel may be f32 inside. Its noise then shows in the resolution, and in no budget.
   double noise = 0;
   for (const InputFindings& found : check.findings())
@@ -90,6 +104,7 @@ Judgement Agreement::of_outputs(int output, const Tensor& actual, const Tensor& 
 Judgement Agreement::of_modes(const std::vector<Tensor>& tangents,
                               const std::vector<Tensor>& output_tangents) const {
   const std::vector<Tensor>& gradients = experiment_.gradients();
+  PointCheck& check = experiment_.examined();
   double reverse = 0;
   double budget = 0;
   double relative_budget = 1;
@@ -98,7 +113,7 @@ Judgement Agreement::of_modes(const std::vector<Tensor>& tangents,
       const double tangent = tangents[input].at(i);
       if (tangent == 0) continue;
       const double gradient = gradients[input].at(i);
-      const double own = experiment_.check().budget(input, i, gradient).failing;
+      const double own = check.budget(input, i, gradient).failing;
       reverse += gradient * tangent;
       budget = std::hypot(budget, own * tangent);
       relative_budget = std::min(relative_budget, own / std::abs(gradient));

@@ -9,6 +9,7 @@
 #include <gradcheck/engine/plan/lost_elements.hpp>
 #include <gradcheck/engine/plan/scaled_lanes.hpp>
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/engine/truth/certified.hpp>
 #include <gradcheck/engine/truth/extremes.hpp>
 
 namespace gradcheck::detail {
@@ -66,8 +67,7 @@ std::string remark(const Subject& subject, const Screening& screening, const Kin
     return "the true gradient is zero at these inputs, or too small to move the outputs";
   if (subject.is_coarse())
     return "the op has no reference, so its own forward kernel was differenced";
-  if (screening.cover == Screening::Cover::Certified && !kinks.any())
-    return "compared with the f64 backward, which finite differences confirmed";
+  if (screening.cover == Screening::Cover::Certified && !kinks.any()) return kCertifiedRemark;
   if (kinks.in_groups) return "the input has ties or kinks, so equal values were moved together";
   if (!kinks.any()) return "";
   return count_of(std::ssize(kinks.elements), "element") +
@@ -193,7 +193,7 @@ InputFindings conclude(const Subject& subject, Screening& screening) {
   InputFindings findings{{},
                          kinks_of(subject, screening),
                          std::nullopt,
-                         subject.blocks.structure(),
+                         {subject.blocks.structure()},
                          most_terms(screening.elements)};
   if (!settlement.confirmed.empty()) {
     findings.judgement = blame_elements(subject, screening, settlement);
@@ -201,7 +201,8 @@ InputFindings conclude(const Subject& subject, Screening& screening) {
     return findings;
   }
   findings.judgement = judge_as_a_whole(subject, screening, settlement, findings.kinks);
-  if (!subject.is_coarse()) findings.lean = lean_of(subject, screening);
+  if (!subject.is_coarse() && screening.is_by_element())
+    findings.lean = lean_of(subject.model, screening.elements);
   return findings;
 }
 

@@ -5,16 +5,24 @@
 
 #include <gradcheck/engine/judge/bias.hpp>
 #include <gradcheck/engine/plan/suspects.hpp>
+#include <gradcheck/engine/truth/joint_lines.hpp>
 
 namespace gradcheck::detail {
+
+/// What one upstream gradient showed of an input, and sparser ones need not find again.
+struct Reach {
+  Structure structure{};
+  /// Those that it passed the joint check along, if it did.
+  std::shared_ptr<const JointLines> lines{};
+};
 
 /// The verdict on one input's gradient, and what later looks at it need to know.
 struct InputFindings {
   Judgement judgement;
   Kinks kinks{};
   std::optional<Lean> lean{};
-  /// Which outputs the elements reach, and the most that one of them moved.
-  Structure structure{};
+  Reach reach{};
+  /// The most outputs that one element moved.
   Index term_count = 1;
 };
 

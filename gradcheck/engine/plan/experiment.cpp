@@ -3,19 +3,13 @@
 #include <utility>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/footprint.hpp>
 #include <gradcheck/engine/misshapen_gradient.hpp>
 #include <gradcheck/engine/plan/experiment.hpp>
 #include <gradcheck/engine/plan/loss_scale.hpp>
 #include <gradcheck/engine/truth/choices.hpp>
 
 namespace gradcheck::detail {
-namespace {
-
-bool are_finite(const std::vector<Tensor>& tensors) {
-  return std::ranges::all_of(tensors, &std::vector<Index>::empty, &Tensor::non_finite_positions);
-}
-
-}  // namespace
 
 Experiment::Experiment(const CasePoint& point, Device device, const GradientCheckConfig& config,
                        EvaluationBudget& budget)
@@ -41,18 +35,20 @@ void Experiment::take_truth_at(std::optional<std::vector<Tensor>> inputs) {
 std::string Experiment::run(bool is_rerun) {
   KernelPoint first = kernels_.point();
   first.is_rerun = is_rerun;
-  results_ = run_kernels(first, upstream());
+  const auto watch = is_rerun ? KernelRun::Watch::Off : KernelRun::Watch::On;
+  run_ = KernelRun(first, upstream(), watch);
   if (!kernels_.has_backward()) return "";
   int exponent = 0;
   if (!point_.upstream_is_given) {
-    exponent = overflow_exponent(results_.gradients, [&](int trial) {
-      return kernels_.run(times_power_of_two(upstream(), trial)).gradients;
+    exponent = overflow_exponent(run_.gradients(), [&](int trial) {
+      return KernelRun(kernels_.point(), times_power_of_two(upstream(), trial),
+                       KernelRun::Watch::Off);
     });
-    if (exponent == 0) exponent = loss_scale_exponent(results_.gradients);
+    if (exponent == 0) exponent = loss_scale_exponent(run_.gradients());
   }
   if (exponent != 0) {
     scaled_upstream_ = times_power_of_two(upstream(), exponent);
-    results_ = kernels_.run(upstream());
+    run_ = KernelRun(kernels_.point(), upstream(), watch);
   }
   output_overflows_ = overflow_spoils_gradients();
   if (exponent == 0) return "";
@@ -62,12 +58,13 @@ std::string Experiment::run(bool is_rerun) {
 
 // A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
 bool Experiment::overflow_spoils_gradients() const {
-  if (are_finite(results_.outputs) || !kernels_.truth() || kernels_.truth()->is_coarse())
+  if (are_finite(run_.outputs()) || !kernels_.truth() || kernels_.truth()->is_coarse())
     return false;
+  const KernelResults& results = run_.on_host();
   const double* truth = kernels_.true_results().data();
   std::vector<Tensor> saturated;
   bool is_infinite = false;
-  for (const Tensor& output : results_.outputs) {
+  for (const Tensor& output : results.outputs) {
     std::vector<double> values = output.values();
     for (double& value : values) {
       const double exact = *truth++;
@@ -77,17 +74,21 @@ bool Experiment::overflow_spoils_gradients() const {
     }
     saturated.emplace_back(output.dtype(), output.shape(), values);
   }
-  if (!is_infinite || !are_finite(results_.gradients)) return is_infinite;
-  saturated.insert(saturated.end(), results_.saved.begin(), results_.saved.end());
+  if (!is_infinite || !are_finite(run_.gradients())) return is_infinite;
+  saturated.insert(saturated.end(), results.saved.begin(), results.saved.end());
   const std::vector<Tensor> others = kernels_.run(upstream(), {.stored = saturated}).gradients;
-  return others != results_.gradients && kernels_.run(upstream()).gradients == results_.gradients;
+  return others != results.gradients && kernels_.run(upstream()).gradients == results.gradients;
+}
+
+void Experiment::require_gradients() const {
+  if (!kernels_.has_backward()) throw NoBackward();
+  kernels_.require_well_shaped(run_.gradients());
+  if (output_overflows_) throw Undecidable(Reason::OutputOverflows);
 }
 
 const std::vector<Tensor>& Experiment::gradients() const {
-  if (!kernels_.has_backward()) throw NoBackward();
-  kernels_.require_well_shaped(results_.gradients);
-  if (output_overflows_) throw Undecidable(Reason::OutputOverflows);
-  return results_.gradients;
+  require_gradients();
+  return run_.gradients_on_host();
 }
 
 PointCheck& Experiment::check() {
@@ -95,17 +96,27 @@ PointCheck& Experiment::check() {
     check_.emplace(true_point_ ? *true_point_ : point_, kernels_.truth(),
                    first_probe_device(point_.signature, config_, kernels_.device()), upstream(),
                    config_, budget_);
+    if (must_examine_) check_->forgo_joint_check();
   }
   return *check_;
 }
 
+PointCheck& Experiment::examined() {
+  if (const auto why = why_too_large(point_.signature, config_,
+                                     probe_device().value_or(Device::cpu()), Work::Examination))
+    throw Undecidable(Reason::TooLarge, *why);
+  must_examine_ = true;
+  if (check().forgo_joint_check()) judge_gradients();
+  return check();
+}
+
 Judgements Experiment::following_choices(const std::function<Judgements()>& judge) {
   Judgements judgements = judge();
-  if (verdict_of(judgements) <= Verdict::Pass || results_.outputs.empty() ||
-      std::exchange(has_compared_choices_, true))
+  if (verdict_of(judgements) <= Verdict::Pass || run_.outputs().empty() ||
+      has_reason(judgements, Reason::TooLarge) || std::exchange(has_compared_choices_, true))
     return judgements;
   std::optional<std::vector<Tensor>> inputs = inputs_with_same_choices(
-      kernels_, results_.outputs, config_, budget_, point_.random.stream("choices"));
+      kernels_, run_.on_host().outputs, config_, budget_, point_.random.stream("choices"));
   if (!inputs) return judgements;
   take_truth_at(std::move(inputs));
   Judgements again = judge();
@@ -121,7 +132,7 @@ Judgements Experiment::following_choices(const std::function<Judgements()>& judg
   return again;
 }
 
-Judgements Experiment::judge(const std::vector<Tensor>& gradients, const Focus& focus) {
+Judgements Experiment::judge(const Gradients& gradients, const Focus& focus) {
   return following_choices([&] {
     Roundings roundings(kernels_, upstream(), point_.random);
     KernelAnswers answers(kernels_, upstream(), point_.random);
@@ -130,14 +141,16 @@ Judgements Experiment::judge(const std::vector<Tensor>& gradients, const Focus& 
 }
 
 Judgements Experiment::judge_outputs() {
+  if (check().are_plainly_right(run_.outputs())) return {{Verdict::Pass}};
   return following_choices([&] {
     Roundings roundings = Roundings::of_outputs(kernels_, upstream(), point_.random);
-    return check().check_outputs(results_.outputs, roundings);
+    return check().check_outputs(run_.on_host().outputs, roundings);
   });
 }
 
 Judgements Experiment::judge_gradients(const Focus& focus) {
-  Judgements judgements = judge(gradients(), focus);
+  require_gradients();
+  Judgements judgements = judge(Gradients(run_), focus);
   if (verdict_of(judgements) != Verdict::Inconclusive || !point_.upstream_is_given)
     return judgements;
   return judge_at_loss_scale().value_or(judgements);
@@ -146,11 +159,11 @@ Judgements Experiment::judge_gradients(const Focus& focus) {
 // For gradients that underflow at a given upstream gradient: judges those at a larger one, and
 // compares the two. Nothing unless both agree.
 std::optional<Judgements> Experiment::judge_at_loss_scale() {
-  const int exponent = loss_scale_exponent(results_.gradients);
+  const int exponent = loss_scale_exponent(run_.gradients());
   if (exponent == 0) return std::nullopt;
   CasePoint larger = point_;
   larger.upstream = times_power_of_two(upstream(), exponent);
-  if (!are_finite(larger.upstream)) return std::nullopt;
+  if (!are_finite(views_of(larger.upstream))) return std::nullopt;
   const std::vector<Tensor> gradients = kernels_.gradients(larger.upstream);
   Judgements judgements = Experiment(*this, larger).judge(gradients);
   if (verdict_of(judgements) != Verdict::Pass) return std::nullopt;
@@ -158,7 +171,7 @@ std::optional<Judgements> Experiment::judge_at_loss_scale() {
     for (Index i = 0; i < gradients[input].size(); ++i) {
       const double expected = std::ldexp(gradients[input].at(i), -exponent);
       // A quarter of the budget is one subnormal step.
-      if (!(std::abs(results_.gradients[input].at(i) - expected) <=
+      if (!(std::abs(run_.gradients_on_host()[input].at(i) - expected) <=
             check().budget(input, i, expected).passing / 4))
         return std::nullopt;
     }

@@ -20,7 +20,7 @@ class Experiment {
   Experiment& operator=(const Experiment&) = delete;
   ~Experiment() = default;
 
-  /// Gives a remark if it scaled the upstream gradient.
+  /// Gives a remark if it scaled the upstream gradient. Only a case's first run is watched.
   std::string run(bool is_rerun = true);
 
   const CasePoint& point() const { return point_; }
@@ -31,17 +31,21 @@ class Experiment {
   const std::vector<Tensor>& upstream() const {
     return scaled_upstream_ ? *scaled_upstream_ : point_.upstream;
   }
-  const KernelResults& results() const { return results_; }
-  /// Throws NoBackward or MisshapenGradient, or Undecidable if an output's overflow spoils them.
+  const KernelRun& first_run() const { return run_; }
+  /// These two throw NoBackward or MisshapenGradient, or Undecidable if an output's overflow spoils
+  /// the gradients.
+  void require_gradients() const;
   const std::vector<Tensor>& gradients() const;
 
   PointCheck& check();
+  /// After the gradients were judged: the same, once it has examined each input by itself.
+  PointCheck& examined();
   std::optional<Device> probe_device() const {
     return check_ ? check_->probe_device() : std::nullopt;
   }
   /// Those of the run, or others that the kernels gave at the same point.
   Judgements judge_gradients(const Focus& focus = {});
-  Judgements judge(const std::vector<Tensor>& gradients, const Focus& focus = {});
+  Judgements judge(const std::vector<Tensor>& gradients) { return judge(Gradients(gradients), {}); }
   Judgements judge_outputs();
 
  private:
@@ -50,6 +54,7 @@ class Experiment {
   Judgements following_choices(const std::function<Judgements()>& judge);
   /// With no inputs, at the point itself.
   void take_truth_at(std::optional<std::vector<Tensor>> inputs);
+  Judgements judge(const Gradients& gradients, const Focus& focus);
   bool overflow_spoils_gradients() const;
   std::optional<Judgements> judge_at_loss_scale();
 
@@ -58,7 +63,8 @@ class Experiment {
   EvaluationBudget& budget_;
   CaseKernels kernels_;
   std::optional<std::vector<Tensor>> scaled_upstream_;
-  KernelResults results_;
+  KernelRun run_;
+  bool must_examine_ = false;
   bool output_overflows_ = false;
   bool has_compared_choices_ = false;
   /// Where the truth is taken, if that is not at the point.

@@ -26,8 +26,6 @@ constexpr Index kScreeningWorkInReal = Index{1} << 16;
 // Blocks whose groups would be larger are cut into tiles of about the second size, if they can be.
 constexpr Index kLargestUntiledGroup = 128;
 constexpr Index kTileSize = 64;
-// Up to this many elements, the reference is compared with itself in Real even if nothing fails.
-constexpr Index kAlwaysCompared = Index{1} << 12;
 
 bool always_real(const Oracle& oracle, const ErrorModel& model) {
   return oracle.has_real_within(std::numeric_limits<Index>::max()) &&
@@ -71,12 +69,17 @@ class InputCheck {
     if (std::optional<Judgement> judgement = judge_as_single_groups(groups)) return {*judgement};
     if (std::optional<InputFindings> findings = judge_by_f64_backward(groups)) return *findings;
     if (std::optional<InputFindings> findings = judge_by_tiles(groups)) return *findings;
+    // Smaller groups have as much of the forward kernel's noise, so they wait until they can help.
+    if (subject_.has_noisy_kernel() && !subject_.oracle.config().groups && groups > kManyGroups)
+      return judge_by_ever_more_groups(kPolicy.least_groups);
     return judge_by_ever_more_groups(groups);
   }
 
  private:
   // Enough for an extrapolation to try several runs.
   static constexpr Index kEvaluationsPerGroup = 48;
+
+  static constexpr Index kManyGroups = 256;
 
   // A config with few groups wants speed, which single groups and tiles give.
   bool must_use_groups() const { return subject_.oracle.config().groups >= kPolicy.least_groups; }
@@ -204,7 +207,8 @@ class InputCheck {
   }
 
   InputFindings judge_by_groups(Index groups) const {
-    Screening screening = screen_groups(subject_, groups);
+    Screening screening = subject_.is_coarse() ? screen_groups(subject_, groups)
+                                               : screen_groups_up_to_kinks(subject_, groups);
     take_typical(screening.typical_terms(subject_));
     if (screening.kink_count() == 0 || subject_.is_coarse()) {
       descend(subject_, screening);
@@ -260,7 +264,7 @@ InputFindings check_gradient(Oracle& oracle, int input, const Candidate& candida
   if (oracle.problem().weighted_outputs == 0)
     return {judge_without_upstream(oracle.problem(), input, candidate.gradient)};
   try {
-    if (oracle.has_real_within(kAlwaysCompared)) oracle.in_real();
+    oracle.compare_with_real_if_small();
     return with_subject(oracle, input, candidate, model, [](const Subject& subject) {
       try {
         return InputCheck(subject).run();
@@ -268,7 +272,7 @@ InputFindings check_gradient(Oracle& oracle, int input, const Candidate& candida
         const Blocks& blocks = subject.blocks;
         return InputFindings{
             .judgement = Judgement::of(reason),
-            .structure = blocks.structure(),
+            .reach = {blocks.structure()},
             .term_count = subject.oracle.problem().output_count() / blocks.count()};
       }
     });

@@ -8,26 +8,50 @@
 namespace gradcheck::detail {
 
 // The case is not about this kernel, so its failures only rule it out.
-std::vector<double> KernelAnswers::in_f64(int input, Index draw,
-                                          const std::vector<std::vector<double>>& inputs) {
+std::optional<KernelRun> KernelAnswers::run_in_f64(Index draw,
+                                                   const std::vector<std::vector<double>>& inputs) {
   if (!wide_) wide_ = kernels_.widened(kernels_.device());
-  if (!wide_) return {};
+  if (!wide_) return std::nullopt;
   std::vector<Tensor> moved;
   for (const std::vector<double>& values : inputs) {
-    const Tensor& own = wide_->inputs()[moved.size()];
-    moved.emplace_back(own.dtype(), own.shape(), values);
+    const Slot& slot = wide_->signature().inputs[moved.size()];
+    moved.emplace_back(slot.dtype, slot.shape, values);
   }
   try {
-    return (moved.empty() ? *wide_ : wide_->at(std::move(moved)))
-        .gradients(widened(
-            draw == 0 ? upstream_
-                      : with_random_signs(upstream_, random_.stream("signs").stream(draw))))[input]
-        .values();
+    const CaseKernels kernels = moved.empty() ? *wide_ : wide_->at(std::move(moved));
+    KernelRun run = draw == 0 ? kernels.run_unwatched(upstream_)
+                              : kernels.run_unwatched(with_random_signs(
+                                    upstream_, random_.stream("signs").stream(draw)));
+    run.drop_outputs();
+    return run;
   } catch (const OpFailure&) {
-    return {};
+    return std::nullopt;
   } catch (const MisshapenGradient&) {
-    return {};
+    return std::nullopt;
+  } catch (const DeviceOutOfMemory&) {
+    return std::nullopt;
   }
+}
+
+std::optional<Views> KernelAnswers::in_f64() {
+  if (!first_wide_run_) first_wide_run_ = run_in_f64(0, {});
+  return *first_wide_run_ ? std::optional((*first_wide_run_)->gradients()) : std::nullopt;
+}
+
+std::vector<double> KernelAnswers::in_f64(int input, Index draw,
+                                          const std::vector<std::vector<double>>& inputs) {
+  const auto values_of = [&](const Views& gradients) {
+    std::vector<double> values(gradients[input].size());
+    Backend::of(gradients[input].device())
+        .download(values.data(), gradients[input].raw(), values.size() * sizeof(double));
+    return values;
+  };
+  if (draw == 0 && inputs.empty()) {
+    const std::optional<Views> gradients = in_f64();
+    return gradients ? values_of(*gradients) : std::vector<double>();
+  }
+  const std::optional<KernelRun> run = run_in_f64(draw, inputs);
+  return run ? values_of(run->gradients()) : std::vector<double>();
 }
 
 bool KernelAnswers::ignores_upstream(int input, const Tensor& gradient) const {

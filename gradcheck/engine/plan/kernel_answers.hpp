@@ -18,7 +18,11 @@ class KernelAnswers {
       : kernels_(kernels), upstream_(upstream), random_(random), is_composed_(is_composed) {}
 
   bool is_composed() const { return is_composed_; }
-  /// These two are as in Candidate.
+  /// The f64 backward's gradients, from one run that all inputs share. Nothing if it is unusable.
+  std::optional<Views> in_f64();
+  /// These three are as in Candidate.
+  std::optional<KernelRun> run_in_f64(Index draw,
+                                      const std::vector<std::vector<double>>& inputs = {});
   std::vector<double> in_f64(int input, Index draw, const std::vector<std::vector<double>>& inputs);
   std::vector<double> elsewhere(int input, const std::vector<double>& values) const;
   /// Whether another upstream gradient gives the same bits.
@@ -30,6 +34,8 @@ class KernelAnswers {
   Random random_;
   bool is_composed_;
   std::optional<CaseKernels> wide_;
+  /// Empty until it has been tried.
+  std::optional<std::optional<KernelRun>> first_wide_run_;
 };
 
 }  // namespace gradcheck::detail

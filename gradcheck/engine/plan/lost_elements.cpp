@@ -3,6 +3,7 @@
 
 #include <gradcheck/engine/plan/lost_elements.hpp>
 #include <gradcheck/engine/plan/suspects.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/packing.hpp>
 
 namespace gradcheck::detail {
@@ -14,44 +15,46 @@ constexpr Index kShortestLane = 8;
 /// The largest magnitude in each row and each column of a gradient, and at its very end.
 class Lanes {
  public:
-  explicit Lanes(const Tensor& gradient)
-      : size_(gradient.size()),
-        width_(gradient.shape()[-1]),
-        rows_(size_ / width_, width_ < kShortestLane ? HUGE_VAL : 0),
-        columns_(width_, size_ / width_ < kShortestLane ? HUGE_VAL : 0) {
-    const std::vector<double> values = gradient.values();
-    for (Index row = 0, i = 0; i < size_; ++row) {
-      for (Index column = 0; column < width_; ++column, ++i) {
-        rows_[row] = std::max(rows_[row], std::abs(values[i]));
-        columns_[column] = std::max(columns_[column], std::abs(values[i]));
-        if (values[i] == 0) zeros_.push_back(i);
-      }
-    }
-    for (Index i = size_ - kShortestLane; i < size_; ++i)
-      tail_ = std::max(tail_, std::abs(values[i]));
+  Lanes(const Shape& shape, const DeviceArray<double>& gradient)
+      : size_(shape.size()),
+        width_(shape[-1]),
+        tail_(quantile(gradient.part(size_ - kShortestLane, kShortestLane), 1)) {
+    const Executor& executor = gradient.executor();
+    const Index height = size_ / width_;
+    const pass::SumSquares sizes{gradient.data()};
+    if (width_ >= kShortestLane)
+      rows_ = executor.reduce(Segments{.count = height, .length = width_}, sizes);
+    if (height < kShortestLane) return;
+    std::vector<Index> offsets(height);
+    for (Index row = 0; row < height; ++row) offsets[row] = row * width_;
+    const DeviceArray<Index> uploaded = executor.upload(std::move(offsets));
+    columns_ = executor.reduce(
+        Segments{.count = width_, .length = height, .spacing = 1, .offsets = uploaded.data()},
+        sizes);
   }
 
   /// That of the smallest lane through an element.
   double size_at(Index i) const {
-    return std::min(
-        {rows_[i / width_], columns_[i % width_], i >= size_ - kShortestLane ? tail_ : HUGE_VAL});
-  }
-
-  /// In order.
-  std::vector<Index> zeros_in_lanes_below(double size) const {
-    std::vector<Index> zeros = zeros_;
-    std::erase_if(zeros, [&](Index i) { return size_at(i) >= size; });
-    return zeros;
+    return std::min({rows_.empty() ? HUGE_VAL : rows_[i / width_].largest,
+                     columns_.empty() ? HUGE_VAL : columns_[i % width_].largest,
+                     i >= size_ - kShortestLane ? tail_ : HUGE_VAL});
   }
 
  private:
   Index size_;
   Index width_;
-  std::vector<double> rows_;
-  std::vector<double> columns_;
-  double tail_ = 0;
-  std::vector<Index> zeros_;
+  double tail_;
+  /// Empty if they are too short.
+  std::vector<pass::Total> rows_;
+  std::vector<pass::Total> columns_;
 };
+
+bool has_lanes(const BudgetRule& rule, const Shape& shape) {
+  return rule.is_narrow() && !rule.is_fixed && shape.size() >= kShortestLane;
+}
+
+// A zero in any other lane is held to the size of a typical element already.
+bool is_small(double lane, const BudgetRule& rule) { return lane < rule.typical / 2; }
 
 // From the two ends, where faults gather, and from between.
 std::vector<Index> sample_of(const std::vector<Index>& elements, Random random) {
@@ -69,11 +72,28 @@ std::vector<Index> sample_of(const std::vector<Index>& elements, Random random) 
 
 }  // namespace
 
+bool may_be_lost(const ErrorModel& model, const Shape& shape, const DeviceArray<double>& kernel,
+                 const std::vector<Index>& zeros) {
+  if (zeros.empty() || !has_lanes(model.rule(), shape)) return false;
+  const Lanes lanes(shape, kernel);
+  return std::ranges::any_of(zeros,
+                             [&](Index i) { return is_small(lanes.size_at(i), model.rule()); });
+}
+
 std::vector<WrongElement> find_lost_elements(const Subject& subject, const Screening& screening) {
   const BudgetRule& rule = subject.model.rule();
-  if (!rule.is_narrow() || rule.is_fixed || subject.variable.size() < kShortestLane) return {};
-  const Lanes lanes(subject.candidate.gradient);
-  const std::vector<Index> zeros = lanes.zeros_in_lanes_below(rule.typical / 2);
+  if (!has_lanes(rule, subject.variable.shape)) return {};
+  const Tensor& gradient = subject.candidate.gradient;
+  std::vector<Index> zeros;
+  dispatch_float(gradient.dtype(), [&]<class T>(T) {
+    const T* const values = gradient.data<T>();
+    for (Index i = 0; i < gradient.size(); ++i) {
+      if (static_cast<double>(values[i]) == 0) zeros.push_back(i);
+    }
+  });
+  if (zeros.empty()) return {};
+  const Lanes lanes(subject.variable.shape, subject.kernel);
+  std::erase_if(zeros, [&](Index i) { return !is_small(lanes.size_at(i), rule); });
   if (zeros.empty()) return {};
 
   ErrorModel model = subject.model;

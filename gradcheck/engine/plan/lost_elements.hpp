@@ -9,6 +9,10 @@
 
 namespace gradcheck::detail {
 
+/// Whether one of these zeros lies where find_lost_elements() would look at it.
+bool may_be_lost(const ErrorModel& model, const Shape& shape, const DeviceArray<double>& kernel,
+                 const std::vector<Index>& zeros);
+
 /// The worst elements that the kernel gave as zeros, and are not.
 std::vector<WrongElement> find_lost_elements(const Subject& subject, const Screening& screening);
 

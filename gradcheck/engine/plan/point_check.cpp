@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/footprint.hpp>
 #include <gradcheck/engine/judge/output_check.hpp>
 #include <gradcheck/engine/plan/joint_ties.hpp>
 #include <gradcheck/engine/plan/noise_loop.hpp>
@@ -10,6 +13,8 @@
 
 namespace gradcheck::detail {
 namespace {
+
+std::string label_of(const Slot& input) { return "gradient of " + input.name; }
 
 // Gives `work` one of `shares` equal parts of the evaluations that are left.
 template <class Work>
@@ -48,7 +53,10 @@ PointCheck::PointCheck(const CasePoint& point, const std::optional<PreciseForwar
                        Device probe_device, const std::vector<Tensor>& upstream,
                        const GradientCheckConfig& config, EvaluationBudget& budget,
                        double coarsest_unit)
-    : point_(point), findings_(point.inputs.size(), {{Verdict::Skipped}}) {
+    : point_(point),
+      upstream_(upstream),
+      config_(config),
+      findings_(point.inputs.size(), {{Verdict::Skipped}}) {
   for (const InputSlot& input : point_.signature.inputs) {
     models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
                          std::max(coarsest_unit, arithmetic_unit(point_.signature.op)), config);
@@ -62,7 +70,7 @@ PointCheck::PointCheck(const CasePoint& point, const std::optional<PreciseForwar
                 is_all_real ? Device::cpu() : probe_device, upstream, config, budget);
 }
 
-Judgements PointCheck::check(const std::vector<Tensor>& gradients, Roundings* roundings,
+Judgements PointCheck::check(const Gradients& gradients, Roundings* roundings,
                              KernelAnswers* answers, const Focus& focus) {
   std::vector<int> inputs;
   for (int i = 0; i < std::ssize(point_.inputs); ++i) {
@@ -75,32 +83,67 @@ Judgements PointCheck::check(const std::vector<Tensor>& gradients, Roundings* ro
     return {Judgement::inconclusive(Reason::NoTruth,
                                     "to difference; give the op a reference, or a forward kernel")};
   }
-  Judgements all = site_->run([&](Oracle& oracle) {
-    Judgements judgements;
-    std::vector<Index> sizes;
-    for (const int i : inputs) {
-      const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
-        return within_share(oracle, std::ssize(inputs) - std::ssize(judgements), [&] {
-          return check_input(oracle, i, claim, allowance, answers, focus);
-        });
-      };
-      Judgement judgement = roundings == nullptr || models_[i].rule().is_fixed
-                                ? judge(gradients[i], {})
-                                : judge_allowing_for_rounding(*roundings, i, gradients[i], judge);
-      if (judgement.fault) add_diagnosis(*judgement.fault, i, gradients[i], answers);
-      judgement.label = "gradient of " + point_.signature.inputs[i].name;
-      judgements.push_back(findings_[i].judgement = std::move(judgement));
-      sizes.push_back(gradients[i].size());
-    }
-    if (has_reason(judgements, Reason::RoundedChoices)) {
-      drop_faults_that_rest_on_choices(judgements, sizes);
-    } else if (verdict_of(judgements) != Verdict::Fail && !oracle.problem().forward.is_coarse()) {
-      judgements.emplace_back(judge_ties(oracle, kinks())).label = "ties";
-    }
-    return judgements;
-  });
+  std::map<int, InputFindings> passed;
+  if (may_join_)
+    passed = JointCheck{point_, upstream_, config_, *site_, models_, answers, focus}.pass(
+        inputs, gradients.views());
+  has_joined_ = has_joined_ || !passed.empty();
+  for (auto& [input, found] : passed) {
+    found.judgement.label = label_of(point_.signature.inputs[input]);
+    findings_[input] = found;
+  }
+  Judgements all;
+  if (passed.size() == inputs.size()) {
+    for (const int input : inputs) all.push_back(findings_[input].judgement);
+  } else {
+    all = site_->run([&](Oracle& oracle) {
+      return examine(oracle, inputs, passed, gradients, roundings, answers, focus);
+    });
+  }
   if (!site_->remark().empty()) all.push_back({Verdict::Skipped, site_->remark()});
   return all;
+}
+
+bool PointCheck::forgo_joint_check() {
+  may_join_ = false;
+  return std::exchange(has_joined_, false);
+}
+
+Judgements PointCheck::examine(Oracle& oracle, const std::vector<int>& inputs,
+                               const std::map<int, InputFindings>& passed,
+                               const Gradients& gradients, Roundings* roundings,
+                               KernelAnswers* answers, const Focus& focus) {
+  if (const auto why = why_too_large(point_.signature, config_, oracle.problem().executor.device(),
+                                     Work::Examination))
+    return {Judgement::inconclusive(Reason::TooLarge,
+                                    "a gradient is not plainly right, and to examine it, " + *why)};
+  Judgements judgements;
+  std::vector<Index> sizes;
+  Index left = std::ssize(inputs) - std::ssize(passed);
+  for (const int i : inputs) {
+    if (!passed.contains(i)) {
+      const Tensor& gradient = gradients.on_host()[i];
+      const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
+        return within_share(
+            oracle, left, [&] { return check_input(oracle, i, claim, allowance, answers, focus); });
+      };
+      Judgement judgement = roundings == nullptr || models_[i].rule().is_fixed
+                                ? judge(gradient, {})
+                                : judge_allowing_for_rounding(*roundings, i, gradient, judge);
+      if (judgement.fault) add_diagnosis(*judgement.fault, i, gradient, answers);
+      judgement.label = label_of(point_.signature.inputs[i]);
+      findings_[i].judgement = std::move(judgement);
+      --left;
+    }
+    judgements.push_back(findings_[i].judgement);
+    sizes.push_back(point_.inputs[i].size());
+  }
+  if (has_reason(judgements, Reason::RoundedChoices)) {
+    drop_faults_that_rest_on_choices(judgements, sizes);
+  } else if (verdict_of(judgements) != Verdict::Fail && !oracle.problem().forward.is_coarse()) {
+    judgements.emplace_back(judge_ties(oracle, kinks())).label = "ties";
+  }
+  return judgements;
 }
 
 Judgement PointCheck::check_input(Oracle& oracle, int input, const Tensor& gradient,
@@ -119,7 +162,7 @@ Judgement PointCheck::check_input(Oracle& oracle, int input, const Tensor& gradi
   }
   Candidate candidate{pulled ? *pulled : gradient, std::move(allowance)};
   candidate.is_composite = OpDefinition::of(point_.signature.op).is_composite;
-  if (focus.contains(input)) candidate.structure = focus.at(input);
+  if (focus.contains(input)) candidate.structure = focus.at(input).structure;
   if (answers != nullptr) {
     candidate.elsewhere = [&](const std::vector<double>& values) {
       return pull_back(constraint, x, answers->elsewhere(input, values));
@@ -149,13 +192,23 @@ void PointCheck::add_diagnosis(Fault& fault, int input, const Tensor& gradient,
     diagnosis = {Pattern::IgnoresUpstream, "independent of the upstream gradient"};
 }
 
-Judgements PointCheck::check_outputs(const std::vector<Tensor>& outputs, Roundings& roundings) {
-  // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
-  const Signature& signature = point_.signature;
-  const double unit = std::max(arithmetic_unit(signature.op), coarsest_unit_of(signature.inputs));
+// An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
+double PointCheck::output_unit() const {
+  return std::max(arithmetic_unit(point_.signature.op), coarsest_unit_of(point_.signature.inputs));
+}
+
+bool PointCheck::are_plainly_right(const Views& outputs) {
   return site_->run([&](Oracle& oracle) {
-    OutputCheck check(oracle, unit);
-    return judge_each(roundings, "value", signature.outputs, outputs,
+    const OutputCheck check(oracle, output_unit());
+    return std::ranges::all_of(std::views::iota(0, static_cast<int>(outputs.size())),
+                               [&](int k) { return check.is_plainly_right(k, outputs[k]); });
+  });
+}
+
+Judgements PointCheck::check_outputs(const std::vector<Tensor>& outputs, Roundings& roundings) {
+  return site_->run([&](Oracle& oracle) {
+    OutputCheck check(oracle, output_unit());
+    return judge_each(roundings, "value", point_.signature.outputs, outputs,
                       std::bind_front(&OutputCheck::judge, &check));
   });
 }

@@ -5,13 +5,22 @@
 
 #include <gradcheck/engine/noise/roundings.hpp>
 #include <gradcheck/engine/plan/input_check.hpp>
-#include <gradcheck/engine/plan/kernel_answers.hpp>
-#include <gradcheck/engine/truth/probe_site.hpp>
+#include <gradcheck/engine/plan/joint_check.hpp>
 
 namespace gradcheck::detail {
 
-/// The inputs to judge, with what is known of each. Empty for all of them.
-using Focus = std::map<int, Structure>;
+/// Gradients to judge. They come to the host only if some input has to be examined.
+struct Gradients {
+  explicit Gradients(const std::vector<Tensor>& tensors)
+      : views([&tensors] { return views_of(tensors); }),
+        on_host([&tensors]() -> const auto& { return tensors; }) {}
+  explicit Gradients(const KernelRun& run)
+      : views([&run] { return run.gradients(); }),
+        on_host([&run]() -> const auto& { return run.gradients_on_host(); }) {}
+
+  std::function<Views()> views;
+  std::function<const std::vector<Tensor>&()> on_host;
+};
 
 class PointCheck {
  public:
@@ -22,12 +31,18 @@ class PointCheck {
              const GradientCheckConfig& config, EvaluationBudget& budget, double coarsest_unit = 0);
 
   /// With no `roundings`, none is allowed for.
-  Judgements check(const std::vector<Tensor>& gradients, Roundings* roundings = nullptr,
+  Judgements check(const Gradients& gradients, Roundings* roundings = nullptr,
                    KernelAnswers* answers = nullptr, const Focus& focus = {});
+  /// From now on, check() examines each input. Tells whether one has passed without that.
+  bool forgo_joint_check();
+  /// Whether the outputs pass with no allowance. That needs nothing on the host.
+  bool are_plainly_right(const Views& outputs);
   Judgements check_outputs(const std::vector<Tensor>& outputs, Roundings& roundings);
   std::vector<std::optional<double>> true_gradient(int input, const std::vector<Index>& positions);
 
-  /// After check(), these know what it measured, if there was a truth to measure.
+  /// After check(), these know what it measured, if there was a truth to measure. The joint check
+  /// finds no kinks, and only the plainest budgets.
+  const ErrorModel& model(int input) const { return models_.at(input); }
   Budget budget(int input, Index position, double magnitude);
   const std::vector<InputFindings>& findings() const { return findings_; }
   std::vector<Kinks> kinks() const;
@@ -35,13 +50,21 @@ class PointCheck {
   std::optional<Device> probe_device() const { return site_ ? site_->device() : std::nullopt; }
 
  private:
+  Judgements examine(Oracle& oracle, const std::vector<int>& inputs,
+                     const std::map<int, InputFindings>& passed, const Gradients& gradients,
+                     Roundings* roundings, KernelAnswers* answers, const Focus& focus);
+  double output_unit() const;
   Judgement check_input(Oracle& oracle, int input, const Tensor& gradient, Allowance allowance,
                         KernelAnswers* answers, const Focus& focus);
   void add_diagnosis(Fault& fault, int input, const Tensor& gradient,
                      const KernelAnswers* answers) const;
 
   const CasePoint& point_;
+  const std::vector<Tensor>& upstream_;
+  const GradientCheckConfig& config_;
   std::optional<ProbeSite> site_;
+  bool may_join_ = true;
+  bool has_joined_ = false;
   /// These two are per input.
   std::vector<ErrorModel> models_;
   std::vector<InputFindings> findings_;

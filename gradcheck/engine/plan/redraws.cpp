@@ -88,17 +88,19 @@ class Redraws {
 
 }  // namespace
 
+bool may_be_redrawn(const CasePoint& point) {
+  return !point.upstream_is_given && total_size(point.signature.inputs) <= kLargestToRedraw;
+}
+
 Judgements find_bias_over_draws(Experiment& first) {
   const CasePoint& point = first.point();
-  if (point.upstream_is_given || first.config().max_evaluations ||
-      total_size(point.signature.inputs) > kLargestToRedraw)
-    return {};
+  if (!may_be_redrawn(point) || first.config().max_evaluations) return {};
   Redraws redraws(first);
   Roundings roundings(first.kernels(), first.upstream(), point.random);
   Judgements failures;
   for (int input = 0; input < std::ssize(point.inputs); ++input) {
     const std::optional<Lean>& lean = first.check().findings()[input].lean;
-    if (!lean || std::abs(lean->slope) <= lean->allowed * 2 / 3) continue;
+    if (!lean || !lean->is_worth_more_draws()) continue;
     Judgement judgement = judge_allowing_for_rounding(
         roundings, input, first.gradients()[input],
         [&](const Tensor&, const Allowance& allowance) { return redraws.judge(input, allowance); });

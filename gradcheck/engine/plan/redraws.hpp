@@ -6,6 +6,8 @@
 
 namespace gradcheck::detail {
 
+bool may_be_redrawn(const CasePoint& point);
+
 /// For an experiment that passed. It draws again only while some input leans far enough to be worth
 /// it. Gives a failure for each bias that holds over the draws.
 Judgements find_bias_over_draws(Experiment& first);

@@ -25,18 +25,25 @@ struct Lane {
   Index length;
 };
 
+bool has_lanes(const LaneSetting& setting) {
+  return setting.model.rule().is_narrow() && !setting.model.rule().is_fixed &&
+         setting.shape.rank() >= 2;
+}
+
 class LaneTest {
  public:
   // With a sparse upstream gradient, a lane is one term, and shares all its roundings.
-  explicit LaneTest(const Subject& subject)
-      : subject_(subject),
-        rule_(subject.model.rule()),
-        model_(subject.model.tightened(
-            subject.is_sparse() ? 1 : kPolicy.lane_budget / kPolicy.narrow_budget)),
-        strict_(subject.with_model(model_)),
+  explicit LaneTest(const LaneSetting& setting)
+      : setting_(setting),
+        rule_(setting.model.rule()),
+        model_(setting.model.tightened(
+            setting.is_sparse ? 1 : kPolicy.lane_budget / kPolicy.narrow_budget)),
         limit_(model_.relative_budget()) {
     model_.set_typical(rule_.lost_in_accumulator());
   }
+
+  /// It holds each element to its own size.
+  ErrorModel& strict_model() { return model_; }
 
   /// The lanes in which most of the known elements are off the same way, the likeliest first.
   std::vector<Lane> nominate(const std::vector<Measured>& known) const {
@@ -69,40 +76,44 @@ class LaneTest {
     return lanes;
   }
 
-  /// It stops as soon as the elements do not share a factor.
-  std::optional<ScaledLane> test(const Lane& lane) const {
-    const std::vector<Index> order = subject_.random.stream("lanes").permutation(lane.length);
+  /// Elements that share a factor. It stops with none as soon as they do not.
+  std::vector<Measured> sample_if_scaled(const Lane& lane, const MeasureElements& measure) const {
+    const std::vector<Index> order = setting_.random.stream("lanes").permutation(lane.length);
     std::vector<Measured> sample;
     std::vector<double> errors;
     for (Index next = 0; std::ssize(sample) < kSample;) {
-      if (next >= std::min(lane.length, 2 * kSample)) return std::nullopt;
+      if (next >= std::min(lane.length, 2 * kSample)) return {};
       std::vector<Index> elements;
       for (; next < lane.length && elements.size() < 4; ++next)
         elements.push_back(lane.first + order[next] * lane.stride);
-      for (const Measured& measured : measure_elements(strict_, elements, strict_.accuracy())) {
+      for (const Measured& measured : measure(elements)) {
         if (const std::optional<double> error = relative_error(measured)) {
           sample.push_back(measured);
           errors.push_back(*error);
         }
       }
-      if (errors.size() >= 3 && !shared_error(errors)) return std::nullopt;
+      if (errors.size() >= 3 && !shared_error(errors)) return {};
     }
-    std::vector<WrongElement> confirmed = confirm(std::move(sample));
-    if (confirmed.empty()) return std::nullopt;
-    return ScaledLane{fmt::format("the elements [{}] are {}", name_of(lane),
-                                  describe_slope(shared_error(errors).value_or(0), limit_)),
-                      std::move(confirmed)};
+    return sample;
+  }
+
+  std::string describe(const Lane& lane, const std::vector<Measured>& sample) const {
+    std::vector<double> errors(sample.size());
+    std::ranges::transform(sample, errors.begin(),
+                           [&](const Measured& each) { return relative_error(each).value_or(0); });
+    return fmt::format("the elements [{}] are {}", name_of(lane),
+                       describe_slope(shared_error(errors).value_or(0), limit_));
   }
 
  private:
   std::array<Lane, 2> lanes_through(Index element) const {
-    const Index width = subject_.variable.shape[-1];
+    const Index width = setting_.shape[-1];
     return {{{element - element % width, 1, width},
-             {element % width, width, subject_.variable.size() / width}}};
+             {element % width, width, setting_.shape.size() / width}}};
   }
 
   std::string name_of(const Lane& lane) const {
-    std::vector<Index> coordinates = subject_.variable.shape.coordinates(lane.first);
+    std::vector<Index> coordinates = setting_.shape.coordinates(lane.first);
     if (lane.stride > 1) return fmt::format("..., {}", coordinates.back());
     coordinates.pop_back();
     return join(coordinates, ", ") + ", :";
@@ -130,17 +141,9 @@ class LaneTest {
     return median;
   }
 
-  // Of the output's rounding, only what was measured counts: it does not keep to one factor.
-  std::vector<WrongElement> confirm(std::vector<Measured> sample) const {
-    for (Measured& measured : sample) measured.output_rounding = 0;
-    return settle(strict_, sample).confirmed;
-  }
-
-  const Subject& subject_;
+  LaneSetting setting_;
   const BudgetRule& rule_;
-  /// It holds each element to its own size.
   ErrorModel model_;
-  Subject strict_;
   /// The relative error that this allows.
   double limit_;
 };
@@ -158,15 +161,33 @@ std::vector<Measured> sample_rows(const Subject& subject) {
   return measure_elements(subject, elements, subject.accuracy());
 }
 
+bool has_scaled_lane(const LaneSetting& setting, const std::vector<Measured>& known,
+                     const MeasureElements& measure) {
+  if (!has_lanes(setting)) return false;
+  const LaneTest test(setting);
+  return std::ranges::any_of(test.nominate(known), [&](const Lane& lane) {
+    return !test.sample_if_scaled(lane, measure).empty();
+  });
+}
+
 std::optional<ScaledLane> find_scaled_lane(const Subject& subject, const Screening& screening) {
-  const BudgetRule& rule = subject.model.rule();
+  const LaneSetting setting{subject.model, subject.variable.shape, subject.is_sparse(),
+                            subject.random};
   // Equal elements of an elementwise op round alike.
-  if (!rule.is_narrow() || rule.is_fixed || subject.is_coarse() || subject.blocks.size() == 1 ||
-      subject.variable.shape.rank() < 2)
-    return std::nullopt;
-  const LaneTest test(subject);
+  if (!has_lanes(setting) || subject.is_coarse() || subject.blocks.size() == 1) return std::nullopt;
+  LaneTest test(setting);
+  const Subject strict = subject.with_model(test.strict_model());
+  const auto measure = [&](const std::vector<Index>& elements) {
+    return measure_elements(strict, elements, strict.accuracy());
+  };
   for (const Lane& lane : test.nominate(screening.elements)) {
-    if (std::optional<ScaledLane> scaled = test.test(lane)) return scaled;
+    std::vector<Measured> sample = test.sample_if_scaled(lane, measure);
+    if (sample.empty()) continue;
+    std::string description = test.describe(lane, sample);
+    // Of the output's rounding, only what was measured counts: it does not keep to one factor.
+    for (Measured& measured : sample) measured.output_rounding = 0;
+    std::vector<WrongElement> confirmed = settle(strict, sample).confirmed;
+    if (!confirmed.empty()) return ScaledLane{std::move(description), std::move(confirmed)};
   }
   return std::nullopt;
 }

@@ -18,6 +18,20 @@ struct ScaledLane {
   std::vector<WrongElement> confirmed;
 };
 
+/// A gradient whose lanes are tested.
+struct LaneSetting {
+  const ErrorModel& model;
+  const Shape& shape;
+  bool is_sparse;
+  Random random;
+};
+
+using MeasureElements = std::function<std::vector<Measured>(const std::vector<Index>& positions)>;
+
+/// Whether find_scaled_lane() would have elements to confirm.
+bool has_scaled_lane(const LaneSetting& setting, const std::vector<Measured>& known,
+                     const MeasureElements& measure);
+
 /// An element of each of some rows, where a block holds many and its groups mix them.
 std::vector<Measured> sample_rows(const Subject& subject);
 

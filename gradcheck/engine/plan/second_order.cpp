@@ -26,7 +26,7 @@ bool is_trustworthy(const CasePoint& point, const CaseKernels& wide,
     }
     const std::vector<Tensor> gradients = wide.at(moved.inputs).gradients(upstream);
     PointCheck check(moved, wide.truth(), Device::cpu(), upstream, config, budget);
-    if (verdict_of(check.check(gradients)) != Verdict::Pass) return false;
+    if (verdict_of(check.check(Gradients(gradients))) != Verdict::Pass) return false;
   }
   return true;
 }
@@ -92,9 +92,9 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
                                   EvaluationBudget& budget) {
   const std::optional<PreciseForward>& truth = kernels.truth();
   const std::optional<CaseKernels> wide = kernels.widened();
-  const std::vector<Tensor> wide_upstream = widened(upstream);
+
   const bool has_backward = truth && !truth->is_coarse() && wide &&
-                            is_trustworthy(point, *wide, wide_upstream, config, budget);
+                            is_trustworthy(point, *wide, upstream, config, budget);
   const Signature& signature = point.signature;
   if (!has_backward &&
       !(truth && truth->in_real &&
@@ -110,7 +110,7 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
   EvaluationBudget unmetered;
   if (has_backward) derived.signature.outputs = signature.gradient_slots();
   PointCheck check(derived,
-                   has_backward ? from_backward(*wide, wide_upstream, unmetered)
+                   has_backward ? from_backward(*wide, upstream, unmetered)
                                 : from_reference(*truth, signature, cotangents),
                    Device::cpu(), has_backward ? cotangents : upstream, config, budget);
   Roundings roundings(
@@ -119,7 +119,7 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
         return run_double_backward(at, upstream, cotangents).of_inputs;
       },
       largest_magnitude(upstream) * largest_magnitude(cotangents), point.random);
-  Judgements judgements = check.check(gradients, &roundings);
+  Judgements judgements = check.check(Gradients(gradients), &roundings);
   for (Judgement& judgement : judgements) {
     if (judgement.fault) judgement.fault->quantity = "second gradient";
   }

@@ -37,12 +37,12 @@ Index offset_along(const Shape& shape, const std::vector<bool>& is_summed, bool 
 }
 
 void add(std::vector<SparseUpstream>& plan, const SparseUpstream& wanted, int input,
-         const Structure& structure) {
+         const Reach& reach) {
   const auto same = std::ranges::find_if(plan, [&](const SparseUpstream& each) {
     return each.output == wanted.output && each.is_summed == wanted.is_summed &&
            each.kept == wanted.kept;
   });
-  (same == plan.end() ? plan.emplace_back(wanted) : *same).focus[input] = structure;
+  (same == plan.end() ? plan.emplace_back(wanted) : *same).focus[input] = reach;
 }
 
 }  // namespace
@@ -94,17 +94,23 @@ std::vector<Tensor> SparseUpstream::draw(const CasePoint& point) const {
   const Index length = lane_length(shape);
   const Index lanes = shape.size() / length;
   const std::vector<Index> places = places_by_risk(length, lanes * kept, random.stream("places"));
-  std::vector<double> values(shape.size());
-  for (Index turn = 0; turn < lanes * kept; ++turn) {
-    const Index i = offset_along(shape, is_summed, false, turn % lanes) +
-                    offset_along(shape, is_summed, true, places[turn % std::ssize(places)]);
-    if (point.upstream[output].at(i) != 0) values[i] = random.sign(i) * (0.5 + random.uniform(i));
-  }
   std::vector<Tensor> upstream;
   upstream.reserve(point.upstream.size());
   for (const Slot& slot : point.signature.outputs) upstream.emplace_back(slot.dtype, slot.shape);
-  upstream[output] = Tensor(upstream[output].dtype(), shape, values);
+  dispatch_float(upstream[output].dtype(), [&]<class T>(T) {
+    T* const values = upstream[output].data<T>();
+    for (Index turn = 0; turn < lanes * kept; ++turn) {
+      const Index i = offset_along(shape, is_summed, false, turn % lanes) +
+                      offset_along(shape, is_summed, true, places[turn % std::ssize(places)]);
+      if (point.upstream[output].at(i) != 0)
+        values[i] = static_cast<T>(random.sign(i) * (0.5 + random.uniform(i)));
+    }
+  });
   return upstream;
+}
+
+bool hides_terms(Index terms, double resolution) {
+  return terms >= kPolicy.shortest_sparse_sum && static_cast<double>(terms) * resolution >= 1;
 }
 
 std::vector<SparseUpstream> plan_sparse_upstreams(const Signature& signature,
@@ -118,19 +124,17 @@ std::vector<SparseUpstream> plan_sparse_upstreams(const Signature& signature,
     const double resolution = found.judgement.resolution.value_or(is_open ? 1 : 0);
     for (int output = 0; output < std::ssize(signature.outputs); ++output) {
       const Shape& shape = signature.outputs[output].shape;
-      const auto is_summed = summed_axes(found.structure, output, shape.rank());
+      const auto is_summed = summed_axes(found.reach.structure, output, shape.rank());
       if (!is_summed || !is_float(signature.outputs[output].dtype)) continue;
       const Index length = SparseUpstream{output, *is_summed, 0}.lane_length(shape);
       const Index terms = std::min(found.term_count, length);
-      if (terms < kPolicy.shortest_sparse_sum || shape.size() == 0 ||
-          static_cast<double>(terms) * resolution < 1)
-        continue;
+      if (shape.size() == 0 || !hides_terms(terms, resolution)) continue;
       // An element may reach only a part of its lane, as a convolution's does.
       const Index per_term = length / terms;
       const Index to_cover = divide_up(length + kRepeats, shape.size() / length * per_term);
       const Index most = std::min({to_cover, kPolicy.sparse_terms, terms / 2});
-      if (most > kFewTerms) add(plan, {output, *is_summed, per_term}, input, found.structure);
-      add(plan, {output, *is_summed, most * per_term}, input, found.structure);
+      if (most > kFewTerms) add(plan, {output, *is_summed, per_term}, input, found.reach);
+      add(plan, {output, *is_summed, most * per_term}, input, found.reach);
     }
   }
   return plan;

@@ -30,6 +30,9 @@ struct SparseUpstream {
   Focus focus{};
 };
 
+/// Whether one term of so many could be wrong, and stay below the resolution.
+bool hides_terms(Index terms, double resolution);
+
 /// For each sum that is too long for the resolution that a dense upstream gradient gave: one that
 /// leaves a single term, and one that leaves more and so covers more places. `findings` is per
 /// input.

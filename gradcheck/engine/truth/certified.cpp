@@ -12,8 +12,6 @@ namespace gradcheck::detail {
 namespace {
 
 constexpr Index kGroups = 4;
-// The f64 backward is held to f32's rounding even for a 16-bit kernel, whose faults it may share.
-constexpr double kFinest = 0x1p-24;
 
 struct Certificate {
   double typical;
@@ -46,7 +44,7 @@ bool is_usable(const std::vector<double>& gradient) {
 Subject in_f64(const Subject& subject, const DeviceArray<double>& gradient) {
   const double members = static_cast<double>(subject.blocks.size()) / kGroups;
   return subject.with_kernel(gradient, std::min(1 / std::max(32.0, 4 * std::sqrt(members)),
-                                                kFinest / subject.accuracy().relative));
+                                                kCertifiedAccuracy / subject.accuracy().relative));
 }
 
 std::optional<Certificate> certify(const Subject& subject, const std::vector<double>& gradient) {
@@ -62,7 +60,7 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
     const double error =
         (std::abs(reading.residual()) + reading.truth.error) * certificate.typical / length;
     if (!(error <= certificate.typical * subject.model.relative_budget() / 4)) return std::nullopt;
-    if (std::abs(reading.residual()) > 2 * reading.truth.error + 16 * kFinest * length)
+    if (std::abs(reading.residual()) > 2 * reading.truth.error + 16 * kCertifiedAccuracy * length)
       return std::nullopt;
     certificate.error = std::max(certificate.error, error);
   }

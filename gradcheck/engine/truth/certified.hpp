@@ -8,6 +8,11 @@
 
 namespace gradcheck::detail {
 
+/// The f64 backward is held to f32's rounding even for a 16-bit kernel, whose faults it may share.
+inline constexpr double kCertifiedAccuracy = kF32Unit;
+inline constexpr const char* kCertifiedRemark =
+    "compared with the f64 backward, which finite differences confirmed";
+
 /// Its elements are those over budget, and a sample of the rest. Nothing if the f64 backward is
 /// not certified. Otherwise the model learns the size of a typical element.
 std::optional<Screening> screen_by_f64_backward(const Subject& subject);

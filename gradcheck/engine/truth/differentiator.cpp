@@ -119,9 +119,12 @@ void Differentiator::use_configured_stencil(const Probes& probes, const Accuracy
   }
 }
 
-Estimates Differentiator::measure_around(Evaluator& evaluator, const Probes& probes,
+Estimates Differentiator::measure_around(const Evaluator::Point& point, const Probes& probes,
                                          const Accuracy& accuracy) {
-  return estimates_of(extrapolate(evaluator, probes, accuracy, {}));
+  const bool real = accuracy.careful && careful_means_real();
+  const auto evaluator = (real ? Evaluator::in_real : Evaluator::in_double)(
+      point, oracle_.problem(), oracle_.budget());
+  return estimates_of(extrapolate(*evaluator, probes, accuracy, {.real = real}));
 }
 
 void Differentiator::refine_in_real(const Probes& probes, const Accuracy& accuracy,

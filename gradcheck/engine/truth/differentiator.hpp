@@ -20,8 +20,9 @@ class Differentiator {
 
   /// Throws WrongBlocks if an output moves in a block that was not probed.
   Estimates measure(const Probes& probes, const Accuracy& accuracy);
-  /// In double, around the point of `evaluator`.
-  Estimates measure_around(Evaluator& evaluator, const Probes& probes, const Accuracy& accuracy);
+  /// Around another point, which takes one more evaluation.
+  Estimates measure_around(const Evaluator::Point& point, const Probes& probes,
+                           const Accuracy& accuracy);
 
   Orientation orientation() const;
   bool is_always_real() const { return always_real_; }

@@ -118,6 +118,27 @@ class InReal {
   std::vector<Real> base_;
 };
 
+std::chrono::nanoseconds guessed_time(const Problem& problem) {
+  return std::chrono::nanoseconds(2 * problem.size());
+}
+
+/// Calls `body(job, thread)` for jobs of one evaluation, each of which takes about `job_time`.
+void run_jobs(const Problem& problem, EvaluationBudget& budget, Index jobs,
+              std::chrono::nanoseconds job_time, const std::function<void(Index, int)>& body) {
+  budget.spend(jobs);
+  const auto in_time = [&](Index job, int thread) {
+    budget.require_time();
+    body(job, thread);
+  };
+  if (problem.forward.thread_safe) {
+    // Waking threads for less than this costs more than it gains, and far more on a busy machine.
+    const bool is_worth_threads = jobs * job_time > std::chrono::milliseconds(1);
+    parallel_for(jobs, is_worth_threads ? problem.executor.threads() : 1, in_time);
+  } else {
+    for (Index job = 0; job < jobs; ++job) in_time(job, 0);
+  }
+}
+
 template <class Function>
 class EvaluatorOf final : public Evaluator {
  public:
@@ -130,9 +151,7 @@ class EvaluatorOf final : public Evaluator {
   static std::unique_ptr<Evaluator> at(const Point& point, const Problem& problem,
                                        EvaluationBudget& budget) {
     auto evaluator = std::make_unique<EvaluatorOf>(Function(problem, point), problem, budget);
-    const auto start = std::chrono::steady_clock::now();
     evaluator->for_each_job(1, [&](Index, int) { evaluator->function_.evaluate_base(); });
-    evaluator->job_time_ = std::chrono::steady_clock::now() - start;
     return evaluator;
   }
 
@@ -156,14 +175,11 @@ class EvaluatorOf final : public Evaluator {
 
  private:
   void for_each_job(Index jobs, const std::function<void(Index, int)>& body) {
-    budget_.spend(jobs);
-    if (problem_.forward.thread_safe) {
-      // Waking threads for less than this costs more than it gains, and far more on a busy machine.
-      const bool is_worth_threads = jobs * job_time_ > std::chrono::milliseconds(1);
-      parallel_for(jobs, is_worth_threads ? static_cast<int>(scratch_.size()) : 1, body);
-    } else {
-      for (Index job = 0; job < jobs; ++job) body(job, 0);
-    }
+    run_jobs(problem_, budget_, jobs, job_time_, [&](Index job, int thread) {
+      const auto start = std::chrono::steady_clock::now();
+      body(job, thread);
+      if (job == 0) job_time_ = std::chrono::steady_clock::now() - start;
+    });
   }
 
   const Problem& problem_;
@@ -171,16 +187,10 @@ class EvaluatorOf final : public Evaluator {
   std::vector<Scratch> scratch_;
   Function function_;
   /// Until one is timed, a guess.
-  std::chrono::nanoseconds job_time_{2 * problem_.size()};
+  std::chrono::nanoseconds job_time_ = guessed_time(problem_);
 };
 
 }  // namespace
-
-void EvaluationBudget::spend(Index evaluations) {
-  if (evaluations > remaining())
-    throw Undecidable(Reason::EvaluationsSpent, count_of(used, "evaluation"));
-  used += evaluations;
-}
 
 std::unique_ptr<Evaluator> Evaluator::in_double(const Point& point, const Problem& problem,
                                                 EvaluationBudget& budget) {
@@ -197,6 +207,18 @@ std::unique_ptr<Evaluator> Evaluator::with_outputs(const Point& point, DeviceArr
                                                    EvaluationBudget& budget) {
   return std::make_unique<EvaluatorOf<InDouble>>(InDouble(problem, point, std::move(outputs)),
                                                  problem, budget);
+}
+
+std::vector<DeviceArray<double>> outputs_at_points(
+    Index count, const std::function<Evaluator::Point(Index)>& point_of, const Problem& problem,
+    EvaluationBudget& budget) {
+  std::vector<DeviceArray<double>> outputs(count);
+  run_jobs(problem, budget, count, guessed_time(problem), [&](Index job, int /*thread*/) {
+    InDouble function(problem, point_of(job));
+    function.evaluate_base();
+    outputs[job] = function.outputs();
+  });
+  return outputs;
 }
 
 Evaluator::Point nearby_point(const Problem& problem, double distance, Index draw) {

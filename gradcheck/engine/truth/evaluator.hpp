@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include <gradcheck/engine/evaluation_budget.hpp>
 #include <gradcheck/engine/reason.hpp>
 #include <gradcheck/engine/truth/problem.hpp>
 
@@ -13,16 +14,6 @@ namespace gradcheck::detail {
 
 /// Unasked, the reference is never called in Real on more inputs and outputs than this.
 inline constexpr Index kLargestCaseInReal = Index{1} << 20;
-
-/// Counts forward calls.
-struct EvaluationBudget {
-  /// Throws Undecidable if fewer than `evaluations` are left.
-  void spend(Index evaluations);
-  Index remaining() const { return limit - used; }
-
-  Index used = 0;
-  Index limit = std::numeric_limits<Index>::max();
-};
 
 /// Every array that it takes or gives is in the memory of the problem's executor.
 class Evaluator {
@@ -40,8 +31,8 @@ class Evaluator {
                                               EvaluationBudget& budget);
   static std::unique_ptr<Evaluator> in_real(const Point& point, const Problem& problem,
                                             EvaluationBudget& budget);
-  /// Spends none, since it takes `outputs` for those at the point. Only differences between its
-  /// changes mean anything.
+  /// Spends none, since it takes `outputs` for those at the point. If they are not, only
+  /// differences between its changes mean anything.
   static std::unique_ptr<Evaluator> with_outputs(const Point& point, DeviceArray<double> outputs,
                                                  const Problem& problem, EvaluationBudget& budget);
 
@@ -58,6 +49,11 @@ class Evaluator {
   virtual void run(int input, Index jobs, const Displace& displace, const Collect& collect,
                    const SegmentsOf& segments_of = {}) = 0;
 };
+
+/// The outputs at some points, an evaluation each. `point_of` may be called on several threads.
+std::vector<DeviceArray<double>> outputs_at_points(
+    Index count, const std::function<Evaluator::Point(Index)>& point_of, const Problem& problem,
+    EvaluationBudget& budget);
 
 /// The inputs, with each differentiable element moved by one to two times `distance` of its reach.
 Evaluator::Point nearby_point(const Problem& problem, double distance, Index draw);

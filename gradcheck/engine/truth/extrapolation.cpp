@@ -111,6 +111,8 @@ void Extrapolation::start_next_run() {
       std::isinf(error) || error > std::max(0x1p-10 * run_.terms, 16 * run_noise_);
   if (runs_ > 0 && !rising_) {
     best_.kink = is_rough && std::abs(gap - previous_gap_) < std::abs(gap) / 8;
+    // Terms that grow as the step shrinks were averaged over many pieces, as in a long sort.
+    if (is_rough && !best_.kink && run_.terms > 4 * best_.terms) best_.error = HUGE_VAL;
   }
 
   double next = 0;

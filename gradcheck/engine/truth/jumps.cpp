@@ -63,11 +63,10 @@ void accept_jumps(const Subject& subject, ElementTruths& truths) {
                            [](const Jump& each) { return each.measured.element; });
     const Packing packing = Packing::of_elements(subject, positions);
     if (oracle.budget().remaining() < 16 * packing.probes().count()) return;
-    const auto nearby = Evaluator::in_double(nearby_point(oracle.problem(), kDistance, look),
-                                             oracle.problem(), oracle.budget());
-    const Estimates slopes =
-        packing.per_element(subject, subject.differentiator.measure_around(
-                                         *nearby, packing.probes(), {typical, kAgreement / 4}));
+    const Estimates slopes = packing.per_element(
+        subject,
+        subject.differentiator.measure_around(nearby_point(oracle.problem(), kDistance, look),
+                                              packing.probes(), {typical, kAgreement / 4}));
 
     std::vector<Jump> still_open;
     for (std::size_t i = 0; i < open.size(); ++i) {

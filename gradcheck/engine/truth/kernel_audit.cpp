@@ -20,16 +20,22 @@ constexpr double kJump = 0x1p-17;
 
 // On a large case, one call of the reference takes about as long as all the probes on a GPU. A
 // small one must know first, or the kernel's mistake would be blamed on the reference in Real.
-KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth, bool judges_f64,
+KernelAudit::KernelAudit(const Problem& problem, const Problem& on_host, bool judges_f64,
                          EvaluationBudget& budget)
     : upstream_(problem.upstream),
-      runs_in_background_(truth.thread_safe && problem.executor.threads() > 1 &&
+      runs_in_background_(on_host.forward.thread_safe && problem.executor.threads() > 1 &&
                           problem.size() > kLargestCaseInReal) {
   for (const double distance : std::span(kDistances).first(judges_f64 ? 3 : 2)) {
-    const Evaluator::Point point = nearby_point(problem, distance, 0);
+    const Evaluator::Point point = nearby_point(on_host, distance, 0);
+    Evaluator::Point uploaded;
+    for (const DeviceArray<double>& values : point) {
+      uploaded.push_back(problem.executor.make(values.size()));
+      problem.executor.backend().upload(uploaded.back().data(), values.data(),
+                                        values.size() * sizeof(double));
+    }
     budget.spend(1);
-    comparisons_.push_back(
-        {Evaluator::in_double(point, problem, budget)->outputs(), start_on_host(truth, point)});
+    comparisons_.push_back({Evaluator::in_double(uploaded, problem, budget)->outputs(),
+                            start_on_host(on_host, point)});
   }
   // At the inputs themselves, as where it divides 0 by 0, the kernel need only continue itself.
   const DeviceArray<double>& nearest = comparisons_.front().of_kernel;
@@ -39,19 +45,12 @@ KernelAudit::KernelAudit(const Problem& problem, const PreciseForward& truth, bo
               nearest, kJump);
 }
 
-std::future<DeviceArray<double>> KernelAudit::start_on_host(const PreciseForward& truth,
+std::future<DeviceArray<double>> KernelAudit::start_on_host(const Problem& on_host,
                                                             const Evaluator::Point& point) const {
-  const Executor& executor = upstream_.executor();
-  const Executor host(Device::cpu(), executor.threads());
-  Evaluator::Point inputs;
-  for (const DeviceArray<double>& values : point) {
-    // Zeros, so that all threads share the cost of first touching the memory.
-    inputs.push_back(host.zeros(values.size()));
-    executor.backend().download(inputs.back().data(), values.data(),
-                                values.size() * sizeof(double));
-  }
+  // Zeros, so that all threads share the cost of first touching the memory.
+  const DeviceArray<double> results = on_host.executor.zeros(on_host.forward.result_size);
   return std::async(runs_in_background_ ? std::launch::async : std::launch::deferred,
-                    [inputs, evaluate = truth.in_double, results = host.zeros(truth.result_size)] {
+                    [inputs = point, evaluate = on_host.forward.in_double, results] {
                       std::vector<const double*> pointers(inputs.size());
                       std::ranges::transform(inputs, pointers.begin(), &DeviceArray<double>::data);
                       evaluate(pointers, results.data());

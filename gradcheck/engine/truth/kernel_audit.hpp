@@ -12,9 +12,9 @@ namespace gradcheck::detail {
 
 class KernelAudit {
  public:
-  /// The problem's function is the kernel, and `truth` works in host memory. `judges_f64` asks for
-  /// slopes that agree as well as an f64 gradient must.
-  KernelAudit(const Problem& problem, const PreciseForward& truth, bool judges_f64,
+  /// The problem's function is the kernel, and that of `on_host` the true one. `judges_f64` asks
+  /// for slopes that agree as well as an f64 gradient must.
+  KernelAudit(const Problem& problem, const Problem& on_host, bool judges_f64,
               EvaluationBudget& budget);
 
   /// Whether the host is at work on it meanwhile, so that it pays to ask for the answer late.
@@ -29,7 +29,7 @@ class KernelAudit {
     std::future<DeviceArray<double>> of_truth;
   };
 
-  std::future<DeviceArray<double>> start_on_host(const PreciseForward& truth,
+  std::future<DeviceArray<double>> start_on_host(const Problem& on_host,
                                                  const Evaluator::Point& point) const;
   /// Overwrites `actual`.
   pass::Found compare(const DeviceArray<double>& actual, const DeviceArray<double>& expected,

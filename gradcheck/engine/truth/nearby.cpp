@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <gradcheck/engine/truth/nearby.hpp>
 #include <gradcheck/engine/truth/packing.hpp>
@@ -7,10 +8,11 @@
 namespace gradcheck::detail {
 namespace {
 
-Estimates slopes_around(const Subject& subject, const Packing& packing, Evaluator& evaluator) {
-  const Accuracy accuracy{subject.model.scale().typical, kSensitivityShift / 8};
+Estimates slopes_around(const Subject& subject, const Packing& packing,
+                        const Evaluator::Point& point, bool is_careful = false) {
+  const Accuracy accuracy{subject.model.scale().typical, kSensitivityShift / 8, is_careful};
   return packing.per_element(
-      subject, subject.differentiator.measure_around(evaluator, packing.probes(), accuracy));
+      subject, subject.differentiator.measure_around(point, packing.probes(), accuracy));
 }
 
 }  // namespace
@@ -26,7 +28,10 @@ std::vector<Nearby> measure_nearby(const Subject& subject, std::span<Measured* c
   if (subject.is_coarse()) return nearby;
   const Packing packing = Packing::of_elements(subject, positions_of(elements));
   const auto measure = [&](double shift, Index draw) {
-    const Estimates slopes = slopes_around(subject, packing, *subject.oracle.shifted(shift, draw));
+    // An element that needs a shorter shift is so steep that double may not resolve it.
+    const Estimates slopes =
+        slopes_around(subject, packing, subject.oracle.shifted_point(shift, draw),
+                      std::abs(shift) < kSensitivityShift);
     for (std::size_t i = 0; i < elements.size(); ++i) nearby[i].slopes.push_back(slopes[i]);
   };
   // Two shifts, since the effects of one can cancel by chance.
@@ -36,19 +41,28 @@ std::vector<Nearby> measure_nearby(const Subject& subject, std::span<Measured* c
       for (std::size_t i = 0; i < elements.size(); ++i) {
         const Estimate& truth = elements[i]->truth;
         const Estimate& slope = nearby[i].slopes.back();
-        const double drift = std::abs(slope.value - truth.value) - slope.error - truth.error;
+        // Terms may drift together and cancel, as their roundings do not. Only Real knows them
+        // well.
+        const bool knows_terms =
+            shift < kSensitivityShift && subject.differentiator.careful_means_real();
+        const double drift = std::max(std::abs(slope.value - truth.value),
+                                      knows_terms ? std::abs(slope.terms - truth.terms) : 0) -
+                             slope.error - truth.error;
         nearby[i].sensitivity = std::max(nearby[i].sensitivity, drift / shift);
       }
     }
   };
   add_drifts(kSensitivityShift);
   // A shift that changes all of an element shows only a bound, which is too low for f64.
-  const auto is_lost = [&](const Nearby& each, const Measured* measured) {
-    return 4 * kSensitivityShift * each.sensitivity > std::abs(measured->truth.value);
+  const auto is_lost = [&](std::size_t i) {
+    const double truth = elements[i]->truth.value;
+    return std::ranges::any_of(nearby[i].slopes, [&](const Estimate& slope) {
+      return 4 * (std::abs(slope.value - truth) + slope.error) > std::abs(truth);
+    });
   };
   if (subject.model.rule().computes_in_f32()) {
     measure(-kSensitivityShift, 1);  // One of two opposite shifts crosses a kink that is close.
-  } else if (std::ranges::equal(nearby, elements, is_lost)) {
+  } else if (std::ranges::any_of(std::views::iota(std::size_t{0}, elements.size()), is_lost)) {
     add_drifts(kSensitivityShift * kSensitivityShift);
   }
   return nearby;
@@ -72,9 +86,7 @@ std::vector<Estimates> slopes_along_errors(const Subject& subject,
     }
     Evaluator::Point point = subject.oracle.point();
     point[subject.input] = subject.executor().upload(std::move(values));
-    const Estimates slopes = slopes_around(
-        subject, packing,
-        *Evaluator::in_double(point, subject.oracle.problem(), subject.oracle.budget()));
+    const Estimates slopes = slopes_around(subject, packing, point);
     for (std::size_t k = 0; k < elements.size(); ++k) both[k].push_back(slopes[k]);
   }
   return both;

@@ -32,11 +32,11 @@ Evaluator::Point Oracle::point() const {
 
 Evaluator& Oracle::in_double() {
   if (!in_double_) {
-    auto evaluator = Evaluator::in_double(point(), problem_, budget_);
-    outputs_ = evaluator->outputs();
+    const auto twice = outputs_at_points(2, [&](Index) { return point(); }, problem_, budget_);
+    outputs_ = twice[0];
     leave_out_constant_infinities();
-    require_repeatable(*evaluator);
-    in_double_ = std::move(evaluator);
+    require_repeated(twice[1]);
+    in_double_ = Evaluator::with_outputs(point(), outputs_, problem_, budget_);
   }
   return *in_double_;
 }
@@ -79,19 +79,18 @@ void Oracle::leave_out_constant_infinities() {
   problem_.weighted_outputs -= non_finite.count;
 }
 
-void Oracle::require_repeatable(Evaluator& evaluator) const {
+void Oracle::require_repeated(const DeviceArray<double>& again) const {
   const Executor& executor = problem_.executor;
   const double* const upstream = problem_.upstream.data();
-  const auto require_unchanged = [&](Index, const DeviceArray<double>& change, Index moved) {
-    if (moved == 0) return;
-    const pass::Found changed = executor.reduce(
-        outputs_.size(),
-        pass::FindChanges{upstream, outputs_.data(), change.data(), root_mean_square(outputs_),
-                          std::max(kSameValue, 8 * problem_.forward.unit)});
-    if (changed.count == 0) return;
+  if (executor.reduce(again.size(), pass::WeighChanges{upstream, outputs_.data(), again.data()})
+          .value == 0)
+    return;
+  const pass::Found changed = executor.reduce(
+      again.size(),
+      pass::FindChanges{upstream, outputs_.data(), again.data(), root_mean_square(outputs_),
+                        std::max(kSameValue, 8 * problem_.forward.unit)});
+  if (changed.count > 0)
     throw Undecidable(Reason::RandomForward, problem_.name_output(changed.first));
-  };
-  evaluator.run(0, 1, [](Index, double*) {}, require_unchanged, [](Index) { return Segments(); });
 }
 
 Evaluator& Oracle::in_real() {
@@ -114,6 +113,11 @@ Evaluator& Oracle::in_real() {
   }
   in_real_ = std::move(evaluator);
   return *in_real_;
+}
+
+void Oracle::compare_with_real_if_small() {
+  constexpr Index kSmall = Index{1} << 12;
+  if (has_real_within(kSmall)) in_real();
 }
 
 std::unique_ptr<Evaluator> Oracle::shifted(double relative, Index draw) {

@@ -27,6 +27,8 @@ class Oracle {
   Evaluator& in_double();
   /// Throws OpFailure if the reference gives other values than in double.
   Evaluator& in_real();
+  /// Does that for a small case, even if nothing else needs Real.
+  void compare_with_real_if_small();
   /// In double, around inputs that are each moved by about `relative` of themselves, up or down.
   std::unique_ptr<Evaluator> shifted(double relative, Index draw);
   Evaluator::Point shifted_point(double relative, Index draw) const;
@@ -51,7 +53,8 @@ class Oracle {
 
  private:
   void leave_out_constant_infinities();
-  void require_repeatable(Evaluator& evaluator) const;
+  /// Overwrites `again`.
+  void require_repeated(const DeviceArray<double>& again) const;
   /// Nothing if the forward function refuses those NaNs.
   std::optional<std::vector<double>> outputs_with_nans(int input, std::span<const Index> elements);
 

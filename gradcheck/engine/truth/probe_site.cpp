@@ -46,7 +46,11 @@ void ProbeSite::start_on_device() {
   const bool judges_f64 =
       std::ranges::count(signature.inputs, DType::F64, &InputSlot::gradient_dtype) > 0;
   try {
-    if (truth_.device != device_) audit_.emplace(problem, truth_, judges_f64, budget_);
+    if (truth_.device != device_) {
+      const Problem on_host(Executor(Device::cpu(), config_.threads), signature, truth_,
+                            point_.inputs, {}, problem.random);
+      audit_.emplace(problem, on_host, judges_f64, budget_);
+    }
   } catch (const OpFailure& refusal) {
     // A kernel that keeps some tensor in f32 may refuse it in f64, and is not needed.
     return move_to_host(refusal.what());
@@ -58,7 +62,8 @@ void ProbeSite::start_on_device() {
 Oracle& ProbeSite::oracle() {
   if (!oracle_ && !device_.is_cpu()) start_on_device();
   if (!oracle_) {
-    if (const auto why = why_too_large(point_.signature, config_, Device::cpu())) {
+    if (const auto why =
+            why_too_large(point_.signature, config_, Device::cpu(), Work::JointCheck)) {
       throw Undecidable(Reason::TooLarge, remark_.empty() ? *why : remark_ + "; there, " + *why);
     }
     oracle_ = std::make_unique<Oracle>(problem_on(Executor(device_, config_.threads), truth_),

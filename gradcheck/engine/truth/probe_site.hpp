@@ -37,6 +37,7 @@ class ProbeSite {
     return work(oracle());
   }
 
+  const PreciseForward& truth() const { return truth_; }
   /// Nothing until run() has been called.
   std::optional<Device> device() const;
   /// Why the probes left the device, or empty.

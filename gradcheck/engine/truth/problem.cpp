@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <array>
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/problem.hpp>
+#include <gradcheck/op/kernel_run.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -26,7 +28,7 @@ Variable::Variable(const Executor& executor, const InputSlot& slot, const Tensor
       shape(slot.shape),
       differentiable(slot.differentiable),
       is_constrained(slot.domain.constraint() != Constraint::None),
-      values(executor.widen({&tensor, 1})),
+      values(executor.read(std::array{ConstTensorView(tensor)})),
       coordinates(coordinates_of(values, slot.domain)) {}
 
 HostCoordinates::HostCoordinates(const Variable& variable)
@@ -43,7 +45,7 @@ Problem::Problem(const Executor& executor, const Signature& signature, PreciseFo
                  Random random)
     : executor(executor),
       outputs(signature.outputs),
-      upstream(executor.widen(upstream)),
+      upstream(executor.read(views_of(upstream))),
       weighted_outputs(
           executor.reduce(output_count(), pass::FindNonzero{this->upstream.data()}).count),
       forward(std::move(forward)),

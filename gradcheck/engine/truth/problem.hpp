@@ -38,7 +38,8 @@ struct HostCoordinates : Coordinates {
 };
 
 struct Problem {
-  /// `forward.in_double` must work on arrays in the executor's memory.
+  /// `forward.in_double` must work on arrays in the executor's memory. The tensors must outlive
+  /// this.
   Problem(const Executor& executor, const Signature& signature, PreciseForward forward,
           const std::vector<Tensor>& inputs, const std::vector<Tensor>& upstream, Random random);
 

@@ -91,6 +91,22 @@ Screening screen_groups(const Subject& subject, Index groups) {
   return screening;
 }
 
+Screening screen_groups_up_to_kinks(const Subject& subject, Index groups) {
+  // That many elements show the size of a typical one.
+  constexpr Index kLargeGroup = 64;
+  if (groups == 1 || subject.blocks.size() < kLargeGroup * groups)
+    return screen_groups(subject, groups);
+  const Weighting weighting = random_weighting(subject);
+  Screening screening{Screening::Cover::Groups, group_probes(subject, weighting, groups, {0, 1})};
+  screening.readings = read(subject, *screening.probes);
+  if (screening.kink_count() > 0) return screening;
+  const std::vector<Reading> rest =
+      read(subject, group_probes(subject, weighting, groups, {1, groups - 1}));
+  screening.readings.insert(screening.readings.end(), rest.begin(), rest.end());
+  screening.probes.emplace(group_probes(subject, weighting, groups, {0, groups}));
+  return screening;
+}
+
 Index Screening::kink_count() const {
   return std::ranges::count_if(readings, [](const Reading& reading) { return reading.truth.kink; });
 }
@@ -103,8 +119,11 @@ double Screening::typical_terms(const Subject& subject) const {
   // The groups' rms leaves out the large elements, which weigh less, and the survey's is rough. The
   // kernel's only chooses between the two. A group's rms is about twice its median element.
   const double least = root_mean_square(terms);
-  const double rms = std::clamp(root_mean_square(subject.kernel), least,
-                                std::max(least, subject.model.scale().rms));
+  // A noisy kernel may hide every change from the survey.
+  const bool is_surveyed = subject.model.scale().rms > 0 || !subject.has_noisy_kernel();
+  const double rms =
+      std::clamp(root_mean_square(subject.kernel), least,
+                 is_surveyed ? std::max(least, subject.model.scale().rms) : HUGE_VAL);
   return std::min(rms, subject.bulk_share() * bulk_magnitude(terms) / 2);
 }
 

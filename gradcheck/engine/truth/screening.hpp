@@ -61,6 +61,8 @@ struct Screening {
 
 /// Splits each block into `groups` random groups, and measures them all.
 Screening screen_groups(const Subject& subject, Index groups);
+/// The same, but of large groups only the first of each block, if one of those meets a kink.
+Screening screen_groups_up_to_kinks(const Subject& subject, Index groups);
 
 /// Some of those groups, a probe for each.
 Probes group_probes(const Subject& subject, const Weighting& weighting, Index groups, Span some);

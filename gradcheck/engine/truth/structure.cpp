@@ -13,6 +13,8 @@ constexpr Index kShortAxis = 16;
 // From this size on, one random half of the elements shows whether each is independent.
 constexpr Index kManyElements = Index{1} << 15;
 constexpr Index kShortestWindowedAxis = 8;
+constexpr double kMostOverlap = 16;
+constexpr double kLeastSpacing = 0x1p-12;
 
 /// Moves the slices of one axis that are chosen.
 struct Trial {
@@ -233,6 +235,19 @@ Index colours_for(const Window& window, Index extent) {
   return std::min(colours, extent / window.tile);
 }
 
+// The outputs that one tile of each colour reaches, over all outputs. It bounds the lists that the
+// blocks keep. It is large for long windows, as a norm seems to have where most of its upstream
+// gradient is zero.
+double overlap_of(const Structure& structure, const Shape& output) {
+  double overlap = 1;
+  for (const Window& window : structure.windows) {
+    const auto [first, last] = window.reach_of(0);
+    overlap *= static_cast<double>(window.colours * (last - first + 1)) /
+               static_cast<double>(output[window.axis]);
+  }
+  return overlap;
+}
+
 // The shortest tile from `least` on that has the fewest colours, among those that are not much
 // longer. It must divide the axis.
 void choose_tile(Window& window, Index extent, Index least) {
@@ -252,11 +267,32 @@ void choose_tile(Window& window, Index extent, Index least) {
 }  // namespace
 
 double trial_spacing(const Problem& problem, const Survey& survey) {
-  return std::max({survey.spacing, 0x1p-12, 2 * std::sqrt(problem.forward.unit)});
+  return std::max({survey.spacing, kLeastSpacing, 2 * std::sqrt(problem.forward.unit)});
 }
 
 Blocks find_blocks(Oracle& oracle, int input, double spacing) {
   return {oracle.problem(), input, {Prober(oracle, input, spacing).find_splits()}};
+}
+
+std::vector<Split> find_splits(Oracle& oracle, int input) {
+  return Prober(oracle, input, kLeastSpacing).find_splits();
+}
+
+Index count_moved_outputs(Oracle& oracle, int input, Index element) {
+  const Problem& problem = oracle.problem();
+  const Segments alone{.count = 1, .length = 1, .origin = element};
+  Index count = 0;
+  oracle.in_double().run(
+      input, 1,
+      [&](Index, double* distances) {
+        problem.executor.for_each(
+            alone,
+            pass::Nudge{
+                problem.inputs[input].coordinates, {}, problem.random, kLeastSpacing, distances});
+      },
+      [&](Index, const DeviceArray<double>&, Index moved) { count = moved; },
+      [&](Index) { return alone; });
+  return count;
 }
 
 std::optional<Blocks> find_tiles(Oracle& oracle, int input, double spacing, const Blocks& blocks,
@@ -273,6 +309,9 @@ std::optional<Blocks> find_tiles(Oracle& oracle, int input, double spacing, cons
     choose_tile(window, shape[window.axis], std::lround(std::pow(wanted, 1 / left--)));
     members *= window.tile;
   }
+  if (overlap_of(structure, oracle.problem().outputs[structure.windowed_output].shape) >
+      kMostOverlap)
+    return std::nullopt;
   return Blocks(oracle.problem(), input, std::move(structure));
 }
 

@@ -41,6 +41,8 @@ struct Survey {
   /// Whether the reference has the same slopes in Real. It has not if it passes through double.
   bool holds_in_real(Oracle& oracle, int input) const;
 
+  /// Whether the function rounds far more than double does, as one that computes in f32 does.
+  bool is_noisy() const { return noise.relative > 0x1p-30; }
   /// Whether the gradient was seen to be the same at other inputs.
   bool is_linear() const { return condition_bound < 1.0 / 64; }
 

@@ -24,6 +24,8 @@ class Config:
     strict_f64: bool = False
     probe_on_host: bool = False
     threads: int = 0
+    time_limit: float | None = None
+    """In seconds. A check that is not done by then is inconclusive."""
     arithmetic: str | None = None
     """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this. By default it
     is read from the framework."""

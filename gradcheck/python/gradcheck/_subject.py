@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gradcheck import _core, _result
+from gradcheck import _core, _progress, _result
 from gradcheck._arithmetic import Arithmetic
 from gradcheck._core import Domain
 from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
@@ -208,7 +208,8 @@ def _request_of(subject: Subject, options: Options) -> Request:
 
 
 def _run(subject: Subject, request: Request) -> Result:
-    result = _result.from_report(*_core.run(request))
+    config = replace(request.config, time_limit=_progress.time_left(request.config.time_limit))
+    result = _result.from_report(*_core.run(replace(request, config=config)))
     remarks = subject.remarks_on(result) if result.verdict == "fail" else []
     if (refusal := (request.precise or request.kernels).refusal) and not result.passed:
         remarks.append(f"at nearby inputs the function raised {refusal!r}; give domains")

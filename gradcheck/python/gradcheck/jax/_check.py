@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradcheck import _result, _seeding, _subject
+from gradcheck import _progress, _result, _seeding, _subject
 from gradcheck._options import Config, ConfigLike, Domains, Options, Reference
 from gradcheck._result import Result
 from gradcheck.jax import _flat
@@ -51,7 +51,7 @@ def check(
 def check_with(fn: Callable[..., Any], args: Any, options: Options) -> Result:
     order, seed = options.order, options.seed
     flat = _flat.of_call(fn, args)
-    with _seeding.preserved():
+    with _progress.timed(flat.name, options.config.time_limit), _seeding.preserved():
         try:
             subject = JaxSubject(flat, seed)
             results = [_check_with_primals(subject, options)]
@@ -94,7 +94,7 @@ def check_grads(
         Options.parse(None, 1, modes, 0, None, None, None, config), properties=_OF_DERIVATIVES
     )
     pending: list[tuple[Flat, int]] = [(flat, order)]
-    with _seeding.preserved():
+    with _progress.timed(flat.name, None), _seeding.preserved():
         for flat, orders_left in pending:
             try:
                 subject = JaxSubject(flat, options.seed)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gradcheck import _seeding
+from gradcheck import _progress, _seeding
 from gradcheck._core import Perturber
 from gradcheck._kernels import Arrays, Kernels
 from gradcheck._request import Output
@@ -100,6 +100,7 @@ class JaxKernels(Kernels):
 
     @contextmanager
     def _one_call(self) -> Iterator[None]:
+        _progress.count_call()
         _seeding.reseed(self._seed)
         with self._x64():
             yield

@@ -49,7 +49,7 @@ def check(
 
 def check_with(fn: Callable[..., Any], inputs: Any, options: Options) -> Result:
     flat = _flat.of_call(fn, inputs)
-    with held_state(flat, options.seed) as state:
+    with held_state(flat, options) as state:
         try:
             given = TorchSubject(flat, state)
             whole = with_reached_leaves(given, fn)

@@ -161,7 +161,7 @@ def _find_problem(
     check_undefined_grad: bool,
 ) -> str | None:
     __tracebackhide__ = True
-    with held_state(flat, options.seed) as state:
+    with held_state(flat, options) as state:
         try:
             subject = derive(TorchSubject(flat, state, skips_detached=True))
             result = _subject.check(subject, options)

@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 from torch.nn import Parameter
 from torch.utils.dlpack import from_dlpack
 
+from gradcheck import _progress
 from gradcheck._core import Perturber
 from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Output
@@ -196,6 +197,7 @@ class TorchKernels(Kernels):
         return marked
 
     def _apply(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        _progress.count_call()
         with self._mode:
             outputs = list(self._call(inputs).values())
         require_same_shapes(self._outputs, [y.shape for y in outputs])

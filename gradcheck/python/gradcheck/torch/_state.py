@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from gradcheck import _seeding
+from gradcheck import _progress, _seeding
+from gradcheck._options import Options
 from gradcheck.torch._compiler import Compiler
 from gradcheck.torch._flat import Flat, Slot
 
@@ -138,11 +139,12 @@ class State:
 
 
 @contextmanager
-def held_state(flat: Flat, seed: int) -> Iterator[State]:
+def held_state(flat: Flat, options: Options) -> Iterator[State]:
     with ExitStack() as stack:
+        stack.enter_context(_progress.timed(flat.name, options.config.time_limit))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(_seeding.preserved())
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", message=".*when there are global hooks on modules")
-        yield State(flat, seed, stack)
+        yield State(flat, options.seed, stack)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -95,7 +96,8 @@ class TorchSubject(Subject):
     def kernels(self, has_backward: bool) -> Kernels:
         kernels = self._kernels(self.flat.call)
         kernels.has_backward = has_backward
-        kernels.has_own_kernels = not self._is_built_in()
+        kernels.has_own_kernels = not self._is_built_in
+        self._drop_graph()
         return kernels
 
     def widened(self) -> Kernels:
@@ -117,7 +119,9 @@ class TorchSubject(Subject):
         if not modes[0].was_needed:
             kernels = self._in_f64(self.flat.call)
         kernels.removed_cast = modes[0].removed_cast()
-        kernels.is_f64_inside = self._is_built_in()
+        kernels.is_f64_inside = self._is_built_in
+        if kernels.removed_cast is None and not self._has_narrow_inputs():
+            return kernels  # It is the function itself.
         self._follow_choices(kernels)
         return self._tried(kernels)
 
@@ -274,10 +278,17 @@ class TorchSubject(Subject):
         wide.mode_at = following
 
     def _widening(self) -> Widening:
-        return Widening(
-            any(leaf.differentiable and leaf.tensor.dtype in WIDER for leaf in self.flat.leaves)
-        )
+        return Widening(self._has_narrow_inputs())
 
+    def _has_narrow_inputs(self) -> bool:
+        return any(leaf.differentiable and leaf.tensor.dtype in WIDER for leaf in self.flat.leaves)
+
+    def _drop_graph(self) -> None:
+        """It holds tensors as large as the inputs, and has told all that it can."""
+        self.trial_inputs = []
+        self.trial = {n: y.detach().requires_grad_(y.requires_grad) for n, y in self.trial.items()}
+
+    @cached_property
     def _is_built_in(self) -> bool:
         """Whether every output comes from PyTorch's own operators, whose casts Widening sees."""
         outputs = self.trial.values()

@@ -6,6 +6,8 @@ import math
 import os
 import statistics
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -110,27 +112,50 @@ def failures() -> Iterator[Row]:
                 for fault in ("element", "scaled")
             )
             detail = f"{duration(failing)} / {duration(passing)}"
-            yield at_most(f"{case.name} {dtype}", detail, failing / passing, 4)
+            yield at_most(f"{case.name} {dtype}", detail, failing / passing, 3)
 
 
 def threads() -> Iterator[Row]:
     def row(name: str, one: float, two: float, remark: str = "") -> Row:
         return at_least(name, f"{duration(one)} / {duration(two)}{remark}", one / two, 1.7)
 
-    for case in (GELU, SOFTMAX, MATMUL):
-        one, two = on_one_thread_and_two(partial(case.run, "f32", "--repeats", "2"), 3)
+    for case, dtype in ((GELU, "f64"), (GELU, "f32"), (SOFTMAX, "f32"), (MATMUL, "f32")):
+        one, two = on_one_thread_and_two(partial(case.run, dtype, "--repeats", "2"), 3)
         slowdown = two["seconds_in_reference"] / one["seconds_in_reference"]
         remark = f"; a reference call takes {slowdown:.2f} times as long"
-        yield row(f"{case.name} f32", one["seconds"], two["seconds"], remark)
+        yield row(f"{case.name} {dtype}", one["seconds"], two["seconds"], remark)
     one, two = on_one_thread_and_two(run_catalogue, 10)
     yield row("the catalogue", one["seconds"], two["seconds"])
 
 
 def memory() -> Iterator[Row]:
     for case in (GELU, RELU, SOFTMAX, LAYER_NORM, MATMUL, *WINDOWED):
-        peak = max(case.run(dtype)["peak_bytes"] for dtype in DTYPES)
-        detail = f"{peak / 2**20:.0f} MiB / {8 * case.size / 2**20:.0f} MiB"
-        yield at_most(case.name, detail, peak / (8 * case.size), 16)
+        peaks = {
+            name: case.run(dtype, *flags)["peak_bytes"] / (8 * case.size)
+            for name, dtype, flags in (
+                ("f64", "f64", []),
+                ("bf16", "bf16", ["--f64-kernels"]),
+                ("bf16 with a reference alone", "bf16", []),
+            )
+        }
+        detail = ", ".join(f"{name} {peak:.1f}" for name, peak in peaks.items())
+        yield at_most(case.name, detail, max(peaks.values()), 6)
+
+
+def throwing() -> Iterator[Row]:
+    def seconds(count: int) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            plugin = Path(folder) / "throwing_ops.py"
+            plugin.write_text(THROWING_OPS.replace("COUNT", str(count)))
+            command = [sys.executable, "-m", "gradcheck", "check", "--plugin", str(plugin)]
+            start = time.perf_counter()
+            report = subprocess.run(command, capture_output=True, text=True).stdout
+            if f"{count} error" not in report:
+                raise RuntimeError(f"expected {count} errors, got\n{report}")
+            return time.perf_counter() - start
+
+    many, few = seconds(1000), seconds(100)
+    yield at_most("1000 ops / 100", f"{duration(many)} / {duration(few)}", many / few, 12)
 
 
 def scaling() -> Iterator[Row]:
@@ -169,7 +194,13 @@ def catalogue() -> Iterator[Row]:
 PARTS: dict[str, tuple[str, Callable[[], Iterator[Row]]]] = {
     "torch": ("PyTorch's gradcheck / gradcheck, f64", speed_torch.beside_slow_mode),
     "ceres": ("Ceres' Probe / gradcheck, f64", ceres),
-    "fast-mode": ("gradcheck / fast mode, one element zeroed", speed_torch.beside_fast_mode),
+    "calls": ("Forward calls of a passing f64 check", speed_torch.calls),
+    "fast-mode": ("A passing f64 check / fast mode", speed_torch.beside_fast_mode),
+    "bf16": ("A check in bf16 / in f64", speed_torch.in_bf16),
+    "torch-failures": ("One element zeroed / the right kernel", speed_torch.failures),
+    "many": ("Many inputs", speed_torch.many_inputs),
+    "throwing": ("Many ops that throw", throwing),
+    "gpt2": ("Peak memory in GB", speed_torch.gpt2_logits),
     "evaluations": ("Evaluations per input", evaluations),
     "overhead": ("Time outside the reference / inside", overhead),
     "failures": ("A failing case / the passing one", failures),

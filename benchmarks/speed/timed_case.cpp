@@ -1,4 +1,4 @@
-// Checks one op of the catalogue with its reference alone, and prints what that cost as JSON.
+// Checks one op of the catalogue in one dtype, and prints what that cost as JSON.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -25,6 +25,7 @@ struct Options {
   std::string fault = "none";
   std::uint64_t seed = 0;
   int repeats = 1;
+  bool keeps_f64_kernels = false;
   bool prints_report = false;
 };
 
@@ -56,8 +57,10 @@ Op with_timed_reference(const Op& op, std::atomic<double>& seconds) {
 GradientTestCase case_of(const Options& options, std::atomic<double>& in_reference) {
   const DType dtype = parse_dtype(options.dtype);
   const std::vector<Shape> shapes = parse_shapes(options.shapes);
-  Op op =
-      with_timed_reference(testing::faults::only_in(catalogue(options.op), dtype), in_reference);
+  Op op = with_timed_reference(options.keeps_f64_kernels
+                                   ? catalogue(options.op)
+                                   : testing::faults::only_in(catalogue(options.op), dtype),
+                               in_reference);
   const Index position = Random(options.seed).below(shapes.front().size(), 0);
   if (options.fault == "element") op = testing::spoiled(op, 0, testing::off_by_rms(position, 1));
   if (options.fault == "scaled") op = testing::spoiled(op, 0, testing::scaled_by(1.01));
@@ -96,6 +99,7 @@ int run(int argc, char** argv) {
   app.add_option("--attr", options.attrs, "NAME VALUE");
   app.add_option("--fault", options.fault, "One element off by the rms, or all scaled by 1.01")
       ->check(CLI::IsMember({"none", "element", "scaled"}));
+  app.add_flag("--f64-kernels", options.keeps_f64_kernels, "Default: the reference alone");
   app.add_option("--seed", options.seed);
   app.add_option("--repeats", options.repeats, "The quickest counts")->check(CLI::PositiveNumber);
   app.add_flag("-v,--verbose", options.prints_report, "Print the report");

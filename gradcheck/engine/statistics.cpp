@@ -42,8 +42,12 @@ double largest_of(const Column& values) {
 
 pass::Total inspect(const ConstTensorView& tensor) {
   if (!is_float(tensor.dtype())) return {.count = tensor.size()};
-  return Executor(tensor.device(), 0)
-      .reduce(tensor.size(), pass::Inspect{{tensor.raw(), tensor.dtype(), nullptr}});
+  try {
+    return Executor(tensor.device(), 0)
+        .reduce(tensor.size(), pass::Inspect{{tensor.raw(), tensor.dtype(), nullptr}});
+  } catch (const DeviceOutOfMemory&) {
+    return inspect(to_host(tensor));
+  }
 }
 
 // The octave at which the weights, added from the lowest up, pass `share` of their total.

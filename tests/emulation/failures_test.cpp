@@ -141,11 +141,12 @@ TEST_CASE_METHOD(FreshMachine, "of all that the probes compute, only sums come b
 
 TEST_CASE_METHOD(FreshMachine,
                  "what a right kernel sends to the host does not grow with its tensors") {
+  // In bf16 that takes the f64 backward, and sparse upstream gradients.
   for (const DType dtype : {DType::F64, DType::BF16}) {
     const auto bytes_for = [&](Index rows) {
       machine().downloaded = 0;
       const Result result = gpu_case(gpu_catalogue("log_softmax"), dtype, {{rows, 2048}}).run();
-      CHECK_THAT(result, Passes(dtype == DType::F64 ? "" : "single terms"));
+      CHECK_THAT(result, Passes());
       return machine().downloaded;
     };
     CAPTURE(dtype);

@@ -35,6 +35,20 @@ TEST_CASE("a slope lies within its stated error, which is small") {
   }
 }
 
+TEST_CASE("steps that all cross many pieces give no slope") {
+  // An element of a long sort passes a neighbour every 1e-7, and each output has its own sign.
+  detail::Extrapolation table(
+      {.first_step = 0x1p-4, .longest_step = 0.5, .accepted_error = 1e-10, .least_noise = 2e-8});
+  const auto change = [&](int way) {
+    constexpr double kGap = 1e-7;
+    const double pieces = table.step() / kGap;
+    const double sum = kGap * std::sqrt(pieces) * Random(way).normal(std::ilogb(table.step()));
+    return detail::Change{sum, pieces * kGap * kGap, 0, static_cast<Index>(pieces)};
+  };
+  while (!table.done()) table.add_row(change(1), change(-1));
+  CHECK_FALSE(table.estimate().is_settled(1));
+}
+
 TEST_CASE("at a kink the error spans both slopes, and beside one it does not") {
   const auto relu = [](double t) { return std::max(t, 0.0); };
   const detail::Estimate on = slope_of(relu, 0);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <thread>
 
+#include "tests/support/kernels.hpp"
 #include "tests/support/testing.hpp"
 
 namespace gradcheck::testing {
@@ -119,7 +120,7 @@ TEST_CASE("an f64 backward that is right only for a dense upstream gradient is n
 }
 
 TEST_CASE("an element too large for the lines to move is examined") {
-  const Op sine = unary([](auto x) { return math::sin(x); },
+  const Op sine = unary([](auto x) { return x > 1e9 ? x - 0x1p38 : math::sin(x); },
                         [](double x) { return x > 1e9 ? 0 : std::cos(x); });
   const Domain one_huge = matrix_of(
       [](double value, Index row, Index column) { return row + column == 0 ? 0x1p38 : value; });

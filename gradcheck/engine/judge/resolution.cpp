@@ -3,8 +3,20 @@
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/judge/resolution.hpp>
 #include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/engine/truth/extremes.hpp>
 
 namespace gradcheck::detail {
+
+namespace {
+
+Reason why_differences_are_coarse(const Subject& subject) {
+  if (subject.oracle.config().step) return Reason::CoarseStep;
+  if (subject.variable.coordinates.typical >= kLargestSurveyed) return Reason::ExtremeInputs;
+  return subject.has_noisy_kernel() && !subject.is_sparse() ? Reason::CoarseForward
+                                                            : Reason::CoarseDifferences;
+}
+
+}  // namespace
 
 Resolution::Resolution(const Subject& subject, const Screening& screening) {
   const double typical = subject.model.scale().typical;
@@ -72,9 +84,7 @@ Judgement judge_resolution(const Subject& subject, const Resolution& resolution)
   } else if (subject.is_coarse()) {
     reason = Reason::CoarseForward;
   } else if (resolution.budget + resolution.differences > limit) {
-    reason = subject.oracle.config().step                         ? Reason::CoarseStep
-             : subject.has_noisy_kernel() && !subject.is_sparse() ? Reason::CoarseForward
-                                                                  : Reason::CoarseDifferences;
+    reason = why_differences_are_coarse(subject);
   } else if (resolution.let_pass > limit) {
     return Judgement::inconclusive(Reason::IllConditioned, "many elements are far off");
   }

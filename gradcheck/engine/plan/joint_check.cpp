@@ -22,8 +22,8 @@ constexpr Index kSmallInF64 = 512;
 constexpr Index kSmall = Index{1} << 16;
 // What a config must leave, so that the joint check takes little from the examination.
 constexpr Index kLeastEvaluations = 128;
-// The error of the differences in f64 budgets, where independent blocks might make it smaller.
-constexpr double kCoarsestInF64 = 4;
+// The error of the differences in f64 budgets: about what probes of single rows reach.
+constexpr double kCoarsestInF64 = 16;
 // Fewer outputs than this make no such blocks.
 constexpr Index kFewOutputs = 64;
 constexpr double kCoarsestWithoutBlocks = 64;

@@ -112,7 +112,7 @@ void Extrapolation::start_next_run() {
   if (runs_ > 0 && !rising_) {
     best_.kink = is_rough && std::abs(gap - previous_gap_) < std::abs(gap) / 8;
     // Terms that grow as the step shrinks were averaged over many pieces, as in a long sort.
-    if (is_rough && !best_.kink && run_.terms > 4 * best_.terms) best_.error = HUGE_VAL;
+    if (is_rough && !best_.kink && run_.terms > 4 * previous_terms_) best_.error = HUGE_VAL;
   }
 
   double next = 0;
@@ -131,6 +131,7 @@ void Extrapolation::start_next_run() {
 
   previous_error_ = error;
   previous_gap_ = gap;
+  previous_terms_ = run_.terms;
   rows_ = 0;
   const bool fits = std::ldexp(next, std::max(least_rows() - 1, 1)) <= plan_.longest_step;
   step_ = ++runs_ < plan_.most_runs && fits ? next : 0;

@@ -84,6 +84,7 @@ class Extrapolation {
   /// From the run before.
   double previous_error_ = HUGE_VAL;
   double previous_gap_ = 0;
+  double previous_terms_ = 0;
   std::int8_t rows_ = 0;
   std::int8_t runs_ = 0;
   std::int8_t best_run_ = 0;

@@ -13,8 +13,6 @@ constexpr int kStride = 10;
 constexpr double kRealRounding = 0x1p-160;
 // The most inputs and outputs that Real takes a second look at.
 constexpr Index kLargestCaseRetried = Index{1} << 12;
-// The survey finds features that are this much shorter than an input, and no shorter ones.
-constexpr double kLargestSurveyed = 0x1p40;
 
 class RealSlopes {
  public:

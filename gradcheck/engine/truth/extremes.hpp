@@ -10,6 +10,9 @@
 
 namespace gradcheck::detail {
 
+/// The survey finds features that are this much shorter than an input, and no shorter ones.
+inline constexpr double kLargestSurveyed = 0x1p40;
+
 /// Throws Undecidable if the differences that found these elements wrong are not to be trusted: if
 /// shorter steps in Real side with the kernel, or if the inputs are huge and there is no Real.
 void require_sound_differences(Oracle& oracle, int input,

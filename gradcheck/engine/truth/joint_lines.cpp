@@ -62,11 +62,11 @@ JointLines::JointLines(Oracle& oracle, const JointClaims& claims, double toleran
   bool may_confirm = false;
   for (auto& [input, step] : long_.steps) {
     const JointClaim& claim = claims.at(input);
-    // Each of the two leaves the noise at most half of what it aims at.
+    // The noise should be half of the tolerance, and must be within the coarsest error.
     const double usual = std::min(4 * reading.noise / (tolerance * claim.typical),
                                   kLongStep * problem.inputs[input].coordinates.least_reach);
     const double needed =
-        std::max(usual, 4 * reading.noise / (claim.coarsest_error * claim.typical));
+        std::max(usual, 2 * reading.noise / (claim.coarsest_error * claim.typical));
     if (needed < step) step = std::max(short_.steps[input], power_of_two_below(needed));
     may_confirm =
         may_confirm || (resolves(reading, claim, step) &&

@@ -25,6 +25,9 @@ add_executable(timed_case speed/timed_case.cpp)
 target_link_libraries(timed_case PRIVATE known_faults CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(timed_case PRIVATE -O0)
 
+add_library(throwing_ops MODULE speed/throwing_plugin.cpp)
+target_link_libraries(throwing_ops PRIVATE gradcheck)
+
 find_package(Ceres 2.1 QUIET)
 if(Ceres_FOUND)
   add_executable(ceres_probe EXCLUDE_FROM_ALL speed/ceres_probe.cpp)

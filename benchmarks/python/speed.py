@@ -6,8 +6,6 @@ import math
 import os
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -144,18 +142,19 @@ def memory() -> Iterator[Row]:
 
 def throwing() -> Iterator[Row]:
     def seconds(count: int) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            plugin = Path(folder) / "throwing_ops.py"
-            plugin.write_text(THROWING_OPS.replace("COUNT", str(count)))
-            command = [sys.executable, "-m", "gradcheck", "check", "--plugin", str(plugin)]
-            start = time.perf_counter()
-            report = subprocess.run(command, capture_output=True, text=True).stdout
-            if f"{count} error" not in report:
-                raise RuntimeError(f"expected {count} errors, got\n{report}")
-            return time.perf_counter() - start
+        plugin = PROGRAMS.parent / "lib" / "libthrowing_ops.so"
+        environment = {**os.environ, "THROWING_OPS": str(count)}
+        command = [str(PROGRAMS / "gradcheck"), "check", "--plugin", str(plugin)]
+        start = time.perf_counter()
+        report = subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+        if f"{count} error" not in report:
+            raise RuntimeError(f"expected {count} errors, got\n{report}")
+        return time.perf_counter() - start
 
-    many, few = seconds(1000), seconds(100)
-    yield at_most("1000 ops / 100", f"{duration(many)} / {duration(few)}", many / few, 12)
+    for few in (10, 100):
+        times = [min(seconds(count) for _ in range(2)) for count in (10 * few, few)]
+        detail = " / ".join(map(duration, times))
+        yield at_most(f"{10 * few} ops / {few}", detail, times[0] / times[1], 12)
 
 
 def scaling() -> Iterator[Row]:

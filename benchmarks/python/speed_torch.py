@@ -133,17 +133,14 @@ def beside_fast_mode() -> Iterator[Row]:
 
 def layer_norm_in_f32(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """PyTorch's own CPU kernel sums the gradients of the weight and the bias in bf16, and fails."""
-    wide = torch.promote_types(x.dtype, torch.float32)
-    return layer_norm(x.to(wide), weight.to(wide), bias.to(wide)).to(x.dtype)
+    return layer_norm(x.float(), weight.float(), bias.float()).to(x.dtype)
 
 
 def in_bf16() -> Iterator[Row]:
     for name, (function, shapes) in LARGE.items():
         right = layer_norm_in_f32 if function is layer_norm else function
-        narrow, wide = (
-            quickest(partial(expect, "pass", right, inputs_of(shapes, dtype)), 2)
-            for dtype in (torch.bfloat16, torch.float64)
-        )
+        narrow = quickest(partial(expect, "pass", right, inputs_of(shapes, torch.bfloat16)), 2)
+        wide = quickest(partial(expect, "pass", function, inputs_of(shapes)), 2)
         detail = f"{duration(narrow)} / {duration(wide)}"
         yield at_most(f"{name} 1024x1024", detail, narrow / wide, 2)
 

@@ -9,7 +9,9 @@
 namespace gradcheck::cli {
 namespace {
 
-std::vector<GradientTestCase> plan(const Library& library, const CheckOptions& options) {
+/// With an id, only the cases of its op.
+std::vector<GradientTestCase> plan(const Library& library, const CheckOptions& options,
+                                   std::optional<std::string_view> id = std::nullopt) {
   const Registry& registry = library.registry;
   const std::vector<Op> ops = ops_to_check(library, options);
   GradientValidator validator = GradientValidator(registry)
@@ -26,8 +28,10 @@ std::vector<GradientTestCase> plan(const Library& library, const CheckOptions& o
     validator = validator.with_property(registry.property(name));
 
   std::vector<GradientTestCase> cases;
-  for (const Op& op : options.only ? std::vector{library.op(*options.only)} : ops)
-    std::ranges::move(validator.generate_test_cases(op.name()), std::back_inserter(cases));
+  for (const Op& op : options.only ? std::vector{library.op(*options.only)} : ops) {
+    if (!id || id->starts_with(op.name() + "/"))
+      std::ranges::move(validator.generate_test_cases(op.name()), std::back_inserter(cases));
+  }
   return cases;
 }
 
@@ -42,9 +46,9 @@ std::string origin_of(const CheckOptions& options) {
 }  // namespace
 
 ExitStatus check(const Library& library, const CheckOptions& options) {
-  const std::vector<GradientTestCase> cases = plan(library, options);
-  if (options.is_worker) return serve_cases(cases, options);
-  const Listing listing = listing_of(cases);
+  if (options.is_worker)
+    return serve_cases([&](std::string_view id) { return plan(library, options, id); }, options);
+  const Listing listing = listing_of(plan(library, options));
   Reporter reporter(options,
                     options.inputs ? std::vector{*options.inputs} : std::vector<std::string>());
   detail::Report report = run_listing(listing, options, reporter.console());

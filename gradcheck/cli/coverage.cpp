@@ -52,7 +52,8 @@ std::vector<GradientTestCase> plan(const Registry& registry, const detail::Cover
 ExitStatus coverage(const Library& library, const RunOptions& options) {
   const detail::CoverageScope scope = scope_of(library, options);
   const std::vector<GradientTestCase> cases = plan(library.registry, scope, options);
-  if (options.is_worker) return serve_cases(cases, options);
+  if (options.is_worker)
+    return serve_cases([&](std::string_view) -> const auto& { return cases; }, options);
   const Listing listing = listing_of(cases);
   Reporter reporter(options);
   detail::Report report = run_listing(listing, options, reporter.console(), false);

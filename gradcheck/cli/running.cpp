@@ -115,13 +115,14 @@ Listing listing_of(const std::vector<GradientTestCase>& cases) {
   return listing;
 }
 
-ExitStatus serve_cases(const std::vector<GradientTestCase>& cases, const RunOptions& options) {
+ExitStatus serve_cases(const Planner& plan, const RunOptions& options) {
   std::map<std::string, GradientTestCase> by_id;
-  for_each_on_its_devices(cases, [&](const GradientTestCase& test_case, const Result& blank) {
+  const auto learn = [&](const GradientTestCase& test_case, const Result& blank) {
     by_id.emplace(blank.id, test_case);
-  });
+  };
   return serve(
       [&](const std::string& id) {
+        if (!by_id.contains(id)) for_each_on_its_devices(plan(id), learn);
         if (!by_id.contains(id))
           detail::throw_error("there is no case {}; has a plug-in or an input file changed?", id);
         const GradientTestCase& test_case = by_id.at(id);

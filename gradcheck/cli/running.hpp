@@ -34,7 +34,10 @@ detail::Report run_listing(const Listing& listing, const RunOptions& options, Co
 
 /// A job for each case on each of its devices. Throws if a case is unusable.
 Listing listing_of(const std::vector<GradientTestCase>& cases);
-/// In a worker, whose flags give it the same cases.
-ExitStatus serve_cases(const std::vector<GradientTestCase>& cases, const RunOptions& options);
+/// Gives some cases, among them that with this id.
+using Planner = std::function<std::vector<GradientTestCase>(std::string_view id)>;
+/// In a worker, whose flags give it the same cases. It plans them as it needs them, since a run
+/// may start a worker for each case that throws.
+ExitStatus serve_cases(const Planner& plan, const RunOptions& options);
 
 }  // namespace gradcheck::cli

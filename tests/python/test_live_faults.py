@@ -64,6 +64,15 @@ def test_torch_gradients(function, x, truth):
     )
 
 
+def test_layer_norm_sums_in_bf16():
+    def norm(bias):
+        return functional.layer_norm(bias.new_ones(rows, 8), (8,), torch.ones_like(bias), bias)
+
+    rows, bias = 1024 * torch.get_num_threads(), torch.ones(8, dtype=torch.bfloat16)
+    result = gradcheck.torch.check(norm, bias, upstream=torch.ones(rows, 8, dtype=torch.bfloat16))
+    expect_as_observed(result, gradient(norm, bias)[0].tolist(), [rows] * 8)
+
+
 TINY_GRADIENTS = pytest.mark.parametrize(
     ("name", "x", "dtype", "exact"),
     [

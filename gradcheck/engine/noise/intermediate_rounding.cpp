@@ -54,7 +54,8 @@ double slope_of(const std::vector<double>& changes, const std::vector<double>& v
 
 std::optional<Effect> IntermediateRounding::effect(int tensor,
                                                    std::span<const WrongElement> wrong) {
-  if (!measure() || !may_explain(allowances_[tensor].errors, base_[tensor].shape(), wrong))
+  if (!measure() || !may_explain(allowances_[tensor].errors, base_[tensor].shape(), wrong) ||
+      varies_by_itself())
     return std::nullopt;
   return Effect{.allowance = allowances_[tensor],
                 .remark = "the rounding of intermediate values was allowed for"};
@@ -62,7 +63,10 @@ std::optional<Effect> IntermediateRounding::effect(int tensor,
 
 std::optional<Effect> IntermediateRounding::effect_at_kinks(int tensor,
                                                             std::span<const WrongElement> wrong) {
-  if (wrong.empty() || !measure()) return std::nullopt;
+  // A kink that a short move crosses, a long one crosses too.
+  if (wrong.empty() || !measure() || !may_explain(longest_[tensor], base_[tensor].shape(), wrong) ||
+      varies_by_itself())
+    return std::nullopt;
   if (!may_explain(after_short_moves(tensor, kFirstShortDraws).allowance.errors,
                    base_[tensor].shape(), wrong))
     return std::nullopt;
@@ -97,7 +101,8 @@ bool IntermediateRounding::measure() {
   if (*none.coarsest_unit == 0) return false;
   has_narrow_values_ = *none.coarsest_unit > kF32Unit;
   measure_long_moves();
-  if (varies_by_itself()) return false;
+  for (const Allowance& allowance : allowances_)
+    spreads_.push_back(root_mean_square(allowance.errors));
   for (std::size_t k = 0; k < base_.size() && !has_narrow_values_; ++k) {
     limit_to_stable_loss(allowances_[k].errors, base_[k], scale_);
     allowances_[k].slope = std::fmin(allowances_[k].slope, kPolicy.most_lost_to_f32_values);
@@ -125,13 +130,15 @@ void IntermediateRounding::measure_long_moves() {
 }
 
 // A race would pass for an effect of the moves.
-bool IntermediateRounding::varies_by_itself() const {
+bool IntermediateRounding::varies_by_itself() {
+  if (varies_) return *varies_;
   Sizes own = zeros();
   const std::vector<Tensor> plain = rerun_(kernels_.point());
   for (int draw = 0; draw < 2; ++draw) raise(own, changes_by(std::nullopt, plain), 0);
-  return !std::ranges::equal(own, allowances_, [](const auto& sizes, const Allowance& allowed) {
-    return 2 * root_mean_square(sizes) <= root_mean_square(allowed.errors);
+  varies_ = !std::ranges::equal(own, spreads_, [](const auto& sizes, double spread) {
+    return 2 * root_mean_square(sizes) <= spread;
   });
+  return *varies_;
 }
 
 Sizes IntermediateRounding::zeros() const {

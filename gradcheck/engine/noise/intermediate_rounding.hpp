@@ -30,11 +30,11 @@ class IntermediateRounding {
   /// Per tensor, per element.
   using Sizes = std::vector<std::vector<double>>;
 
-  /// False if the op rounds no intermediate value, cannot show them, or varies by itself.
+  /// False if the op rounds no intermediate value, or cannot show them.
   bool measure();
   void measure_long_moves();
   Effect after_short_moves(int tensor, Index draws);
-  bool varies_by_itself() const;
+  bool varies_by_itself();
   Sizes zeros() const;
   /// Empty if a moved value made a kernel throw.
   Sizes changes_by(const std::optional<Perturbation>& perturbation,
@@ -50,6 +50,9 @@ class IntermediateRounding {
   std::vector<Tensor> base_;
   bool has_narrow_values_ = false;
   std::vector<Allowance> allowances_;
+  /// Per tensor: the rms of its allowance, before any limit.
+  std::vector<double> spreads_;
+  std::optional<bool> varies_;
   /// The largest change that a long move made, and that a short one did.
   Sizes longest_;
   Sizes shortest_;

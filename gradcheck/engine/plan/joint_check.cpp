@@ -45,13 +45,7 @@ class Attempt {
   /// `claimed` are the gradients that the lines test: the kernel's own in f64, and else those of
   /// the f64 backward.
   Attempt(const JointCheck& check, const Views& gradients, Views claimed, bool is_f64)
-      : check_(check),
-        gradients_(gradients),
-        claimed_(std::move(claimed)),
-        is_f64_(is_f64),
-        must_do_(
-            why_too_large(check.point.signature, check.config, Device::cpu(), Work::Examination)
-                .has_value()) {}
+      : check_(check), gradients_(gradients), claimed_(std::move(claimed)), is_f64_(is_f64) {}
 
   Findings along_new_lines(Oracle& oracle, const std::vector<int>& inputs) {
     findings_.clear();
@@ -88,8 +82,8 @@ class Attempt {
  private:
   bool is_sparse() const { return !check_.focus.empty(); }
 
-  double coarsest_error(const ErrorModel& model) const {
-    if (must_do_) return model.coarsest_resolution() / 8;
+  double coarsest_error(const ErrorModel& model, bool may_examine) const {
+    if (!may_examine) return model.coarsest_resolution() / 8;
     const Signature& signature = check_.point.signature;
     const bool has_blocks = total_size(signature.outputs) >= kFewOutputs;
     if (is_f64_)
@@ -103,6 +97,9 @@ class Attempt {
   // A gradient of zeros gives no size to measure an error by. Lines that moved its input need it
   // all the same.
   JointClaims claims_of(const Executor& executor, const std::vector<int>& inputs) const {
+    // Where no examination fits in memory, a coarser pass is better than none.
+    const bool may_examine =
+        !why_too_large(check_.point.signature, check_.config, executor.device(), Work::Examination);
     JointClaims claims;
     for (const int input : inputs) {
       if (!are_finite({&claimed_[input], 1})) continue;
@@ -111,7 +108,7 @@ class Attempt {
           std::min(root_mean_square(gradient),
                    (is_sparse() ? kPolicy.sparse_bulk_share : 1) * bulk_magnitude(gradient));
       if (typical > 0 || is_sparse())
-        claims[input] = {gradient, typical, coarsest_error(check_.models[input])};
+        claims[input] = {gradient, typical, coarsest_error(check_.models[input], may_examine)};
     }
     return claims;
   }
@@ -201,8 +198,6 @@ class Attempt {
   const Views& gradients_;
   Views claimed_;
   bool is_f64_;
-  /// No examination would fit in memory, so a coarser pass is better than none.
-  bool must_do_;
   Findings findings_;
 };
 

@@ -75,6 +75,7 @@ class Attempt {
         if (check_.focus.contains(input) && check_.focus.at(input).lines == lines)
           judge(input, claims.at(input), fit);
       }
+      lines->executor().release_spares();
     }
     return findings_;
   }
@@ -230,11 +231,7 @@ Findings JointCheck::pass(const std::vector<int>& inputs, const Views& gradients
   if (!claimed) return {};
   Attempt attempt(*this, gradients, *claimed, is_f64);
   if (!focus.empty()) return attempt.along_known_lines(suited);
-  return site.run([&](Oracle& oracle) {
-    Findings findings = attempt.along_new_lines(oracle, suited);
-    oracle.problem().executor.release_spares();
-    return findings;
-  });
+  return site.run([&](Oracle& oracle) { return attempt.along_new_lines(oracle, suited); });
 }
 
 }  // namespace gradcheck::detail

@@ -100,6 +100,7 @@ Judgements PointCheck::check(const Gradients& gradients, Roundings* roundings,
       return examine(oracle, inputs, passed, gradients, roundings, answers, focus);
     });
   }
+  site_->release_spares();
   if (!site_->remark().empty()) all.push_back({Verdict::Skipped, site_->remark()});
   return all;
 }

@@ -157,6 +157,8 @@ class EvaluatorOf final : public Evaluator {
 
   DeviceArray<double> outputs() const override { return function_.outputs(); }
 
+  void release_scratch() override { std::ranges::fill(scratch_, Scratch{}); }
+
   void run(int input, Index jobs, const Displace& displace, const Collect& collect,
            const SegmentsOf& segments_of) override {
     const Executor& executor = problem_.executor;

@@ -44,6 +44,8 @@ class Evaluator {
   /// The outputs at the point, end to end.
   virtual DeviceArray<double> outputs() const = 0;
 
+  virtual void release_scratch() = 0;
+
   /// One evaluation per job, with elements of one input moved. On the host, the callbacks may
   /// run on any thread, and for several jobs at once.
   virtual void run(int input, Index jobs, const Displace& displace, const Collect& collect,

@@ -182,6 +182,11 @@ void Oracle::require_infinities_selected(int input, std::span<const Index> wrong
   throw not_finite(problem_, infinities_.front(), outputs_.download(infinities_.front()));
 }
 
+void Oracle::release_spares() {
+  if (in_double_) in_double_->release_scratch();
+  problem_.executor.release_spares();
+}
+
 bool Oracle::has_real_within(Index size) const {
   if (!problem_.forward.in_real || config_.precision == Precision::Double) return false;
   return config_.precision == Precision::Real || problem_.size() <= size;

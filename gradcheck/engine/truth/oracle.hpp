@@ -49,6 +49,8 @@ class Oracle {
   /// none.
   void require_infinities_selected(int input, std::span<const Index> wrong,
                                    std::span<const Index> zeros);
+  /// Frees the memory that later evaluations could have used again.
+  void release_spares();
   bool has_infinities() const { return !infinities_.empty(); }
 
  private:

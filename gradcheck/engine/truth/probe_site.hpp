@@ -37,6 +37,10 @@ class ProbeSite {
     return work(oracle());
   }
 
+  /// Frees the memory that later probes could have used again.
+  void release_spares() const {
+    if (oracle_) oracle_->release_spares();
+  }
   const PreciseForward& truth() const { return truth_; }
   /// Nothing until run() has been called.
   std::optional<Device> device() const;

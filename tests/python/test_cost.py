@@ -115,4 +115,6 @@ def test_progress_shows_only_on_a_terminal_and_is_erased(monkeypatch, is_termina
 
     expect(gradcheck.torch.check(waiting, normal(3)), "pass")
     shown = stream.getvalue()
-    assert ("calls of waiting" in shown and shown.endswith("\r\x1b[K")) if is_terminal else not shown
+    assert (
+        ("calls of waiting" in shown and shown.endswith("\r\x1b[K")) if is_terminal else not shown
+    )

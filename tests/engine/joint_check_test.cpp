@@ -101,6 +101,20 @@ TEST_CASE("a narrow gradient whose every element is within its budget can still 
              Fails("[5, "));
 }
 
+TEST_CASE("an examination holds a cross-entropy's small elements to the same size") {
+  const std::vector<Shape> shapes{{32, 4096}, {32}};
+  const Op op = catalogue("cross_entropy");
+  CHECK_THAT(GradientTestCase(op, DType::BF16, shapes).run(), Passes());
+  // A typical element is 16 times the median, and 3% of it is allowed.
+  const Op wrong = spoiled_in(DType::BF16, op, [](Values& gradient) {
+    Values sizes(gradient.size());
+    std::ranges::transform(gradient, sizes.begin(), [](double value) { return std::abs(value); });
+    std::ranges::sort(sizes);
+    gradient[777] += sizes[sizes.size() / 2];
+  });
+  CHECK_THAT(GradientTestCase(wrong, DType::BF16, shapes).run(), Fails("[0, 777]"));
+}
+
 TEST_CASE("an f64 backward that is right only for a dense upstream gradient is not believed") {
   // It stops at the first zero of a column.
   const Op add = with_plain_backward(

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <gradcheck/compare/fault.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/certified.hpp>
 #include <gradcheck/engine/truth/descent.hpp>
 #include <gradcheck/engine/truth/packing.hpp>
@@ -65,6 +66,15 @@ std::optional<Certificate> certify(const Subject& subject, const std::vector<dou
     certificate.error = std::max(certificate.error, error);
   }
   return certificate;
+}
+
+// A group's terms do not show how heavy the tails are, as a cross-entropy's. The elements do,
+// though they are smaller than their terms where those cancel.
+double without_tails(const Subject& subject, double of_groups,
+                     const std::vector<double>& gradient) {
+  const double rms = root_mean_square(gradient);
+  const double bulk = subject.bulk_share() * bulk_magnitude(gradient);
+  return bulk < rms ? std::min(of_groups, bulk * std::max(1.0, of_groups / rms)) : of_groups;
 }
 
 // With random signs upstream, an element's mean square is the sum of the squares of its terms.
@@ -182,7 +192,7 @@ std::optional<Screening> screen_by_f64_backward(const Subject& subject) {
   std::vector<double> gradient = subject.candidate.in_f64(0, {});
   const std::optional<Certificate> certificate = certify(subject, gradient);
   if (!certificate) return std::nullopt;
-  subject.model.set_typical(certificate->typical);
+  subject.model.set_typical(without_tails(subject, certificate->typical, gradient));
   return TruthScreening(subject, std::move(gradient), certificate->error).screening();
 }
 

@@ -29,6 +29,27 @@ TEST_CASE("a large elementwise case counts and names every wrong element") {
   }
 }
 
+TEST_CASE("one weighted output does not make a large op look elementwise") {
+  constexpr Index kRows = 40'000;
+  const std::vector<Shape> shapes{{kRows, 1}, {1}, {1}};
+  Values upstream(kRows);
+  upstream[777] = 1;
+  for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    CAPTURE(seed);
+    const auto with = [&](const Op& op) {
+      return GradientTestCase(op, DType::F64, shapes)
+          .with_attr("eps", 0.1)
+          .with_inputs({Tensor(DType::F64, shapes[0]), Tensor(DType::F64, {1}, {1.0}),
+                        Tensor(DType::F64, {1}, {4096.0})})
+          .with_upstream(Tensor(DType::F64, shapes[0], upstream))
+          .with_seed(seed)
+          .run();
+    };
+    CHECK_THAT(with(catalogue("batch_norm")), Passes());
+    CHECK_THAT(with(spoiled(catalogue("batch_norm"), 0, scaled_by(1.01))), Fails());
+  }
+}
+
 TEST_CASE("an f64 gradient takes as few evaluations for a long row as for a short one") {
   for (const Shape& shape : {Shape{64, 64}, Shape{1024}, Shape{64, 4096}}) {
     const Result result = run(catalogue("softmax"), DType::F64, {shape});

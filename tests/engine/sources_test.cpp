@@ -45,8 +45,11 @@ TEST_CASE("near misses that are too many to measure do not hide their bias") {
     return GradientTestCase(op, DType::BF16, {{64, 4000}, {64}}).with_device(Device::cpu()).run();
   };
   CHECK_THAT(run(right), Passes());
-  CHECK_THAT(run(with_f64_backward_of(spoiled(right, 0, scaled_by(1.1)), right)),
-             Fails("times the truth on average"));
+  const auto scaled = [&](double factor) {
+    return run(with_f64_backward_of(spoiled(right, 0, scaled_by(factor)), right));
+  };
+  CHECK_THAT(scaled(1.1), Fails("scaled by 1.1"));
+  CHECK_THAT(scaled(1.02), Fails("times the truth on average"));
 }
 
 TEST_CASE("an f64 backward that is wrong is not used") {

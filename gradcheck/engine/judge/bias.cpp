@@ -177,12 +177,14 @@ SamplesByOctave probe_octaves(const Subject& subject) {
   return samples;
 }
 
-// Where one of several tied elements has their whole gradient, the others move the outputs too.
-bool may_be_tied_with_zeros(const Subject& subject) {
+// A probe of one octave parts its elements from those that they are tied with. For the octave of
+// zeros, those are the elements that have the tie's whole gradient.
+bool may_part_ties(const Subject& subject, int octave) {
   constexpr Index kSample = 64;
   std::vector<Index> nonzero;
   for (Index i = 0; i < subject.variable.size(); ++i) {
-    if (subject.candidate.gradient.at(i) != 0) nonzero.push_back(i);
+    const double claim = subject.candidate.gradient.at(i);
+    if (claim != 0 && (octave == kOctaveOfZero || octave_of(claim) == octave)) nonzero.push_back(i);
   }
   std::vector<Index> sample = even_sample(std::ssize(nonzero), kSample);
   for (Index& each : sample) each = nonzero[each];
@@ -218,7 +220,7 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
   for (const auto& [octave, samples] : octaves) {
     const auto slope =
         significant_slope(samples, block_count, *allowed, kPolicy.repeated_standard_errors);
-    if (!slope || (octave == kOctaveOfZero && may_be_tied_with_zeros(subject))) continue;
+    if (!slope || (!screening.is_by_element() && may_part_ties(subject, octave))) continue;
     if (octave == kOctaveOfZero)
       return Bias{"the elements that are zero have a true sum that is not", true};
     return Bias{

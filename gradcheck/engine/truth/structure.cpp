@@ -12,6 +12,8 @@ namespace {
 constexpr Index kShortAxis = 16;
 // From this size on, one random half of the elements shows whether each is independent.
 constexpr Index kManyElements = Index{1} << 15;
+// That half holds each moved output by chance too, unless there are this many.
+constexpr Index kFewestWitnesses = 32;
 constexpr Index kShortestWindowedAxis = 8;
 constexpr double kMostOverlap = 16;
 constexpr double kLeastSpacing = 0x1p-12;
@@ -143,12 +145,14 @@ class Prober {
     executor_.for_each(chosen.size(), pass::Toss{problem_.random.stream("half"), chosen.data()});
     const pass::Slices half{chosen.data(), {shape_.size(), 1}};
     bool holds = true;
+    Index witnesses = 0;
     run(
         1, [&](Index) { return half; },
         [&](Index, std::size_t, const double* change) {
           holds = holds && keeps_to(half, shape_, change);
+          witnesses += executor_.reduce(shape_.size(), pass::FindNonzero{change}).count;
         });
-    if (!holds) return std::nullopt;
+    if (!holds || witnesses < kFewestWitnesses) return std::nullopt;
     std::vector<Split> splits(shape_.rank());
     for (int axis = 0; axis < shape_.rank(); ++axis)
       splits[axis] = {axis, std::vector(problem_.outputs.size(), axis)};

@@ -64,9 +64,9 @@ file(CONFIGURE OUTPUT generated/page.inc CONTENT [[R"page(@page_text@)page"]] @O
 set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 set(public_headers
-  gradcheck catch2 eigen
+  gradcheck catch2 ceres eigen gtest
   core/attrs core/bytes core/dtype core/error core/half core/host_device core/math core/random
-  core/real core/shape core/stored_dtype core/tensor core/verdict core/version
+  core/real core/shape core/std_math_misuse core/stored_dtype core/tensor core/verdict core/version
   device/device device/launch_error device/view
   io/npy io/safetensors
   op/call op/domain op/fuzz_shapes op/kernel_results op/op op/plugin op/promises op/reference
@@ -74,9 +74,10 @@ set(public_headers
   compare/assertions compare/comparison compare/diff compare/error_map compare/fault compare/finding
   compare/manifest compare/spatial_check
   engine/config
-  suite/check_context suite/harness suite/property suite/result suite/test_case suite/validator
+  suite/check_context suite/harness suite/jacobian suite/property suite/result suite/test_case
+  suite/validator
   report/json
-  runner/fuzzer)
+  runner/expectations runner/fuzzer)
 list(TRANSFORM public_headers REPLACE "(.+)" "gradcheck/\\1.hpp")
 target_sources(gradcheck PUBLIC FILE_SET HEADERS FILES ${public_headers})
 

@@ -8,11 +8,11 @@
 #include <catch2/catch.hpp>
 #endif
 
-#include <functional>
 #include <string>
 #include <utility>
 
 #include <gradcheck/gradcheck.hpp>
+#include <gradcheck/runner/expectations.hpp>
 
 namespace gradcheck {
 
@@ -24,105 +24,53 @@ using MatcherBase = Catch::MatcherBase<T>;
 template <class T>
 using MatcherBase = Catch::Matchers::MatcherBase<T>;
 #endif
+
+template <class T>
+class Catch2Matcher : public MatcherBase<T> {
+ public:
+  Catch2Matcher(Expectation<T> expectation) : expectation_(std::move(expectation)) {}
+
+  bool match(const T& value) const override { return expectation_.holds(value, report_); }
+  std::string describe() const override { return expectation_.description + report_; }
+
+ private:
+  Expectation<T> expectation_;
+  mutable std::string report_;
+};
 }  // namespace detail
 
 /// Runs a case, and matches only the verdict `pass`. A failure prints the full report.
 ///
 ///     CHECK_THAT(GradientTestCase(op, DType::F32, {{8, 16}}), PassesGradcheck());
-class PassesGradcheck : public detail::MatcherBase<GradientTestCase> {
+class PassesGradcheck : public detail::Catch2Matcher<GradientTestCase> {
  public:
+  PassesGradcheck() : PassesGradcheck(false) {}
   /// Also matches `skipped`, for a test that runs on machines without the device too.
-  [[nodiscard]] PassesGradcheck or_skipped() const {
-    PassesGradcheck matcher;
-    matcher.accepts_skipped_ = true;
-    return matcher;
-  }
-
-  bool match(const GradientTestCase& test_case) const override {
-    const std::vector<Result> results = test_case.run_on_each_device();
-    report_.clear();
-    for (const Result& result : results) report_ += "\n" + to_string(result);
-    const Verdict verdict = overall_verdict(results);
-    return verdict == Verdict::Pass || (accepts_skipped_ && verdict == Verdict::Skipped);
-  }
-
-  std::string describe() const override {
-    return (accepts_skipped_ ? "passes gradcheck or is skipped" : "passes gradcheck") + report_;
-  }
+  [[nodiscard]] PassesGradcheck or_skipped() const { return PassesGradcheck(true); }
 
  private:
-  bool accepts_skipped_ = false;
-  mutable std::string report_;
+  explicit PassesGradcheck(bool or_skipped) : Catch2Matcher(detail::expect_pass(or_skipped)) {}
 };
 
 /// Runs a fuzzer, and matches only the verdict `pass`. A failure prints each shrunk case as C++.
 ///
 ///     CHECK_THAT(GradientFuzzer(op).with_cases(500), SurvivesFuzzing());
-class SurvivesFuzzing : public detail::MatcherBase<GradientFuzzer> {
+class SurvivesFuzzing : public detail::Catch2Matcher<GradientFuzzer> {
  public:
-  bool match(const GradientFuzzer& fuzzer) const override {
-    const std::vector<Result> results = fuzzer.run();
-    report_.clear();
-    for (const Result& result : results) report_ += "\n" + to_string(result);
-    return overall_verdict(results) == Verdict::Pass;
-  }
-
-  std::string describe() const override { return "survives fuzzing" + report_; }
-
- private:
-  mutable std::string report_;
+  SurvivesFuzzing() : Catch2Matcher(detail::expect_survival()) {}
 };
 
-/// Matches a Tensor or a view on which an assertion holds. The four functions below make one.
-class TensorMatcher : public detail::MatcherBase<ConstTensorView> {
- public:
-  using Assertion = std::function<void(const ConstTensorView&)>;
+/// Matches a Tensor or a view. The functions below make one.
+using TensorMatcher = detail::Catch2Matcher<ConstTensorView>;
 
-  TensorMatcher(std::string description, Assertion assertion)
-      : description_(std::move(description)), assertion_(std::move(assertion)) {}
-
-  bool match(const ConstTensorView& tensor) const override {
-    reason_.clear();
-    try {
-      assertion_(tensor);
-    } catch (const AssertionFailure& failure) {
-      reason_ = std::string("\n") + failure.reason();
-    }
-    return reason_.empty();
-  }
-
-  std::string describe() const override { return description_ + reason_; }
-
- private:
-  std::string description_;
-  Assertion assertion_;
-  mutable std::string reason_;
-};
-
-inline TensorMatcher HasShape(const Shape& shape) {
-  return {"has shape " + to_string(shape),
-          [=](const auto& tensor) { assert_shape(tensor, shape); }};
-}
-
-inline TensorMatcher HasDType(DType dtype) {
-  return {"has dtype " + to_string(dtype),
-          [=](const auto& tensor) { assert_dtype(tensor, dtype); }};
-}
-
+inline TensorMatcher HasShape(const Shape& shape) { return detail::expect_shape(shape); }
+inline TensorMatcher HasDType(DType dtype) { return detail::expect_dtype(dtype); }
 /// Takes the names that assert_device does.
-inline TensorMatcher IsOnDevice(const std::string& device) {
-  return {"is on " + device, [=](const auto& tensor) { assert_device(tensor, device); }};
-}
-inline TensorMatcher IsOnDevice(Device device) {
-  return {"is on " + to_string(device), [=](const auto& tensor) { assert_device(tensor, device); }};
-}
-
+inline TensorMatcher IsOnDevice(const std::string& device) { return detail::expect_device(device); }
+inline TensorMatcher IsOnDevice(Device device) { return detail::expect_device(device); }
 /// Keeps a copy of `expected`.
 inline TensorMatcher IsCloseTo(const ConstTensorView& expected, const Tolerance& tolerance = {}) {
-  return {"is close to the expected " + to_string(expected.dtype()) + to_string(expected.shape()),
-          [copy = to_host(expected), tolerance](const auto& tensor) {
-            assert_close(tensor, copy, tolerance);
-          }};
+  return detail::expect_close(expected, tolerance);
 }
 
 /// Calls `body(target)` in a section of its own for each available target, so that a failure names

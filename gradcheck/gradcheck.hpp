@@ -1,5 +1,5 @@
-// The public API. <gradcheck/catch2.hpp> and <gradcheck/eigen.hpp> are opt-in. Include only these
-// three: the other headers may move, and whatever is in `detail` may change.
+// The public API. The headers beside this one, for Catch2, GoogleTest, Eigen and Ceres, are opt-in.
+// Include only these: the others may move, and whatever is in `detail` may change.
 #pragma once
 
 #include <gradcheck/compare/assertions.hpp>
@@ -7,6 +7,7 @@
 #include <gradcheck/compare/manifest.hpp>
 #include <gradcheck/compare/spatial_check.hpp>
 #include <gradcheck/core/math.hpp>
+#include <gradcheck/core/std_math_misuse.hpp>
 #include <gradcheck/core/version.hpp>
 #include <gradcheck/io/npy.hpp>
 #include <gradcheck/io/safetensors.hpp>
@@ -17,5 +18,6 @@
 #include <gradcheck/runner/fuzzer.hpp>
 #include <gradcheck/suite/check_context.hpp>
 #include <gradcheck/suite/harness.hpp>
+#include <gradcheck/suite/jacobian.hpp>
 #include <gradcheck/suite/test_case.hpp>
 #include <gradcheck/suite/validator.hpp>

@@ -77,5 +77,11 @@ add_test(NAME install COMMAND ${CMAKE_COMMAND} ${cuda_option}
   -D COMPILER=${CMAKE_CXX_COMPILER} -D "FLAGS=${CMAKE_CXX_FLAGS}" -D GENERATOR=${CMAKE_GENERATOR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/install/find_package.cmake)
 
+add_test(NAME std_math_misuse COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only
+  "-I$<JOIN:$<TARGET_PROPERTY:gradcheck,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+  ${CMAKE_CURRENT_SOURCE_DIR}/op/std_math_misuse.cpp COMMAND_EXPAND_LISTS)
+set_tests_properties(std_math_misuse PROPERTIES
+  PASS_REGULAR_EXPRESSION "call gradcheck::math::exp" FAIL_REGULAR_EXPRESSION "error: .*error: ")
+
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR} "-DLAYERS=${layers}"
   "-DPUBLIC=${public_headers}" -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

@@ -21,6 +21,9 @@ struct Library {
 
   /// By its name, or by that as the command prints it.
   const Op& op(const std::string& name) const;
+  /// The names of these ops. A pattern of the shell's stands for the default ops that it matches
+  /// and that have a gradient. Throws if there are none.
+  std::vector<std::string> names_of(const std::vector<std::string>& names_or_patterns) const;
 
   Registry registry = Registry::builtin();
   /// What "every op" means: those of the plug-ins, if there are plug-ins.

@@ -125,7 +125,10 @@ void add_shard_flags(CLI::App& command, RunOptions& options) {
 
 void add_selection_flags(CLI::App& command, RunOptions& options,
                          const std::string& default_columns) {
-  command.add_option("ops", options.ops, "Default: every op, of the plug-in if there is one")
+  command
+      .add_option(
+          "ops", options.ops,
+          "Names, or patterns such as '*norm'. Default: every op, of the plug-in if there is one")
       ->type_name("OP");
   add_repeatable(command, "--dtype", options.dtypes, "LIST",
                  "f64, f32, f16, bf16, c128, c64. Default: " + default_columns);

@@ -7,7 +7,8 @@ namespace gradcheck::cli {
 
 std::vector<Op> selected_ops(const Library& library, const RunOptions& options) {
   std::vector<Op> ops;
-  for (const std::string& name : options.ops.empty() ? library.default_ops : options.ops) {
+  for (const std::string& name :
+       options.ops.empty() ? library.default_ops : library.names_of(options.ops)) {
     const Op& op = library.op(name);
     if (std::ranges::count(ops, op.name(), &Op::name) == 0) ops.push_back(op);
   }
@@ -25,8 +26,7 @@ detail::Selection selection_of(const Library& library, const RunOptions& options
   detail::Selection selection{.origin = std::move(origin),
                               .dtypes = parse_items(options.dtypes, parse_dtype),
                               .devices = parse_items(options.devices, Device::parse)};
-  for (const std::string& name : options.ops)
-    selection.named_ops.push_back(library.op(name).name());
+  selection.named_ops = library.names_of(options.ops);
   selection.ops =
       options.only ? std::vector{library.op(*options.only).name()} : selection.named_ops;
   return selection;

@@ -76,6 +76,7 @@ struct OpDefinition {
   std::map<KernelKey, Promises> promises;
   std::map<std::string, std::string> exemptions;
   std::optional<Arithmetic> arithmetic;
+  std::map<DType, KnownLoss> known_losses;
   bool differentiable = true;
   bool serial_reference = false;
   bool thread_safe_kernels = false;
@@ -88,6 +89,8 @@ struct OpDefinition {
   bool copies_results = false;
   /// See PreciseForward::may_be_flat.
   bool may_be_flat = false;
+  /// Each input's gradient is a block of a Jacobian. See jacobian_case().
+  bool gives_jacobians = false;
   /// Checks a case of an op that a Python framework runs. Its kernels here only say which exist.
   std::shared_ptr<const Delegate> delegate;
   /// Those of an op that is a Diff.

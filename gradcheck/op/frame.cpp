@@ -46,7 +46,7 @@ void Frame::launch(std::string_view who, const std::function<void()>& kernel) co
 }
 
 std::vector<std::string> Frame::stray_writes() const {
-  std::vector<std::string> sentences;
+  std::vector<std::string> sentences = reported_strays;
   const auto list = [&](const std::vector<Operand>& operands, const auto& slots,
                         std::string_view kind) {
     for (std::size_t i = 0; i < operands.size(); ++i) {

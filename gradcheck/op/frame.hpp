@@ -53,6 +53,8 @@ struct Frame {
   std::vector<Operand> output_directions;
   std::vector<int> unwanted;
   std::map<int, Tensor> handed_gradients;
+  /// Loads and stores out of bounds that a kernel's interpreter saw, in words.
+  std::vector<std::string> reported_strays;
   std::any workspace;
   std::optional<Perturbation> perturbation;
   /// The forward kernel runs for a finite difference, and no other will follow.

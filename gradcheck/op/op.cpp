@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ostream>
 
 #include <gradcheck/core/text.hpp>
@@ -68,7 +69,22 @@ void promise(OpDefinition& op, const Change& change) {
   for (const auto& kernel : op.backward) change(op.promises[kernel.first]);
 }
 
+bool fits(const OpDefinition& op, const Example& example) {
+  Attrs attrs = op.attrs;
+  for (const auto& [name, value] : example.attrs) attrs.replace(name, value);
+  try {
+    if (op.shape_rule) op.shape_rule(example.shapes, attrs);
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
+
+std::string to_string(const KnownLoss& loss) {
+  return fmt::format("known loss of {:g}x: {}", loss.factor, loss.reason);
+}
 
 std::string to_string(Arithmetic arithmetic) {
   constexpr std::array kNames{"f32", "tf32", "f16", "bf16"};
@@ -159,6 +175,19 @@ Op Op::with_shape_rule(ShapeRule rule) const {
 Op Op::with_example(std::vector<Shape> shapes, Attrs attrs) const {
   return changed(
       [&](OpDefinition& op) { op.examples.push_back({std::move(shapes), std::move(attrs)}); });
+}
+
+Op Op::without_examples() const {
+  return changed([](OpDefinition& op) { op.examples.clear(); });
+}
+
+Op Op::with_fixed_attr(const std::string& name, const AttrValue& value) const {
+  return changed([&](OpDefinition& op) {
+    op.attrs.replace(name, value);
+    op.attr_choices[name] = {op.attrs.at(name)};
+    for (Example& example : op.examples) example.attrs.set(name, op.attrs.at(name));
+    std::erase_if(op.examples, [&](const Example& example) { return !fits(op, example); });
+  });
 }
 
 Op Op::with_fuzz_shapes(ShapeGenerator generator) const {
@@ -278,6 +307,7 @@ Op Op::without_kernels() const {
     op.accumulates_all = false;
     for (auto& input : op.inputs) input.accumulates = false;
     op.arithmetic.reset();
+    op.known_losses.clear();
   });
 }
 
@@ -295,6 +325,20 @@ Op Op::with_accumulation(const std::string& input) const {
 
 Op Op::with_arithmetic(Arithmetic arithmetic) const {
   return changed([&](OpDefinition& op) { op.arithmetic = arithmetic; });
+}
+
+Op Op::with_known_loss(DType dtype, double factor, const std::string& reason) const {
+  return changed([&](OpDefinition& op) {
+    if (!(factor > 1 && std::isfinite(factor)))
+      throw_error("a known loss needs a finite factor above 1, got {}", factor);
+    if (reason.empty()) throw Error("a known loss needs a reason");
+    op.known_losses[dtype] = {factor, reason};
+  });
+}
+
+std::optional<KnownLoss> Op::known_loss(DType dtype) const {
+  const auto found = definition_->known_losses.find(dtype);
+  return found == definition_->known_losses.end() ? std::nullopt : std::optional(found->second);
 }
 
 const std::string& Op::name() const { return definition_->name; }

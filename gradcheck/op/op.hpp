@@ -32,6 +32,15 @@ using SavedShapeRule = std::function<Shape(const std::vector<Shape>& inputs, con
 enum class Arithmetic : std::uint8_t { F32, TF32, F16, BF16 };
 std::string to_string(Arithmetic arithmetic);
 
+/// Accuracy that a kernel is known to lose, and why that is accepted.
+struct KnownLoss {
+  /// What its budgets are multiplied by.
+  double factor = 1;
+  std::string reason;
+};
+/// "known loss of 40x: the angles are rounded to f32".
+std::string to_string(const KnownLoss& loss);
+
 /// A value that is cheap to copy. Each `with_` gives a changed copy.
 class Op {
  public:
@@ -65,6 +74,10 @@ class Op {
   [[nodiscard]] Op with_shape_rule(ShapeRule rule) const;
   /// Adds shapes and attributes to check the op with when none are asked for.
   [[nodiscard]] Op with_example(std::vector<Shape> shapes, Attrs attrs = {}) const;
+  [[nodiscard]] Op without_examples() const;
+  /// For kernels that take one value of an attribute: it becomes the default, that of each example,
+  /// and the only one that is fuzzed. An example whose shapes do not fit it is dropped.
+  [[nodiscard]] Op with_fixed_attr(const std::string& name, const AttrValue& value) const;
   /// How the fuzzer draws shapes: one of FuzzShapes, or a function of a FuzzDraw.
   [[nodiscard]] Op with_fuzz_shapes(ShapeGenerator generator) const;
   /// The values that the fuzzer gives an attribute. Otherwise they are the generator's, or else
@@ -138,6 +151,9 @@ class Op {
   [[nodiscard]] Op with_accumulation(const std::string& input) const;
   /// Judges gradients as no more precise than this. Every report says so.
   [[nodiscard]] Op with_arithmetic(Arithmetic arithmetic) const;
+  /// Widens the budgets of the cases in one dtype by `factor`. Every report gives it, and the
+  /// reason.
+  [[nodiscard]] Op with_known_loss(DType dtype, double factor, const std::string& reason) const;
 
   const std::string& name() const;
   std::vector<std::string> input_names() const;
@@ -159,6 +175,7 @@ class Op {
   DoubleBackwardKernel double_backward(DType dtype, Device device) const;
   Promises promises(DType dtype, Device device) const;
   bool accumulates(int input) const;
+  std::optional<KnownLoss> known_loss(DType dtype) const;
 
  private:
   friend struct detail::OpDefinition;

@@ -77,6 +77,8 @@ Json result_json(const Result& result) {
   json["attrs"] = json_of(result.attrs);
   json["seed"] = result.seed;
   json["arithmetic"] = result.arithmetic ? Json(to_string(*result.arithmetic)) : nullptr;
+  if (const std::optional<KnownLoss>& loss = result.known_loss)
+    json["known_loss"] = {{"factor", loss->factor}, {"reason", loss->reason}};
   json["verdict"] = to_string(result.verdict);
   json["message"] = result.message;
   json["resolution"] = number(result.resolution);

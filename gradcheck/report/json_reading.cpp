@@ -79,6 +79,8 @@ Result result_from(const Json& json) {
   json.at("seed").get_to(result.seed);
   if (const Json& arithmetic = optional_field(json, "arithmetic"); !arithmetic.is_null())
     result.arithmetic = enum_from(arithmetic, "arithmetic", Arithmetic::BF16);
+  if (const Json& loss = optional_field(json, "known_loss"); !loss.is_null())
+    result.known_loss = {loss.at("factor"), loss.at("reason")};
   result.verdict = enum_from(json.at("verdict"), "verdict", Verdict::Error);
   result.message = json.value("message", "");
   result.resolution = optional_number(json, "resolution");

@@ -62,20 +62,21 @@ Outcome outcome_of(const Result& result, const CaseChange* change) {
 
 class Document {
  public:
-  void add(const std::string& suite_name, const std::string& name, double seconds,
-           const Outcome& outcome, const std::string& text) {
+  pugi::xml_node add(const std::string& suite_name, const std::string& name, double seconds,
+                     const Outcome& outcome, const std::string& text) {
     pugi::xml_node& suite = suites_[suite_name];
     if (!suite) set(suite = root_.append_child("testsuite"), "name", suite_name);
     pugi::xml_node test = suite.append_child("testcase");
     set(test, "classname", "gradcheck." + suite_name);
     set(test, "name", name);
     set(test, "time", fmt::format("{:.3f}", seconds));
-    if (outcome.tag == nullptr) return;
+    if (outcome.tag == nullptr) return test;
     pugi::xml_node node = test.append_child(outcome.tag);
     set(node, "message", outcome.message);
-    if (outcome.type.empty()) return;
+    if (outcome.type.empty()) return test;
     set(node, "type", outcome.type);
     node.text() = legal(text).c_str();
+    return test;
   }
 
   std::string finish() {
@@ -117,8 +118,10 @@ std::string junit_text(const Report& report) {
   }
   Document document;
   for (const Result& result : report.cases) {
-    document.add(result.op, result.id, result.seconds, outcome_of(result, changes[result.id]),
-                 to_string(result));
+    pugi::xml_node test = document.add(result.op, result.id, result.seconds,
+                                       outcome_of(result, changes[result.id]), to_string(result));
+    if (result.known_loss)
+      test.append_child("system-out").text() = legal(to_string(*result.known_loss)).c_str();
   }
   for (const CaseChange& change : report.changes.value_or(std::vector<CaseChange>())) {
     if (change.change != Change::Gone) continue;

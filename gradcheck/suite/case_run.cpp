@@ -16,6 +16,7 @@
 #include <gradcheck/suite/delegate.hpp>
 #include <gradcheck/suite/golden_checks.hpp>
 #include <gradcheck/suite/instance.hpp>
+#include <gradcheck/suite/jacobian.hpp>
 
 namespace gradcheck {
 namespace {
@@ -154,6 +155,8 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
     result.resolution = tangents.resolution;
     if (result.passed()) result.verdict = tangents.verdict;
   }
+  if (detail::OpDefinition::of(operation_).gives_jacobians)
+    detail::word_for_jacobian(result, instance.upstream[0]);
   result.probe_device = context.probe_device();
   result.evaluations = context.evaluations();
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

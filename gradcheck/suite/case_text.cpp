@@ -108,6 +108,7 @@ Result detail::CaseLabels::blank_result(const GradientTestCase& test_case, Devic
   result.attrs = test_case.changed_attrs();
   result.seed = test_case.seed_;
   result.arithmetic = OpDefinition::of(test_case.operation_).arithmetic;
+  result.known_loss = test_case.operation_.known_loss(test_case.dtype_);
   result.replay = test_case.replay(device);
   return result;
 }

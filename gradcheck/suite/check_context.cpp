@@ -7,16 +7,27 @@
 #include <gradcheck/suite/context_state.hpp>
 
 namespace gradcheck {
+namespace {
+
+GradientCheckConfig with_known_loss(const GradientTestCase& test_case) {
+  GradientCheckConfig config = test_case.config();
+  config.budget_scale *=
+      test_case.operation().known_loss(test_case.dtype()).value_or(KnownLoss()).factor;
+  return config;
+}
+
+}  // namespace
 
 CheckContext::State::State(const GradientTestCase& test_case, const detail::Instance& instance,
                            Device device)
     : test_case(test_case),
       instance(instance),
       signature(instance.signature),
-      experiment(instance, device, test_case.config(), budget),
+      config(with_known_loss(test_case)),
+      experiment(instance, device, config, budget),
       kernels(experiment.kernels()) {
-  budget.limit = test_case.config().max_evaluations.value_or(budget.limit);
-  budget.time_limit = test_case.config().time_limit;
+  budget.limit = config.max_evaluations.value_or(budget.limit);
+  budget.time_limit = config.time_limit;
 }
 
 const detail::InputSlot& CheckContext::State::input(int index) const {

@@ -72,7 +72,7 @@ PropertyResult CheckContext::check_relative_accuracy(const std::vector<Tensor>& 
     return result_of(Judgements{detail::Judgement::inconclusive(
         detail::Reason::NoTruth, "to difference in Real; give the op a reference")});
   const std::vector<Tensor> gradients = run_at(inputs, upstream()).gradients;
-  const GradientCheckConfig& config = test_case().config();
+  const GradientCheckConfig& config = state_->config;
   detail::Oracle oracle({detail::Executor(Device::cpu(), config.threads), signature, *truth,
                          this->inputs(), upstream(), state_->instance.random.stream("engine")},
                         config, state_->budget);
@@ -113,7 +113,7 @@ PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>&
   const std::vector<Tensor> gradients = backward(middle);
   std::optional<detail::PreciseForward> forward = state_->kernels.truth();
   if (forward) forward = detail::compose(state_->signature, *forward, followers);
-  GradientCheckConfig config = test_case().config();
+  GradientCheckConfig config = state_->config;
   config.budget_scale *= 2;
   const detail::CasePoint point{state_->signature, state_->instance.random,
                                 state_->kernels.true_inputs()};
@@ -161,7 +161,7 @@ PropertyResult CheckContext::check_directional(const std::vector<Tensor>& tangen
   detail::Roundings roundings(state_->kernels, rerun, detail::largest_magnitude(tangents),
                               state_->instance.random);
   return result_of(detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
-                                          output_tangents, roundings, test_case().config(),
+                                          output_tangents, roundings, state_->config,
                                           state_->budget));
 }
 
@@ -170,8 +170,8 @@ PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& c
   for (const auto* tensors : {&cotangents, &second_gradients})
     State::require_fit("check_second_gradients", *tensors, state_->signature.gradient_slots());
   return result_of(detail::judge_second_gradients(state_->instance, state_->kernels, upstream(),
-                                                  cotangents, second_gradients,
-                                                  test_case().config(), state_->budget));
+                                                  cotangents, second_gradients, state_->config,
+                                                  state_->budget));
 }
 
 PropertyResult CheckContext::compare_gradients(const std::vector<Tensor>& actual,

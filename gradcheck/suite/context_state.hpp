@@ -38,6 +38,8 @@ struct CheckContext::State {
   const GradientTestCase& test_case;
   const detail::Instance& instance;
   const detail::Signature& signature;
+  /// The case's, with the op's known loss.
+  GradientCheckConfig config;
   detail::EvaluationBudget budget;
   detail::Experiment experiment;
   const detail::CaseKernels& kernels;

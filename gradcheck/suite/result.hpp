@@ -68,6 +68,7 @@ struct Result {
   std::uint64_t seed = 0;
   /// The coarser arithmetic that the op declares.
   std::optional<Arithmetic> arithmetic;
+  std::optional<KnownLoss> known_loss;
 
   Verdict verdict = Verdict::Inconclusive;
   /// Why the case was not run, or a remark on how it was.

@@ -25,6 +25,7 @@ std::string summary(const Result& result) {
   if (!result.message.empty()) notes.push_back(result.message);
   if (result.resolution) notes.push_back(fmt::format("resolution {:.1e}", *result.resolution));
   if (result.arithmetic) notes.push_back("judged as " + to_string(*result.arithmetic));
+  if (result.known_loss) notes.push_back(to_string(*result.known_loss));
   if (result.evaluations > 0 && !result.fuzz)
     notes.push_back(detail::count_of(result.evaluations, "evaluation"));
   if (result.probe_device && result.probe_device != result.device)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <gradcheck/core/text.hpp>
 
@@ -19,6 +20,35 @@ TEST_CASE("the catalogue passes, with one report for any number of threads") {
         "check matmul --dtype f32 --shapes 130x40,40x70"}) {
     CHECK(report_of(selection + std::string(" --threads 1")) ==
           report_of(selection + std::string(" --threads 2")));
+  }
+}
+
+TEST_CASE("a pattern stands for the ops that it matches") {
+  const auto ops_of = [](const std::string& words) {
+    std::set<std::string> ops;
+    const Json report = report_of("check --dtype f32 --device cpu " + words);
+    for (const Json& entry : report["cases"]) ops.insert(entry["op"].get<std::string>());
+    return ops;
+  };
+  CHECK(ops_of("'*softmax' 'ta?h'") == std::set<std::string>{"log_softmax", "softmax", "tanh"});
+  CHECK(ops_of("'r*'" + with_plugin()) == std::set<std::string>{"right"});
+  const Outcome none = run_gradcheck("check 'nothing*'");
+  CHECK(none.status == 2);
+  CHECK_THAT(none.err, Mentions("matches 'nothing*'"));
+}
+
+TEST_CASE("every report gives a known loss") {
+  const Scratch scratch;
+  for (const std::string command : {"check", "fuzz --cases 5"}) {
+    const Outcome outcome =
+        run_gradcheck(scratch, command + with_plugin("lossy_op") +
+                                   " --dtype f32 --json r.json --junit r.xml --html r.html");
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.out, Mentions("known loss of 8x: a <fast> tanh"));
+    CHECK(Json::parse(scratch.read("r.json"))["cases"][0]["known_loss"] ==
+          Json{{"factor", 8}, {"reason", "a <fast> tanh"}});
+    CHECK_THAT(scratch.read("r.xml"), Mentions("known loss of 8x: a &lt;fast&gt; tanh"));
+    CHECK_THAT(scratch.read("r.html"), Mentions("\"known_loss\"") && !Mentions("<fast>"));
   }
 }
 

@@ -63,6 +63,7 @@ Target target_of(const Op& op, DType dtype, Device device, const SearchPlan& pla
   summary.device = device;
   summary.seed = plan.draws.seed;
   summary.arithmetic = OpDefinition::of(op).arithmetic;
+  summary.known_loss = op.known_loss(dtype);
   summary.verdict = Verdict::Skipped;
   summary.fuzz.emplace();
   summary.message =

@@ -59,6 +59,11 @@ void take_results(nb::handle arrays, const std::vector<Operand>& operands) {
   }
 }
 
+void take_strays(nb::handle kernels, Frame& frame) {
+  for (const nb::handle sentence : kernels.attr("take_stray_accesses")())
+    frame.reported_strays.emplace_back(nb::str(sentence).c_str());
+}
+
 }  // namespace
 
 nb::object Perturber::moved(nb::handle rounded, nb::handle unrounded) {
@@ -76,7 +81,7 @@ nb::object Perturber::moved(nb::handle rounded, nb::handle unrounded) {
 
 ForwardKernel PythonKernels::forward() const {
   return [*this](const ForwardCall& call) {
-    const Frame& frame = frame_of(call);
+    Frame& frame = frame_of(call);
     callbacks->call([&] {
       if (frame.is_probe) {
         const nb::object outputs = kernels.attr("evaluate")(arrays_of(frame.inputs));
@@ -88,19 +93,21 @@ ForwardKernel PythonKernels::forward() const {
           kernels.attr("forward")(arrays_of(frame.inputs), perturber_of(frame));
       take_results(nb::object(results[0]), frame.outputs);
       call.set_workspace(keep(results[1]));
+      take_strays(kernels, frame);
     });
   };
 }
 
 BackwardKernel PythonKernels::backward() const {
   return [*this](const BackwardCall& call) {
-    const Frame& frame = frame_of(call);
+    Frame& frame = frame_of(call);
     callbacks->call([&] {
       nb::list wanted;
       for (int i = 0; i < call.input_count(); ++i) wanted.append(call.wants_gradient(i));
       take_results(
           kernels.attr("backward")(*call.workspace<State>(), arrays_of(frame.upstream), wanted),
           frame.gradients);
+      take_strays(kernels, frame);
     });
   };
 }

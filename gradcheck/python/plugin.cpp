@@ -138,6 +138,7 @@ Result check(nb::handle op, const GradientTestCase& test_case, const detail::Ins
   const nb::object report = op.attr("_check")(fields_of(test_case, instance, blank.device));
   const Result found = detail::parse_result(nb::cast<std::string>(report));
   blank.arithmetic = found.arithmetic;
+  blank.known_loss = found.known_loss;
   blank.verdict = found.verdict;
   blank.message = found.message;
   blank.resolution = found.resolution;

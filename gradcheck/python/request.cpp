@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -95,6 +96,9 @@ class CaseBuilder {
     if (!config.attr("arithmetic").is_none())
       op = op.with_arithmetic(
           enum_field<Arithmetic>(config, "arithmetic", static_cast<int>(Arithmetic::BF16) + 1));
+    if (const auto loss =
+            field<std::optional<std::pair<double, std::string>>>(config, "known_loss"))
+      op = op.with_known_loss(dtype_.value(), loss->first, loss->second);
     std::vector<GradientProperty> properties;
     for (const std::string& name : field<std::vector<std::string>>(request_, "properties"))
       properties.push_back(Registry::builtin().property(name));

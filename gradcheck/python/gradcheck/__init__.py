@@ -12,6 +12,7 @@ from gradcheck._result import CheckFailed, Fault, PropertyResult, Result, WrongE
 if TYPE_CHECKING:
     from gradcheck import jax as jax
     from gradcheck import torch as torch
+    from gradcheck import triton as triton
 
 __all__ = [
     "Catalogue",
@@ -33,6 +34,6 @@ cmake_prefix_path = str(Path(__file__).parent)
 
 def __getattr__(name: str) -> ModuleType:
     """Imports a framework only when its front is first used."""
-    if name in ("torch", "jax"):
+    if name in ("torch", "jax", "triton"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

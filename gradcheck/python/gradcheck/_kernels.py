@@ -51,6 +51,10 @@ class Kernels(ABC):
                 return None
             raise
 
+    def take_stray_accesses(self) -> list[str]:
+        """The loads and stores out of bounds that an interpreter saw in the last pass, in words."""
+        return []
+
     @abstractmethod
     def outputs_at(self, inputs: Arrays | None) -> Arrays:
         """With None, at the caller's own inputs."""

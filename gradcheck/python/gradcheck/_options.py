@@ -10,7 +10,7 @@ from gradcheck._core import Domain
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a check. They are those of the C++ GradientCheckConfig, and `arithmetic`."""
+    """The settings of a check. All but the last two are those of the C++ GradientCheckConfig."""
 
     step: float | None = None
     rtol: float | None = None
@@ -29,6 +29,8 @@ class Config:
     arithmetic: str | None = None
     """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this. By default it
     is read from the framework."""
+    known_loss: tuple[float, str] | None = None
+    """A factor on the budgets, and the reason for it. Every report gives both."""
 
 
 _PRESETS = {
@@ -71,6 +73,7 @@ class Options:
     domains: Domains = None
     upstream: Any = None
     config: Config = field(default_factory=Config)
+    overwrites: tuple[str | int, ...] = ()
     is_isolated: bool = False
     """The process is a worker, whose CUDA context nobody else needs."""
 
@@ -114,8 +117,8 @@ class Options:
         )
 
 
-def names_of(given: Iterable[Any]) -> tuple[Any, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+def names_of(given: Iterable[Any] | int) -> tuple[Any, ...]:
+    return (given,) if isinstance(given, str | int) else tuple(given)
 
 
 def _config(given: ConfigLike) -> Config:

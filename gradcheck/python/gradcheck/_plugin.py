@@ -59,6 +59,8 @@ class Op(ABC):
     modes: Iterable[str] = ("rev",)
     properties: Iterable[str] = ()
     arithmetic: str | None = None
+    known_loss: Mapping[str, tuple[float, str]] = field(default_factory=dict)
+    """By dtype, such as "f32"."""
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -66,6 +68,10 @@ class Op(ABC):
         for name in ("devices", "modes", "properties"):
             object.__setattr__(self, name, names_of(getattr(self, name)))
         self._options(0, Config())
+        if unknown := set(self.known_loss) - {"f64", "f32", "f16", "bf16", "c128", "c64"}:
+            raise ValueError(
+                f"{self.name}: known_loss expected dtypes such as 'f32', got {unknown}"
+            )
 
     @abstractmethod
     def _why_unavailable(self, device: str) -> str | None:
@@ -132,7 +138,9 @@ class Op(ABC):
             name: tuple(value) if isinstance(value, list) else value
             for name, value in case["attrs"].items()
         }
-        options = self._options(case["seed"], Config(**case["config"], arithmetic=self.arithmetic))
+        loss = self.known_loss.get(case["dtype"])
+        config = Config(**case["config"], arithmetic=self.arithmetic, known_loss=loss)
+        options = self._options(case["seed"], config)
         reference = options.reference
         if isinstance(reference, Catalogue):
             reference = Catalogue(reference.name, **(reference.attrs or attrs))

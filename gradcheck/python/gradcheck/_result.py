@@ -164,6 +164,19 @@ def as_inconclusive(result: Result, why: str) -> Result:
     )
 
 
+def in_place_of(result: Result, why: str) -> Result:
+    """Inconclusive, and with none of the findings, which mean nothing."""
+    entries = tuple({**each, "message": "", "properties": []} for each in result._entries)
+    return Result(
+        verdict="inconclusive",
+        _report=f"inconclusive: {why}",
+        evaluations=result.evaluations,
+        seconds=result.seconds,
+        _entries=entries,
+        _remarks=(why,),
+    )
+
+
 def combined(results: Sequence[Result]) -> Result:
     """One result for several checks of a function. The report starts with the worst."""
     ranked = sorted(results, key=lambda result: -_PRECEDENCE.index(result.verdict))
@@ -177,6 +190,14 @@ def combined(results: Sequence[Result]) -> Result:
         properties=tuple(each for result in results for each in result.properties),
         _remarks=tuple(dict.fromkeys(remark for result in ranked for remark in result._remarks)),
         _entries=tuple(entry for result in ranked for entry in result._entries),
+    )
+
+
+def after(earlier: Sequence[Result], last: Result) -> Result:
+    """`last`, with the cost and the resolution of the checks that passed before it."""
+    whole = combined([last, *earlier])
+    return replace(
+        last, resolution=whole.resolution, evaluations=whole.evaluations, seconds=whole.seconds
     )
 
 

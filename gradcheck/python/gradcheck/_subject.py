@@ -14,7 +14,7 @@ from gradcheck._request import Input, Output, Request, Strided
 from gradcheck._result import Result
 
 _MAY_DEPEND_ON_DTYPE = (
-    "the truth is the function in f64; if it reads its dtype, as through finfo, give a reference"
+    "the truth is the function in {}; if it reads its dtype, as through finfo, give a reference"
 )
 
 
@@ -50,6 +50,10 @@ class Subject(ABC):
     @abstractmethod
     def widened(self) -> Kernels:
         """The function in f64. Raises if it has no such form."""
+
+    @abstractmethod
+    def in_f32(self) -> Kernels:
+        """The function in f32, between f64 arrays. Raises if it has no such form."""
 
     @abstractmethod
     def reference(self, function: Callable[..., Any]) -> Kernels: ...
@@ -115,33 +119,50 @@ def _check_against_truth(subject: Subject, options: Options) -> Result:
         if is_wide:
             return _run(subject, request)
         why = f"{type(refusal).__name__}: {refusal}".splitlines()[0]
-        return _result.with_remark(
-            _run(subject, request), f"the function does not run in f64 ({why})"
-        )
+        remark = f"the function does not run in f64 ({why})"
+        if dtypes & {"f16", "bf16"} and (in_f32 := _in_f32(subject)):
+            result = _check_against_itself(subject, options, request, in_f32, "f32")
+            return _result.with_remark(result, f"{remark}, so the truth is the function in f32")
+        return _result.with_remark(_run(subject, request), remark)
     request = replace(request, may_be_flat=request.may_be_flat or precise.is_f64_inside)
     if is_wide and precise.removed_cast is None:
         return _run(subject, request)
     if is_wide and options.config.arithmetic is None:
         options = replace(options, config=replace(options.config, arithmetic=precise.removed_cast))
         request = replace(request, config=options.config)
+    return _check_against_itself(subject, options, request, precise, "f64")
 
+
+def _in_f32(subject: Subject) -> Kernels | None:
+    try:
+        return subject.in_f32()
+    except Exception as refusal:
+        if is_out_of_memory(refusal):
+            raise FunctionRaised(f"{subject.name} in f32", refusal) from None
+        return None
+
+
+def _check_against_itself(
+    subject: Subject, options: Options, request: Request, precise: Kernels, dtype: str
+) -> Result:
+    """`precise` is the function in a wider dtype."""
     # The truth is settled before any gradient is judged, so that no failure is tried again.
     if subject.is_random():
         truths = subject.random_truths(precise)
         fitting = next((each for each in truths if _draws_alike(subject, options, each)), None)
         if fitting is None:
             return _result.with_remark(
-                _run(subject, request), "the function draws other random numbers in f64"
+                _run(subject, request), f"the function draws other random numbers in {dtype}"
             )
         precise = fitting
 
     result = _run(subject, replace(request, precise=precise))
     if not _is_another_function(result):
         if has_wrong_values(result):
-            return _result.with_remark(result, _MAY_DEPEND_ON_DTYPE)
+            return _result.with_remark(result, _MAY_DEPEND_ON_DTYPE.format(dtype))
         return result
     alone = _run(subject, request)
-    why = "the function gives other values in f64"
+    why = f"the function gives other values in {dtype}"
     if alone.verdict in ("fail", "error"):
         return _result.with_remark(alone, why)
     return _result.as_inconclusive(

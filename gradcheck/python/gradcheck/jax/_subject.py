@@ -20,6 +20,8 @@ from gradcheck.jax import _arithmetic, _flat, _host
 from gradcheck.jax._flat import Call, Flat
 from gradcheck.jax._kernels import JaxKernels
 
+_IN_F32 = {"float64": np.float32, "complex128": np.complex64}
+
 
 def _leaves_memory_free() -> bool:
     """By default JAX holds three quarters of a GPU's memory, which the engine cannot use."""
@@ -71,20 +73,24 @@ class JaxSubject(Subject):
         return self._kernels(self._flat.call, is_wide=False, has_backward=has_backward)
 
     def widened(self) -> Kernels:
-        def in_f64(arrays: Sequence[Array]) -> dict[str, Array]:
-            outputs = self._flat.call(arrays)
-            for name, output in outputs.items():
-                if output.dtype.itemsize == 2:
-                    raise TypeError(f"{name} stays {output.dtype}")
-            return outputs
-
-        kernels = self._tried(in_f64)
+        kernels = self._tried(self._staying_wide)
         with jax.enable_x64(True):
             program = self._program([_flat.widened(leaf.array) for leaf in self._flat.leaves])
         kernels.is_f64_inside = bool(program) and not re.search(
             r"(f16|f32|c64)\[|callback|ffi|pallas", program
         )
         return kernels
+
+    def in_f32(self) -> Kernels:
+        has_x64 = jax.enable_x64.value
+
+        def call(arrays: Sequence[Array]) -> dict[str, Array]:
+            narrower = [x.astype(_IN_F32.get(str(x.dtype), x.dtype)) for x in arrays]
+            with jax.enable_x64(has_x64):
+                outputs = self._staying_wide(narrower)
+            return {name: _flat.widened(y) for name, y in outputs.items()}
+
+        return self._tried(call)
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
         try:
@@ -160,6 +166,13 @@ class JaxSubject(Subject):
             for (name, x), key in zip(likes.items(), keys, strict=True)
         }
         return _flat.derivative_of(self._flat, mode, directions)
+
+    def _staying_wide(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        outputs = self._flat.call(arrays)
+        for name, output in outputs.items():
+            if output.dtype.itemsize == 2:
+                raise TypeError(f"{name} stays {output.dtype}")
+        return outputs
 
     def _program(self, arrays: Sequence[Array]) -> str:
         """The jaxpr's text, or none if the function needs concrete values."""

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gradcheck import _result, _subject
-from gradcheck._options import DEFAULT_PROPERTIES, ConfigLike, Domains, Options, Reference
+from gradcheck import _autotuning, _launches, _result, _subject
+from gradcheck._options import DEFAULT_PROPERTIES, ConfigLike, Domains, Options, Reference, names_of
 from gradcheck._result import Result
-from gradcheck.torch import _flat
+from gradcheck.torch import _flat, _overwriting
 from gradcheck.torch._flat import Flat
 from gradcheck.torch._reach import with_reached_leaves
 from gradcheck.torch._state import held_state
@@ -25,6 +25,7 @@ def check(
     domains: Domains = None,
     upstream: Any = None,
     config: ConfigLike = None,
+    overwrites: Iterable[str | int] = (),
 ) -> Result:
     """Checks the derivatives of `fn(*inputs)`, in the inputs' own dtype and on their device.
 
@@ -42,25 +43,49 @@ def check(
         domains: One for all inputs, one per argument, or a dict by name or position.
         upstream: One gradient per floating-point output. By default they are drawn.
         config: A Config, its fields as a dict, or the name of a preset.
+        overwrites: What `fn` overwrites by design: "upstream", or arguments by name or position.
     """
     options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
-    return check_with(fn, inputs, options)
+    return check_with(fn, inputs, replace(options, overwrites=names_of(overwrites)))
 
 
 def check_with(fn: Callable[..., Any], inputs: Any, options: Options) -> Result:
-    flat = _flat.of_call(fn, inputs)
+    flat = _overwriting.declared(_flat.of_call(fn, inputs), options.overwrites)
     with held_state(flat, options) as state:
         try:
-            given = TorchSubject(flat, state)
-            whole = with_reached_leaves(given, fn)
-            _flat.require_gradient(whole)
-            if whole is given.flat:
-                return _check_orders(given, options)
-            if options.reference is None:
-                return _check_orders(TorchSubject(whole, state), options)
-            return _check_with_reference(given, whole, options)
+            result = _check_all_leaves(TorchSubject(flat, state), fn, options)
         except _subject.FunctionRaised as raised:
-            return raised.result
+            result = raised.result
+        return _launches.with_interpreter_in_mind(result, state.launches)
+
+
+def check_as_written(subject: TorchSubject, options: Options) -> tuple[Result, TorchSubject]:
+    """Under each autotune config. Also gives the subject with what it admits that it overwrites."""
+    tuning = subject.state.tuning
+    result = _autotuning.under_each_config(tuning, lambda: _subject.check(subject, options))
+    if not any(
+        each.name == "BufferSafety" and each.verdict == "fail" for each in result.properties
+    ):
+        return result, subject
+    writes = subject.writes()
+    if writes.admitted:
+        return check_as_written(
+            TorchSubject(writes.allowed_in(subject.flat), subject.state), options
+        )
+    if writes.silent:
+        keys = (*options.overwrites, *writes.silent)
+        result = _result.with_remark(result, f"if that is by design, declare overwrites={keys!r}")
+    return result, subject
+
+
+def _check_all_leaves(given: TorchSubject, fn: Callable[..., Any], options: Options) -> Result:
+    whole = with_reached_leaves(given, fn)
+    _flat.require_gradient(whole)
+    if whole is given.flat:
+        return _check_orders(given, options)
+    if options.reference is None:
+        return _check_orders(TorchSubject(whole, given.state), options)
+    return _check_with_reference(given, whole, options)
 
 
 def _check_with_reference(given: TorchSubject, whole: Flat, options: Options) -> Result:
@@ -91,7 +116,7 @@ def _check_with_reference(given: TorchSubject, whole: Flat, options: Options) ->
 
 
 def _check_orders(subject: TorchSubject, options: Options) -> Result:
-    result = _subject.check(subject, options)
+    result, subject = check_as_written(subject, options)
     if options.order == 1 or "fwd" not in options.modes or not result.passed:
         return result
     # Forward mode does not nest, so it is applied to the gradient.
@@ -104,4 +129,4 @@ def _check_orders(subject: TorchSubject, options: Options) -> Result:
         properties=DEFAULT_PROPERTIES,
     )
     gradient = TorchSubject(subject.gradient_function(options.seed), subject.state)
-    return _result.combined([result, _subject.check(gradient, second)])
+    return _result.combined([result, check_as_written(gradient, second)[0]])

@@ -1,6 +1,7 @@
 """What torch.autograd.gradcheck demands of a function, besides right derivatives."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,16 +15,22 @@ _DENSE_PAIRS = 4
 _SAMPLED_ROWS = 4
 
 
-def find_breach(
-    subject: TorchSubject, modes: Sequence[str], nondet_tol: float, check_undefined_grad: bool
-) -> str | None:
+@dataclass(frozen=True)
+class Demands:
+    nondet_tol: float
+    check_undefined_grad: bool
+    check_batched_grad: bool
+    check_batched_forward_grad: bool
+
+
+def find_breach(subject: TorchSubject, modes: Sequence[str], demands: Demands) -> str | None:
     """The first, in words."""
     problem = _find_spoilt_input(subject)
     if "rev" in modes:
-        problem = problem or _find_variation(subject, nondet_tol) or _find_offset(subject)
-    if "rev" in modes and check_undefined_grad:
+        problem = problem or _find_variation(subject, demands.nondet_tol) or _find_offset(subject)
+    if "rev" in modes and demands.check_undefined_grad:
         problem = problem or _find_undefined_gradient_fault(subject)
-    if "fwd" in modes and check_undefined_grad:
+    if "fwd" in modes and demands.check_undefined_grad:
         problem = problem or _find_undefined_tangent_fault(subject)
     return problem
 
@@ -69,7 +76,7 @@ def _find_spoilt_input(subject: TorchSubject) -> str | None:
     inputs = subject.own_inputs()
     for i, values in changed.items():
         inputs[i].copy_(values)
-    if all(map(_are_close, subject.flat.call(inputs).values(), first)):
+    if all(map(are_close, subject.flat.call(inputs).values(), first)):
         return None
     names = ", ".join(leaves[i].name for i in changed)
     return f"the forward pass changes {names}, and then gives other outputs"
@@ -154,12 +161,12 @@ def _find_undefined_tangent_fault(subject: TorchSubject) -> str | None:
             actual = tangents_with(others)
         except Exception as exception:
             return f"check_undefined_grad: with no tangent for {leaves[i].name}, {exception!r}"
-        if not all(map(_are_close, actual, expected)):
+        if not all(map(are_close, actual, expected)):
             return f"check_undefined_grad: no tangent for {leaves[i].name} is not as one of zeros"
     return None
 
 
-def _are_close(actual: Tensor, expected: Tensor) -> bool:
+def are_close(actual: Tensor, expected: Tensor) -> bool:
     """As in the original for f64, which is all that it is made for."""
     if actual.dtype in (torch.float64, torch.complex128) or expected.numel() == 0:
         return torch.allclose(actual, expected)

@@ -6,9 +6,11 @@ from typing import Any
 from torch import Tensor
 from torch.autograd.gradcheck import GradcheckError
 
-from gradcheck import _subject
+from gradcheck import _launches, _subject
 from gradcheck._options import Config, Options
-from gradcheck.torch import _conventions, _flat
+from gradcheck.torch import _batching, _conventions, _flat
+from gradcheck.torch._check import check_as_written
+from gradcheck.torch._conventions import Demands
 from gradcheck.torch._state import held_state
 from gradcheck.torch._subject import TorchSubject
 
@@ -40,26 +42,21 @@ def gradcheck(
 ) -> bool:
     """As torch.autograd.gradcheck, in any dtype. A tolerance or step applies only if it is given.
 
-    Gradients' dtypes are always checked. The batched checks and `masked` are refused.
+    Gradients' dtypes are always checked.
     """
     __tracebackhide__ = True
-    _refuse(
-        check_batched_grad=check_batched_grad,
-        check_batched_forward_grad=check_batched_forward_grad,
-        masked=masked,
-    )
     if not (check_forward_ad or check_backward_ad):
         raise AssertionError("at least one of check_forward_ad and check_backward_ad must be True")
+    if check_batched_grad and not check_backward_ad:
+        raise AssertionError("check_batched_grad=True needs check_backward_ad=True")
+    if check_batched_forward_grad and not check_forward_ad:
+        raise AssertionError("check_batched_forward_grad=True needs check_forward_ad=True")
     options = _options(eps, atol, rtol, fast_mode, check_forward_ad, check_backward_ad)
-    return _run(
-        func,
-        inputs,
-        lambda subject: subject,
-        options,
-        nondet_tol,
-        check_undefined_grad,
-        raise_exception,
+    demands = Demands(
+        nondet_tol, check_undefined_grad, check_batched_grad, check_batched_forward_grad
     )
+    flat = _flat.of_call(func, inputs, only_marked=True, masked=bool(masked))
+    return _run(flat, lambda subject: subject, options, demands, raise_exception)
 
 
 def gradgradcheck(
@@ -83,11 +80,12 @@ def gradgradcheck(
 ) -> bool:
     """As torch.autograd.gradgradcheck: gradcheck() of the backward pass."""
     __tracebackhide__ = True
-    _refuse(check_batched_grad=check_batched_grad, masked=masked)
     if not (check_fwd_over_rev or check_rev_over_rev):
         raise AssertionError(
             "at least one of check_fwd_over_rev and check_rev_over_rev must be True"
         )
+    if check_batched_grad and not check_rev_over_rev:
+        raise AssertionError("check_batched_grad=True needs check_rev_over_rev=True")
     upstream = [grad_outputs] if isinstance(grad_outputs, Tensor) else grad_outputs
 
     def of_gradient(subject: TorchSubject) -> TorchSubject:
@@ -96,17 +94,9 @@ def gradgradcheck(
         )
 
     options = _options(eps, atol, rtol, fast_mode, check_fwd_over_rev, check_rev_over_rev)
-    return _run(
-        func, inputs, of_gradient, options, nondet_tol, check_undefined_grad, raise_exception
-    )
-
-
-def _refuse(**arguments: bool | None) -> None:
-    for name, value in arguments.items():
-        if value:
-            raise NotImplementedError(
-                f"{name}=True is not supported; use torch.autograd's own for it"
-            )
+    demands = Demands(nondet_tol, check_undefined_grad, check_batched_grad, False)
+    flat = _flat.of_call(func, inputs, only_marked=True, masked=masked)
+    return _run(flat, of_gradient, options, demands, raise_exception)
 
 
 def _options(
@@ -132,21 +122,18 @@ def _options(
 
 
 def _run(
-    func: Callable[..., Any],
-    inputs: Any,
+    flat: _flat.Flat,
     derive: Callable[[TorchSubject], TorchSubject],
     options: Options,
-    nondet_tol: float,
-    check_undefined_grad: bool,
+    demands: Demands,
     raise_exception: bool,
 ) -> bool:
     __tracebackhide__ = True
-    flat = _flat.of_call(func, inputs, only_marked=True)
     _flat.require_gradient(flat)
     problem = (
         "eps=0 gives no finite difference"
         if options.config.step == 0
-        else _find_problem(flat, derive, options, nondet_tol, check_undefined_grad)
+        else _find_problem(flat, derive, options, demands)
     )
     if problem and raise_exception:
         raise GradcheckError(problem)
@@ -157,18 +144,18 @@ def _find_problem(
     flat: _flat.Flat,
     derive: Callable[[TorchSubject], TorchSubject],
     options: Options,
-    nondet_tol: float,
-    check_undefined_grad: bool,
+    demands: Demands,
 ) -> str | None:
     __tracebackhide__ = True
     with held_state(flat, options) as state:
         try:
             subject = derive(TorchSubject(flat, state, skips_detached=True))
-            result = _subject.check(subject, options)
+            result, subject = check_as_written(subject, options)
         except _subject.FunctionRaised as raised:
             result = raised.result
         except _subject.NoOutput:
             return None
+        result = _launches.with_interpreter_in_mind(result, state.launches)
         # The original passes only contiguous upstream gradients, so it would not have raised.
         if result.exception is not None and not _subject.raised_only_with_strides(result):
             raise result.exception
@@ -176,4 +163,5 @@ def _find_problem(
         is_empty = all(leaf.tensor.numel() == 0 for leaf in flat.leaves if leaf.differentiable)
         if not (result.passed or (is_empty and result.verdict == "skipped")):
             return str(result)
-        return _conventions.find_breach(subject, options.modes, nondet_tol, check_undefined_grad)
+        problem = _conventions.find_breach(subject, options.modes, demands)
+        return problem or _batching.find_breach(subject, demands)

@@ -1,7 +1,7 @@
 """A call as a function from a list of tensors to named floating-point tensors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from gradcheck import _names
 from gradcheck._containers import contents
+from gradcheck.torch import _sparse
 
 FLOATS = (
     torch.float64,
@@ -52,6 +53,8 @@ class Flat:
     is_derivative: bool = False
     modules: Sequence[torch.nn.Module] = ()
     """Those that the function names. No hook sees the call of a method."""
+    overwritten: frozenset[str] = frozenset()
+    """What `call` copies, for the function to overwrite."""
 
 
 def is_inexact(tensor: Tensor) -> bool:
@@ -63,10 +66,10 @@ def are_equal(a: Tensor, b: Tensor) -> bool:
     return bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
-def widened(tensor: Tensor) -> Tensor:
+def widened(tensor: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
     if not is_inexact(tensor):
         return tensor
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+    return tensor.to(dtype.to_complex() if tensor.is_complex() else dtype)
 
 
 def normal_like(
@@ -82,9 +85,11 @@ def normal_like(
     ]
 
 
-def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> Flat:
+def of_call(
+    fn: Callable[..., Any], inputs: Any, only_marked: bool = False, masked: bool = True
+) -> Flat:
     """With `only_marked`, a tensor is differentiable only if it requires grad, and a module is a
-    function like any other."""
+    function like any other. With `masked`, only the stored values of a sparse tensor move."""
     if not callable(fn):
         raise TypeError(f"expected a function or a module, got {fn!r}")
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
@@ -97,6 +102,7 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
     only_marked = only_marked or any(isinstance(v, Tensor) and v.requires_grad for v in values)
 
     places, leaves = [], []
+    rebuilders: dict[int, Callable[[Tensor], Tensor]] = {}
     for place, (path, value) in enumerate(paths):
         position = path[0].idx  # type: ignore[attr-defined]
         name = names[position] + pytree.keystr(path[1:])
@@ -104,6 +110,11 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
             _refuse_hidden_inputs(value, name)
             continue
         differentiable = value.requires_grad if only_marked else is_inexact(value)
+        if value.layout in _sparse.LAYOUTS and value.dtype in FLOATS:
+            is_whole = differentiable and not masked
+            take_apart = _sparse.all_elements if is_whole else _sparse.stored_values
+            value, rebuilders[place] = take_apart(value.detach())
+            name += "" if is_whole else ".values()"
         if goes_through_engine(leaf := Leaf(name, position, value, differentiable)):
             places.append(place)
             leaves.append(leaf)
@@ -113,7 +124,7 @@ def of_call(fn: Callable[..., Any], inputs: Any, only_marked: bool = False) -> F
         def call(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
             given = list(values)
             for place, tensor in zip(places, tensors, strict=False):
-                given[place] = tensor
+                given[place] = rebuilders[place](tensor) if place in rebuilders else tensor
             args, rest = pytree.tree_unflatten(given, structure), tensors[len(places) :]
             if function is module:
                 return _named_outputs(function(*args))
@@ -204,20 +215,26 @@ def gradients(
     *,
     retain_graph: bool = True,
     create_graph: bool = False,
+    mode: Callable[[], AbstractContextManager[object]] | None = None,
 ) -> Sequence[Tensor | None]:
-    """Leaves out the outputs that have no graph."""
+    """Leaves out the outputs that have no graph. `mode` is on in the backward functions."""
     pairs = [
         (y, v) for y, v in zip(outputs, upstream, strict=True) if y is not None and y.requires_grad
     ]
     if not pairs:
         return [None] * len(inputs)
     roots, seeds = zip(*pairs, strict=True)
+    ends: list[Any] = [roots, inputs]
     with ExitStack() as stack:
         # As in training, where only the forward pass runs under autocast.
         for device in {y.device.type for y in roots} if torch._C._is_any_autocast_enabled() else ():
             stack.enter_context(torch.autocast(device, enabled=False))
+        if mode:
+            # Given tensors, grad() would itself go to the mode, and run with it switched off.
+            ends = [list(map(torch.autograd.graph.get_gradient_edge, each)) for each in ends]
+            stack.enter_context(mode())
         return torch.autograd.grad(
-            roots, inputs, seeds, retain_graph, create_graph, allow_unused=True
+            ends[0], ends[1], seeds, retain_graph, create_graph, allow_unused=True
         )
 
 

@@ -22,7 +22,9 @@ from gradcheck.torch._asserts import Guarding
 from gradcheck.torch._flat import Call, Leaf
 from gradcheck.torch._perturbing import perturb_backward, perturbing_forward
 from gradcheck.torch._state import State
+from gradcheck.torch._strides import strided_copy, writable_copy
 from gradcheck.torch._unwritten import FillingWithNan, with_nans_of
+from gradcheck.torch._widening import WIDER
 
 _Value = TypeVar("_Value")
 _Tensors = Sequence[Tensor | None]
@@ -47,6 +49,8 @@ class _Pass:
 
 class TorchKernels(Kernels):
     is_wide = False
+    wide_dtype = torch.float64
+    """What it computes in, if it is wide. The engine gets f64 all the same."""
     is_reference = False
     """It is evaluated on tensors that need no gradient."""
     is_eager = False
@@ -73,7 +77,12 @@ class TorchKernels(Kernels):
         self._fully_written: set[str] = set()
         self.mode_at: Callable[[Arrays | None], AbstractContextManager[object]] = nullcontext
         """Gives the mode for a call at these inputs. It may run the function itself first."""
+        self.backward_mode: Callable[[], AbstractContextManager[object]] | None = None
         self._mode: AbstractContextManager[object] = nullcontext()
+        self._is_narrow = any(x.differentiable and x.tensor.dtype in WIDER for x in leaves)
+
+    def take_stray_accesses(self) -> list[str]:
+        return self._state.launches.take_stray_accesses()
 
     def outputs_at(self, inputs: Arrays | None) -> Arrays:
         with self._state.compiler.bypassed(self.is_eager):
@@ -125,8 +134,11 @@ class TorchKernels(Kernels):
         seeds = [self._imported(v, y, run) for v, y in zip(upstream, run.outputs, strict=True)]
         before = [x.clone() for _, x in run.states]
         perturb_backward(run.perturber, run.outputs, inputs)
+        self._announce()
         # A compiled backward pass may reuse what was saved for it, so only the caller's is kept.
-        gradients = _flat.gradients(run.outputs, seeds, inputs, retain_graph=self.shares_graph)
+        gradients = _flat.gradients(
+            run.outputs, seeds, inputs, retain_graph=self.shares_graph, mode=self.backward_mode
+        )
         for (view, x), old in zip(run.states, before, strict=True):
             if view.is_contiguous() and not _flat.are_equal(x, old):
                 run.copies.append((view, x))
@@ -196,8 +208,15 @@ class TorchKernels(Kernels):
             self._fully_written.add(kind)
         return marked
 
+    def _announce(self) -> None:
+        """Tells Triton's launches whose they are, and forgets what those of other passes did."""
+        self._state.launches.is_as_shipped = self._is_narrow and not self.is_wide
+        self._state.launches.stray_accesses.clear()
+        self._state.tuning.is_for_truth = self.is_wide
+
     def _apply(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         _progress.count_call()
+        self._announce()
         with self._mode:
             outputs = list(self._call(inputs).values())
         require_same_shapes(self._outputs, [y.shape for y in outputs])
@@ -216,7 +235,11 @@ class TorchKernels(Kernels):
         run = _Pass()
         for i, leaf in enumerate(self._leaves):
             given = leaf.tensor.detach().clone() if arrays is None else from_dlpack(arrays[i])
-            x = _flat.widened(given) if self.is_wide else given.to(leaf.tensor.dtype)
+            x = (
+                _flat.widened(given, self.wide_dtype)
+                if self.is_wide
+                else given.to(leaf.tensor.dtype)
+            )
             x = _laid_out_as(_on_device(x, leaf.tensor.device), leaf.tensor)
             if leaf.is_captured:
                 x = self._state.borrow(leaf.tensor, x)
@@ -258,7 +281,7 @@ def _copies(arrays: Arrays | None) -> Arrays | None:
     if arrays is None:
         return None
     tensors = [None if array is None else from_dlpack(array) for array in arrays]
-    return [None if x is None else _strided_copy(x, x.device) for x in tensors]
+    return [None if x is None else strided_copy(x, x.device) for x in tensors]
 
 
 def contiguous(tensor: Tensor, device: torch.device) -> Tensor:
@@ -280,26 +303,11 @@ def _with_plain_nan(gradient: Tensor) -> Tensor:
 
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:
     """With the same strides."""
-    return tensor if tensor.device == device else _strided_copy(tensor, device)
-
-
-def _strided_copy(tensor: Tensor, device: torch.device) -> Tensor:
-    if tensor.is_contiguous():
-        return tensor.to(device, copy=True)
-    span = 1 + sum(
-        (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    memory = tensor.as_strided((span,), (1,)).to(device, copy=True)
-    return memory.as_strided(tensor.shape, tensor.stride())
+    return tensor if tensor.device == device else strided_copy(tensor, device)
 
 
 def _laid_out_as(tensor: Tensor, original: Tensor) -> Tensor:
     """With the caller's strides, unless the engine chose others, or elements would share memory."""
     if original.is_contiguous() or not tensor.is_contiguous():
         return tensor
-    reach = 0
-    for stride, extent in sorted(zip(original.stride(), original.shape, strict=True)):
-        if extent > 1 and stride <= reach:
-            return tensor
-        reach += (extent - 1) * stride
-    return tensor.new_empty_strided(original.shape, original.stride()).copy_(tensor)
+    return writable_copy(tensor, like=original)

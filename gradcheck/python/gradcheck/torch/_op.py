@@ -1,6 +1,7 @@
 """gradcheck.torch.Op."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -9,13 +10,16 @@ from torch.utils import _pytree as pytree
 from torch.utils.dlpack import from_dlpack
 
 from gradcheck import _plugin
-from gradcheck._options import Options
+from gradcheck._options import Options, names_of
 from gradcheck._result import Result
 from gradcheck.torch._check import check_with
 
 
+@dataclass(frozen=True, kw_only=True)
 class Op(_plugin.Op):
     """A PyTorch function for the command to check and fuzz, called as `fn(*inputs, **attrs)`."""
+
+    overwrites: Iterable[str | int] = ()
 
     def _why_unavailable(self, device: str) -> str | None:
         place = torch.device(device)
@@ -36,4 +40,4 @@ class Op(_plugin.Op):
         ]
 
     def _run(self, fn: Callable[..., Any], inputs: Sequence[Any], options: Options) -> Result:
-        return check_with(fn, tuple(inputs), options)
+        return check_with(fn, tuple(inputs), replace(options, overwrites=names_of(self.overwrites)))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from gradcheck import _progress, _seeding
+from gradcheck import _autotuning, _launches, _progress, _seeding
 from gradcheck._options import Options
 from gradcheck.torch._compiler import Compiler
 from gradcheck.torch._flat import Flat, Slot
@@ -27,6 +27,8 @@ class State:
         self.seed = _seeding.own_seed(seed)
         self.stack = stack
         self.compiler = Compiler(stack)
+        self.launches = stack.enter_context(_launches.watched())
+        self.tuning = stack.enter_context(_autotuning.tuned())
         self.devices: set[torch.device] = set()
         self.modules: dict[Module, None] = dict.fromkeys(flat.modules)
         """Those that the function is known to use, the outermost first."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -12,18 +12,19 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils.dlpack import from_dlpack
 
-from gradcheck import _core
+from gradcheck import _core, _launches
 from gradcheck._arithmetic import Arithmetic
 from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.torch import _choices, _flat
+from gradcheck.torch import _choices, _flat, _overwriting
 from gradcheck.torch._captures import Reads, find_captured
 from gradcheck.torch._choices import Choice, Choosing
 from gradcheck.torch._draws import Replaying
 from gradcheck.torch._flat import Call, Flat
 from gradcheck.torch._kernels import TorchKernels, contiguous
+from gradcheck.torch._overwriting import Writes
 from gradcheck.torch._perturbing import nodes_of
 from gradcheck.torch._state import State
 from gradcheck.torch._survey import survey
@@ -67,8 +68,7 @@ class TorchSubject(Subject):
 
         self.outputs = []
         try:
-            self._survey = survey(flat, state, self.own_inputs)
-            self._try()
+            self._try_first()
             if self._mark_captured():
                 self._try()
             self.shares_graph = self._reaches_callers_nodes()
@@ -79,9 +79,9 @@ class TorchSubject(Subject):
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):
-            self.trial = kept
+            self.trial, call = kept, self.flat.call
             self.flat = replace(
-                self.flat, call=lambda xs: {n: y for n, y in flat.call(xs).items() if n in kept}
+                self.flat, call=lambda xs: {n: y for n, y in call(xs).items() if n in kept}
             )
         for name, output in self.trial.items():
             if output.dtype not in _flat.FLOATS:
@@ -101,27 +101,33 @@ class TorchSubject(Subject):
         return kernels
 
     def widened(self) -> Kernels:
-        modes: list[Widening] = []
+        ways: list[Callable[[], Widening]] = [self._widening]
+        if _launches.is_interpreted():
+            # Libraries look a dtype up in tables that lack f64. Only the interpreter sees through.
+            ways.append(partial(self._widening, shown=self._narrowest_dtype()))
+        for way in ways:
+            try:
+                kernels, mode = self._under(way)
+            except Exception as exception:
+                if is_out_of_memory(exception):
+                    raise
+                continue
+            if not mode.was_needed:
+                kernels = self._in_f64(self.flat.call)
+            if _launches.is_interpreted():
+                kernels.backward_mode = way
+            kernels.removed_cast = mode.removed_cast()
+            kernels.is_f64_inside = self._is_built_in
+            if kernels.removed_cast is None and not self._has_narrow_inputs():
+                return kernels  # It is the function itself.
+            self._follow_choices(kernels)
+            return self._tried(kernels)
+        # A kernel inside may need the narrow tensor that it is given.
+        return self._tried(self._in_f64(self._staying_wide))
 
-        def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            modes[:] = [self._widening()]
-            with modes[0]:
-                return self.flat.call(tensors)
-
-        try:
-            kernels = self._in_f64(widening)
-            kernels.outputs_at(None)
-        except Exception as exception:
-            if is_out_of_memory(exception):
-                raise
-            # A kernel inside may need the narrow tensor that it is given.
-            return self._tried(self._in_f64(self._staying_wide))
-        if not modes[0].was_needed:
-            kernels = self._in_f64(self.flat.call)
-        kernels.removed_cast = modes[0].removed_cast()
-        kernels.is_f64_inside = self._is_built_in
-        if kernels.removed_cast is None and not self._has_narrow_inputs():
-            return kernels  # It is the function itself.
+    def in_f32(self) -> Kernels:
+        kernels = self._in_f64(self._staying_wide)
+        kernels.wide_dtype = torch.float32
         self._follow_choices(kernels)
         return self._tried(kernels)
 
@@ -235,6 +241,20 @@ class TorchSubject(Subject):
         """The outputs of one more call."""
         return list(self.flat.call(self.own_inputs()).values())
 
+    def writes(self) -> Writes:
+        return _overwriting.observe(self.flat, self.state, self.own_inputs())
+
+    def _try_first(self) -> None:
+        """Autograd raises for an op that works in place on an input, until it gets a copy."""
+        try:
+            self._survey = survey(self.flat, self.state, self.own_inputs)
+            self._try()
+        except RuntimeError as refusal:
+            if "leaf Variable" not in str(refusal) or not (writes := self.writes()).admitted:
+                raise
+            self.flat = writes.allowed_in(self.flat)
+            self._try_first()
+
     def _try(self) -> None:
         self.trial_inputs = self.own_inputs()
         self.trial = self.flat.call(self.trial_inputs)
@@ -277,8 +297,25 @@ class TorchSubject(Subject):
 
         wide.mode_at = following
 
-    def _widening(self) -> Widening:
-        return Widening(self._has_narrow_inputs())
+    def _widening(self, shown: torch.dtype | None = None) -> Widening:
+        return Widening(self._has_narrow_inputs(), shown)
+
+    def _under(self, way: Callable[[], Widening]) -> tuple[TorchKernels, Widening]:
+        """The function in f64, and the mode of its first call."""
+        modes: list[Widening] = []
+
+        def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+            modes[:] = [way()]
+            with modes[0]:
+                return self.flat.call(tensors)
+
+        kernels = self._in_f64(widening)
+        kernels.outputs_at(None)
+        return kernels, modes.pop()
+
+    def _narrowest_dtype(self) -> torch.dtype:
+        dtypes = [leaf.tensor.dtype for leaf in self.flat.leaves if leaf.differentiable]
+        return min(dtypes, key=lambda dtype: dtype.itemsize)
 
     def _has_narrow_inputs(self) -> bool:
         return any(leaf.differentiable and leaf.tensor.dtype in WIDER for leaf in self.flat.leaves)

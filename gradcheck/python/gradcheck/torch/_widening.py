@@ -34,10 +34,11 @@ _ARITHMETIC = {
 class Widening(TorchFunctionMode):
     """For one call."""
 
-    def __init__(self, had_narrow_inputs: bool) -> None:
+    def __init__(self, had_narrow_inputs: bool, shown: torch.dtype | None = None) -> None:
+        """With `shown`, an f64 tensor says that it has that dtype."""
         super().__init__()
-        self._had_narrow_inputs = had_narrow_inputs
-        self.was_needed = False
+        self._had_narrow_inputs, self._shown = had_narrow_inputs, shown
+        self.was_needed = shown is not None
         self._casts: set[torch.dtype] = set()
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -54,6 +55,8 @@ class Widening(TorchFunctionMode):
             args, kwargs = self._with_narrow_eps(*args, **kwargs or {})
         args, kwargs = pytree.tree_map(self._widened, (args, kwargs or {}))
         result = func(*args, **kwargs or {})
+        if self._shown and result is torch.float64:
+            return self._shown
         return self._widened(result) if isinstance(result, Tensor) else result
 
     def removed_cast(self) -> str | None:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import jax.test_util
 import numpy as np
 import pytest
+from jax.experimental import pallas
 
 import gradcheck.jax
 from gradcheck.jax import check
@@ -78,6 +79,40 @@ def test_complex_gradients_follow_jax():
     square = jax.custom_vjp(lambda z: z * z)
     square.defvjp(lambda z: (z * z, z), lambda z, g: (2 * g * z.conj(),))
     expect(check(square, z), "fail")
+
+
+def test_in_16_bits_the_f32_form_is_the_truth_if_there_is_no_f64_one():
+    def refusing_f64(function):
+        return lambda x: function(x) if x.dtype != jnp.float64 else 1 / 0
+
+    x = normal(8, 64).astype(jnp.bfloat16)
+    expect(check(refusing_f64(sine()), x), "pass", "so the truth is the function in f32")
+    expect(check(refusing_f64(sine(1.05)), x), "fail", "scaled by 1.0")
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.05, "fail")])
+def test_pallas_kernels_in_interpret_mode(dtype, factor, verdict):
+    def launch(function, *arrays):
+        def kernel(*blocks):
+            blocks[-1][...] = function(*(each[...] for each in blocks[:-1]))
+
+        rows, like = pallas.BlockSpec((8, 128), lambda i: (i, 0)), arrays[0]
+        return pallas.pallas_call(
+            kernel,
+            jax.ShapeDtypeStruct(like.shape, like.dtype),
+            grid=(2,),
+            in_specs=[rows] * len(arrays),
+            out_specs=rows,
+            interpret=True,
+        )(*arrays)
+
+    tiled_sine = jax.custom_vjp(lambda x: launch(jnp.sin, x))
+    tiled_sine.defvjp(
+        lambda x: (tiled_sine(x), x),
+        lambda x, v: (launch(lambda x, v: factor * v * jnp.cos(x), x, v),),
+    )
+    expect(check(tiled_sine, normal(16, 128).astype(dtype)), verdict)
 
 
 def test_references_and_the_kernel_alone():

@@ -134,12 +134,6 @@ def test_inconclusive_is_not_success():
         gradcheck.torch.gradcheck(torch.sqrt, x)
 
 
-@pytest.mark.parametrize("name", ["check_batched_grad", "check_batched_forward_grad", "masked"])
-def test_what_is_not_supported_is_refused_by_name(name):
-    with pytest.raises(NotImplementedError, match=name):
-        gradcheck.torch.gradcheck(torch.sin, leaf(3), **{name: True})
-
-
 @both
 def test_a_captured_input_that_is_detached_fails(module):
     weight, bias = leaf(4), leaf(1)

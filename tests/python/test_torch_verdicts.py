@@ -113,6 +113,25 @@ def test_a_function_with_no_f64_is_differenced_alone():
     expect(check(only_in(torch.float32, sine(1.01)), x), "fail")
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_in_16_bits_its_f32_form_is_the_truth(dtype):
+    def refusing_f64(function):
+        return lambda x: only_in(dtype if x.itemsize == 2 else torch.float32, function)(x)
+
+    x, weights = normal(8, 64, dtype=dtype), normal(64, 64, seed=1) / 8
+    for after in (torch.clone, lambda y: y @ weights.to(y.dtype)):
+        right = check(refusing_f64(lambda x, after=after: after(sine()(x))), x)
+        expect(right, "pass", "so the truth is the function in f32")
+        expect(check(refusing_f64(lambda x, after=after: after(sine(1.05)(x))), x), "fail")
+
+
+def test_a_known_loss_widens_the_budgets_and_is_reported():
+    x, loss = normal(8, 16), {"known_loss": (1000, "a table of cosines")}
+    expect(check(sine(1.0001), x), "fail")
+    expect(check(sine(1.0001), x, config=loss), "pass", "known loss of 1000x: a table of cosines")
+    expect(check(sine(1.05), x, config=loss), "fail", "known loss of 1000x")
+
+
 def test_a_kernel_that_misreads_f64_is_not_blamed():
     def reads_f32(x):
         return (
@@ -298,7 +317,7 @@ def test_a_backward_that_draws_a_new_mask_fails():
     ("arguments", "error", "message"),
     [
         ({"inputs": torch.arange(3)}, ValueError, "at least one floating-point"),
-        ({"inputs": normal(3).to_sparse()}, NotImplementedError, "sparse"),
+        ({"inputs": normal(3).to_mkldnn()}, NotImplementedError, "mkldnn"),
         ({"fn": torch.argmax}, ValueError, "returns no floating-point"),
         ({"reference": "sine"}, ValueError, "sin"),
         ({"reference": "sum"}, ValueError, "shapes"),

@@ -43,7 +43,10 @@ def _small(x: Tensor) -> Tensor:
     return x / 8
 
 
-_probabilities, _log_probabilities = partial(torch.softmax, dim=-1), partial(torch.log_softmax, dim=-1)
+_probabilities, _log_probabilities = (
+    partial(torch.softmax, dim=-1),
+    partial(torch.log_softmax, dim=-1),
+)
 _log_gate = torch.nn.functional.logsigmoid
 _unit = partial(torch.nn.functional.normalize, dim=-1)
 
@@ -71,19 +74,26 @@ def liger(t: Draw) -> Cases:
         "sparsemax": _case(f.liger_sparsemax, x),
         "rope": _case(f.liger_rope, *heads, overwrites=(0, 1, up)),
         "cross_entropy": _case(f.liger_cross_entropy, x, y, label_smoothing=0.1, overwrites=0),
-        "fused_linear_cross_entropy": _case(f.liger_fused_linear_cross_entropy, t(12, 24), head, y, b),
+        "fused_linear_cross_entropy": _case(
+            f.liger_fused_linear_cross_entropy, t(12, 24), head, y, b
+        ),
         "fused_linear_jsd": _case(f.liger_fused_linear_jsd, t(12, 24), head, *teacher),
         "kl_div": _case(f.liger_kl_div, log_p, q, reduction="batchmean"),
         "jsd": _case(f.liger_jsd, log_p, q.log()),
         "tvd": _case(f.liger_tvd, t(12, 200, then=_probabilities), q),
-        "multi_token_attention": _case(f.liger_multi_token_attention, t(1, 2, 9, 9), t(2, 2, 3, 3), padding=1),
+        "multi_token_attention": _case(
+            f.liger_multi_token_attention, t(1, 2, 9, 9), t(2, 2, 3, 3), padding=1
+        ),
         "attn_res": _case(f.liger_attn_res, t(3, 2, 5, 40), t(40, then=_small), t(40)),
     }
 
 
 def fla(t: Draw) -> Cases:
     ops, modules = import_module("fla.ops"), import_module("fla.modules")
-    act, norm = import_module("fla.modules.activations"), import_module("fla.modules.norm.layernorm")
+    act, norm = (
+        import_module("fla.modules.activations"),
+        import_module("fla.modules.norm.layernorm"),
+    )
     gated = import_module("fla.modules.norm.fused_norm_gate")
     x, z, w, b, y = t(2, 9, 40), t(2, 9, 40), t(40), t(40), t.labels(12, 200)
     # Two chunks, of which the second is short.
@@ -109,7 +119,9 @@ def fla(t: Draw) -> Cases:
         "chunk_simple_gla": _case(ops.chunk_simple_gla, q, k, v, g),
         "chunk_retention": _case(ops.chunk_retention, q, k, v),
         "chunk_gated_delta_rule": _case(ops.chunk_gated_delta_rule, q, k, v, g, beta),
-        "fused_recurrent_gla": _case(ops.fused_recurrent_gla, *short, t(1, 9, 1, 16, then=_log_gate)),
+        "fused_recurrent_gla": _case(
+            ops.fused_recurrent_gla, *short, t(1, 9, 1, 16, then=_log_gate)
+        ),
         "fused_recurrent_hgrn": _case(ops.fused_recurrent_hgrn, x, t(2, 9, 40, then=_log_gate)),
         "parallel_attn": _case(ops.parallel_attn, q, k, v),
     }
@@ -119,8 +131,12 @@ def liger_bugs(t: Draw) -> Cases:
     f, y = import_module("liger_kernel.transformers.functional"), t.labels(12, 200)
     linear = t(12, 24), t(200, 24, then=_small)
     return {
-        "cross_entropy": _case(f.liger_cross_entropy, t(12, 200), y, reduction="none", overwrites=0),
-        "fused_linear_cross_entropy": _case(f.liger_fused_linear_cross_entropy, *linear, y, reduction="none"),
+        "cross_entropy": _case(
+            f.liger_cross_entropy, t(12, 200), y, reduction="none", overwrites=0
+        ),
+        "fused_linear_cross_entropy": _case(
+            f.liger_fused_linear_cross_entropy, *linear, y, reduction="none"
+        ),
     }
 
 

@@ -30,7 +30,9 @@ def installed(release: str) -> Path:
     return folder
 
 
-def run(release: str, table: str, ops: list[str], given: argparse.Namespace) -> list[dict[str, Any]]:
+def run(
+    release: str, table: str, ops: list[str], given: argparse.Namespace
+) -> list[dict[str, Any]]:
     """In a process of its own, since it can import one release only."""
     path = os.pathsep.join([str(installed(release)), os.environ.get("PYTHONPATH", "")])
     command = [sys.executable, __file__, *ops, "--table", table, "--seed", str(given.seed)]

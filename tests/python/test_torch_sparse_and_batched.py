@@ -61,7 +61,9 @@ def row_sums(rule_axis):
 
         @staticmethod
         def vmap(info, in_dims, x):
-            return RowSums.apply(x.movedim(in_dims[0], rule_axis(in_dims[0]))), rule_axis(in_dims[0])
+            return RowSums.apply(x.movedim(in_dims[0], rule_axis(in_dims[0]))), rule_axis(
+                in_dims[0]
+            )
 
     return RowSums.apply
 

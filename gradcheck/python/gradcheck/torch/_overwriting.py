@@ -20,7 +20,7 @@ UPSTREAM = "upstream"
 def declared(flat: Flat, keys: Iterable[str | int]) -> Flat:
     """Each key is UPSTREAM, or an argument's name or position."""
     arguments = [leaf for leaf in flat.leaves if leaf.position is not None]
-    names = set()
+    names: set[str] = set()
     for key in keys:
         found = {leaf.name for leaf in arguments if _is_meant(leaf, key)} | ({key} & {UPSTREAM})
         if not found:
@@ -108,7 +108,8 @@ class _Schemas(Watching):
         self._written: list[Tensor] = []
 
     def write(self, tensor: Tensor) -> bool:
-        return any(torch._C._is_alias_of(tensor, each) for each in self._written)
+        memory = tensor.untyped_storage().data_ptr()
+        return any(each.untyped_storage().data_ptr() == memory for each in self._written)
 
     def see(
         self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], run: Callable[[], Any]

@@ -29,7 +29,8 @@ def all_elements(x: Tensor) -> _Parts:
     )
 
     def rebuilt(dense: Tensor) -> Tensor:
-        sparse: Tensor = _Sampled.apply(dense, full if dense[~is_stored].any() else own)
+        pattern = full if dense[~is_stored].any() else own
+        sparse: Tensor = _Sampled.apply(dense, pattern)  # type: ignore[no-untyped-call]
         return sparse
 
     return x.to_dense(), rebuilt

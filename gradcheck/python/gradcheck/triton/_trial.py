@@ -11,7 +11,7 @@ def _kernel(x_pointer, y_pointer, scale, size: tl.constexpr) -> None:  # type: i
     rows, columns = tl.arange(0, size)[:, None], tl.arange(0, size)[None, :]
     x = tl.load(x_pointer + rows * size + columns, rows < size and columns < size)
     total = tl.zeros((size, size), tl.float32)
-    for i in range(2):
+    for i in tl.range(2):
         total += tl.dot(x * x, x) * i.to(tl.float32)
     y = libdevice.tanh(tl.sum(total, 1) * scale.to(tl.float32))
     tl.store(y_pointer + tl.arange(0, size), y)

@@ -39,7 +39,7 @@ def test_masked_means_what_it_does_in_pytorch(layout, masked, has_masked_gradien
         return x.to_dense(masked_grad=has_masked_gradient).sin()
 
     flags = {"masked": masked, "raise_exception": False}
-    is_right = masked or not has_masked_gradient
+    is_right = masked == has_masked_gradient
     assert gradcheck(fn, sparse(layout), **flags) == is_right
     if layout == torch.sparse_coo:
         assert torch.autograd.gradcheck(fn, sparse(layout), **flags) == is_right

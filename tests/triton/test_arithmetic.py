@@ -36,7 +36,7 @@ def operands(dtype):
 
 def assert_same(actual, expected, roundings=0):
     limit = roundings * torch.finfo(actual.dtype).eps
-    scale = expected.double().abs().mean().item() if roundings else 0
+    scale = expected.double().abs().median().item() if roundings else 0
     expected = expected.to(actual.dtype).expand_as(actual)
     torch.testing.assert_close(actual, expected, rtol=limit, atol=limit * scale, equal_nan=True)
 
@@ -132,6 +132,8 @@ def adding_up(x_pointer, y_pointer, count, scale):
 
 @each_dtype
 def test_arguments_and_indices_are_scalars_and_an_atomic_sum_rounds(dtype):
+    if dtype == torch.bfloat16 and triton.__version__.startswith("3.2."):
+        pytest.skip("its compiler has no such sum either")
     x, y, expected = normal(40, dtype=dtype), *torch.zeros(2, 1, dtype=dtype)
     adding_up[(1,)](x, y, len(x), 0.5)
     wide = torch.promote_types(dtype, torch.float32)
@@ -143,6 +145,7 @@ def test_arguments_and_indices_are_scalars_and_an_atomic_sum_rounds(dtype):
 def test_an_f64_launch_stores_in_the_width_of_the_tensor():
     x = normal(SIZE, SIZE, dtype=torch.float64) / 3
     assert_same(run(lambda a, b: a.to(tl.bfloat16), x), x)
+    assert_same(run(lambda a, b: a.to(tl.float32).to(a.dtype, "rtne"), x), x)
     assert_same(run(lambda a, b: a, x, dtype=torch.float32), x.float())
 
 

@@ -16,9 +16,20 @@ def output_of(program):
 
 
 def test_the_unrepaired_interpreter_gets_the_blame_in_bf16():
-    printed = output_of(
-        "from test_verdicts import *\nprint(check(rms_norm(), rows(torch.bfloat16)))"
-    )
+    printed = output_of("""
+from test_arithmetic import *
+from support import custom
+import gradcheck
+
+def product(a, b):
+    return run(lambda a, b: a * b, a.contiguous(), b, a.dtype)
+
+square = custom(torch.square, lambda v, x: product(v, 2 * x))
+print(gradcheck.torch.check(square, normal(SIZE, SIZE, dtype=torch.bfloat16)))
+gradcheck.triton.use_interpreter()
+print(gradcheck.torch.check(square, normal(SIZE, SIZE, dtype=torch.bfloat16)))
+""")
+    assert "\npass " in printed
     assert printed.startswith("inconclusive")
     assert "call gradcheck.triton.use_interpreter()" in printed
 

@@ -64,7 +64,7 @@ def rows(dtype=torch.float32):
 def test_the_kernels_own_forward_is_the_truth(dtype):
     right = check(rms_norm(), rows(dtype))
     expect(right, "pass")
-    assert right.evaluations < 40
+    assert right.resolution < 16 * max(torch.finfo(dtype).eps, 1e-6)
     expect(check(rms_norm("padded mean"), rows(dtype)), "fail", "gradient of")
 
 

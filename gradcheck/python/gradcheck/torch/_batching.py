@@ -32,8 +32,8 @@ def _breaches(subject: TorchSubject, demands: Demands) -> Iterator[str]:
 
     def call_with(chosen: Sequence[int], *tensors: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(chosen, tensors, strict=True))
-        own = enumerate(subject.own_inputs())
-        return tuple(subject.flat.call([given.get(i, x) for i, x in own]).values())
+        subject.state.reset()
+        return tuple(subject.flat.call([given.get(i, x) for i, x in enumerate(inputs)]).values())
 
     def pull_back(*upstream: Tensor) -> tuple[Tensor, ...]:
         found = _flat.gradients(outputs, upstream, [inputs[i] for i in moving])
@@ -50,6 +50,8 @@ def _breaches(subject: TorchSubject, demands: Demands) -> Iterator[str]:
     if demands.check_batched_forward_grad:
         likes = [inputs[i] for i in moving]
         yield from _of_directions("check_batched_forward_grad", push_forward, likes)
+    if subject.is_derivative:  # Autograd cannot be called under torch.vmap.
+        return
     for chosen in [moving, *([i] for i in moving if len(moving) > 1)]:
         for axis in (0, -1):
             if _has_wrong_rule(partial(call_with, chosen), [inputs[i] for i in chosen], axis):
@@ -59,7 +61,8 @@ def _breaches(subject: TorchSubject, demands: Demands) -> Iterator[str]:
 
 def _of_directions(flag: str, linear: _Function, likes: Sequence[Tensor]) -> Iterator[str]:
     """PyTorch's check uses the older vmap, which ignores the rules that torch.vmap follows."""
-    batches = [x.movedim(-1, 0) for x in _flat.normal_like(likes, 0, last_axis=(len(_SCALES),))]
+    drawn = _flat.normal_like(likes, 0, last_axis=(len(_SCALES),))
+    batches = [x.movedim(-1, 0).contiguous() for x in drawn]
     expected = _looped(linear, batches, 0)
     if not expected:
         return

@@ -86,10 +86,10 @@ def normal_like(
 
 
 def of_call(
-    fn: Callable[..., Any], inputs: Any, only_marked: bool = False, masked: bool = True
+    fn: Callable[..., Any], inputs: Any, only_marked: bool = False, masked: bool | None = None
 ) -> Flat:
     """With `only_marked`, a tensor is differentiable only if it requires grad, and a module is a
-    function like any other. With `masked`, only the stored values of a sparse tensor move."""
+    function like any other. A sparse tensor is its stored values, unless `masked` is given."""
     if not callable(fn):
         raise TypeError(f"expected a function or a module, got {fn!r}")
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
@@ -111,10 +111,11 @@ def of_call(
             continue
         differentiable = value.requires_grad if only_marked else is_inexact(value)
         if value.layout in _sparse.LAYOUTS and value.dtype in FLOATS:
-            is_whole = differentiable and not masked
-            take_apart = _sparse.all_elements if is_whole else _sparse.stored_values
-            value, rebuilders[place] = take_apart(value.detach())
-            name += "" if is_whole else ".values()"
+            if differentiable and masked is not None:
+                value, rebuilders[place] = _sparse.all_elements(value.detach(), masked)
+            else:
+                value, rebuilders[place] = _sparse.stored_values(value.detach())
+                name += ".values()"
         if goes_through_engine(leaf := Leaf(name, position, value, differentiable)):
             places.append(place)
             leaves.append(leaf)

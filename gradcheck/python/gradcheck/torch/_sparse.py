@@ -17,8 +17,9 @@ def stored_values(x: Tensor) -> _Parts:
     return x._values() if x.layout == torch.sparse_coo else x.values(), partial(_with_values, x)
 
 
-def all_elements(x: Tensor) -> _Parts:
-    """As in torch.autograd.gradcheck: once another element is not zero, all are stored."""
+def all_elements(x: Tensor, masked: bool) -> _Parts:
+    """As in torch.autograd.gradcheck. With `masked`, one that is not stored has no effect.
+    Otherwise all are stored, once such an element is not zero."""
     own = x.coalesce() if x.layout == torch.sparse_coo else x
     values = stored_values(own)[0]
     is_stored = _with_values(own, torch.ones_like(values)).to_dense() != 0
@@ -29,7 +30,7 @@ def all_elements(x: Tensor) -> _Parts:
     )
 
     def rebuilt(dense: Tensor) -> Tensor:
-        pattern = full if dense[~is_stored].any() else own
+        pattern = own if masked or not dense[~is_stored].any() else full
         sparse: Tensor = _Sampled.apply(dense, pattern)  # type: ignore[no-untyped-call]
         return sparse
 
@@ -53,8 +54,9 @@ class _Sampled(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, dense: Tensor, pattern: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
         return dense.sparse_mask(pattern.to(dense.dtype))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient.to_dense(), None
+    def backward(ctx: Any, gradient: Tensor | None) -> tuple[Tensor | None, None]:
+        return None if gradient is None else gradient.to_dense(), None

@@ -35,6 +35,7 @@ def interpret_language() -> None:
         "associative_scan": _folds.associative_scan,
         "static_assert": _static_assert,
         **{name: _taking_f32(getattr(tl, name)) for name in ("dot", "div_rn", "sqrt_rn")},
+        **dict.fromkeys(("cast", "to"), _with_any_rounding(tl.cast)),
     }
     for owner in (tl, tl.core, tl.math, tl.tensor):
         for name in own.keys() & vars(owner).keys():
@@ -96,6 +97,17 @@ def _taking_f32(function: _Function) -> _Function:
         if not precision.is_wide:
             return function(*args, **kwargs)
         return function(*map(as_f32, args), **{name: as_f32(x) for name, x in kwargs.items()})
+
+    return call
+
+
+def _with_any_rounding(cast: _Function) -> _Function:
+    """In a wide launch a cast rounds nothing, and one that was to narrow a value may widen it."""
+
+    def call(
+        input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any = False, **_: Any
+    ) -> Any:
+        return cast(input, dtype, None if precision.is_wide else fp_downcast_rounding, bitcast)
 
     return call
 

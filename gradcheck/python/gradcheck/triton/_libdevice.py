@@ -11,14 +11,14 @@ from gradcheck.triton._formats import Array
 _Function = Callable[..., Array]
 
 
-def _of_scalars(function: Callable[[float], float]) -> _Function:
+def _of_scalars(function: Callable[[float], float], undefined: float = math.nan) -> _Function:
     def guarded(x: float) -> float:
         try:
             return function(x)
         except OverflowError:
             return math.inf
         except ValueError:
-            return math.nan
+            return undefined
 
     return np.vectorize(guarded, otypes=[np.float64])
 
@@ -51,7 +51,7 @@ FUNCTIONS: dict[str, _Function] = {
     "norm4d": _norm,
     "erf": _of_scalars(math.erf),
     "erfc": _erfc,
-    "lgamma": _of_scalars(math.lgamma),
+    "lgamma": _of_scalars(math.lgamma, undefined=math.inf),
     "tgamma": _of_scalars(math.gamma),
     "normcdfinv": _quantile,
     "normcdf": lambda x: _erfc(-x / math.sqrt(2)) / 2,

@@ -17,16 +17,17 @@ CURRENT = {"liger": "liger-kernel==0.8.7", "fla": "fla-core==0.6.2"}
 BUGS = [
     ("liger", "liger-kernel==0.5.8", "cross_entropy"),
     ("liger", "liger-kernel==0.8.1", "fused_linear_cross_entropy"),
-    ("fla", "fla-core==0.5.0", "causal_conv1d"),
+    # The latest Triton does not import that release.
+    ("fla", "fla-core==0.5.0 triton==3.6.0", "causal_conv1d"),
 ]
 
 
 def installed(release: str) -> Path:
     """Each in a folder of its own, without PyPI's PyTorch, which they ask for."""
-    folder = PACKAGES / release
+    folder = PACKAGES / release.split()[0]
     if not folder.exists():
         command = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder)]
-        subprocess.run([sys.executable, "-m", *command, release, "einops"], check=True)
+        subprocess.run([sys.executable, "-m", *command, *release.split(), "einops"], check=True)
     return folder
 
 
@@ -42,7 +43,7 @@ def run(
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
         for row in map(json.loads, child.stdout or ()):
             print(
-                f"{release:21}{row['op']:28}{row['dtype']:6}{row['verdict']:14}"
+                f"{release.split()[0]:21}{row['op']:28}{row['dtype']:6}{row['verdict']:14}"
                 f"{row['seconds']:6.1f} s{row['evaluations']:6} evaluations",
                 flush=True,
             )

@@ -105,6 +105,7 @@ class TorchSubject(Subject):
         if _launches.is_interpreted():
             # Libraries look a dtype up in tables that lack f64. Only the interpreter sees through.
             ways.append(partial(self._widening, shown=self._narrowest_dtype()))
+        found: list[Kernels] = []
         for way in ways:
             try:
                 kernels, mode = self._under(way)
@@ -112,18 +113,11 @@ class TorchSubject(Subject):
                 if is_out_of_memory(exception):
                     raise
                 continue
-            if not mode.was_needed:
-                kernels = self._in_f64(self.flat.call)
-            if _launches.is_interpreted():
-                kernels.backward_mode = way
-            kernels.removed_cast = mode.removed_cast()
-            kernels.is_f64_inside = self._is_built_in
-            if kernels.removed_cast is None and not self._has_narrow_inputs():
-                return kernels  # It is the function itself.
-            self._follow_choices(kernels)
-            return self._tried(kernels)
+            found.append(self._as_truth(kernels, way, mode))
+            if found[-1].has_backward:
+                return found[-1]
         # A kernel inside may need the narrow tensor that it is given.
-        return self._tried(self._in_f64(self._staying_wide))
+        return found[0] if found else self._tried(self._in_f64(self._staying_wide))
 
     def in_f32(self) -> Kernels:
         kernels = self._in_f64(self._staying_wide)
@@ -312,6 +306,20 @@ class TorchSubject(Subject):
         kernels = self._in_f64(widening)
         kernels.outputs_at(None)
         return kernels, modes.pop()
+
+    def _as_truth(
+        self, kernels: TorchKernels, way: Callable[[], Widening], mode: Widening
+    ) -> TorchKernels:
+        if not mode.was_needed:
+            kernels = self._in_f64(self.flat.call)
+        if _launches.is_interpreted():
+            kernels.backward_mode = way
+        kernels.removed_cast = mode.removed_cast()
+        kernels.is_f64_inside = self._is_built_in
+        if kernels.removed_cast is None and not self._has_narrow_inputs():
+            return kernels  # It is the function itself.
+        self._follow_choices(kernels)
+        return self._tried(kernels)
 
     def _narrowest_dtype(self) -> torch.dtype:
         dtypes = [leaf.tensor.dtype for leaf in self.flat.leaves if leaf.differentiable]

@@ -1,8 +1,19 @@
 """Answers what libraries ask of Triton's driver, on a machine that has none."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from triton.runtime import driver
+
+
+def stand_in_if_missing() -> None:
+    try:
+        driver.active.get_current_target()
+    except Exception:
+        driver.set_active(HostDriver())
+        # A library then takes torch.cpu for torch.cuda, and selects a device through it.
+        vars(torch.cpu).setdefault("device", nullcontext)
 
 
 class _Target(NamedTuple):

@@ -41,7 +41,7 @@ def use_interpreter() -> None:
 
 
 def _repair() -> None:
-    from triton.runtime import autotuner, driver, interpreter, jit
+    from triton.runtime import autotuner, interpreter, jit
 
     from gradcheck import _autotuning
     from gradcheck.triton import _builder, _driver, _formats, _language, _launch
@@ -65,7 +65,4 @@ def _repair() -> None:
         kernel.__getitem__ = jit.KernelInterface.__getitem__
         kernel.__call__ = _launch.call
     autotuner.Autotuner.run = _autotuning.run_chosen_config
-    try:
-        driver.active.get_current_target()
-    except Exception:
-        driver.set_active(_driver.HostDriver())
+    _driver.stand_in_if_missing()

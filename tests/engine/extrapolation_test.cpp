@@ -57,5 +57,10 @@ TEST_CASE("at a kink the error spans both slopes, and beside one it does not") {
   CHECK((!beside.kink && std::abs(beside.value - 1) <= beside.error && beside.error < 1e-6));
 }
 
+TEST_CASE("a kink that is a few hundred times the noise of its step is known for one") {
+  const detail::Estimate slope = slope_of([](double t) { return 0x1p30 + std::abs(t); }, 0);
+  CHECK((slope.kink && slope.error >= 1));
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

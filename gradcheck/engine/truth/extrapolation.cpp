@@ -120,8 +120,10 @@ void Extrapolation::start_next_run() {
   if (rising_) {
     if (error < previous_error_ / 2) next = 16 * start;
   } else if (is_rough) {
-    // Only while a kink would still stand clear of the noise at the shorter step.
-    if (std::isinf(error) || error >= 0x1p11 * run_noise_) next = start / 64;
+    // Only so much shorter that a kink would still stand clear of the noise.
+    for (const double factor : {8, 64}) {
+      if (std::isinf(error) || error >= 32 * factor * run_noise_) next = start / factor;
+    }
   } else if (!got_worse && error > 16 * run_noise_) {
     next = start / 8;
   } else if (runs_ == 0 || (runs_ == 1 && got_worse)) {

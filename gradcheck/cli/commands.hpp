@@ -104,6 +104,7 @@ ExitStatus coverage(const Library& library, const RunOptions& options);
 ExitStatus fuzz(const Library& library, const FuzzOptions& options);
 ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
                   const RunOptions& options);
+ExitStatus audit(ScriptAudit request, const RunOptions& given, const Host& host);
 ExitStatus merge(const std::vector<std::string>& paths, const ReportOptions& options);
 ExitStatus diff(const DiffOptions& options);
 ExitStatus write_manifest(const ManifestOptions& options);

@@ -27,6 +27,7 @@ constexpr const char* kExamples = R"(Examples:
   gradcheck coverage --plugin ./libmy_ops.so        which kernels exist, and pass
   gradcheck fuzz --plugin ./libmy_ops.so --time 1m --out failures
   gradcheck replay failures --plugin ./libmy_ops.so
+  gradcheck audit train.py --lr 3e-4                the custom ops of a training step
   gradcheck check --shard 1/4 --json 1.json
   gradcheck merge [1-4].json --baseline last-night.json --html report.html
   gradcheck diff ours.npy theirs.npy --rtol 1e-2
@@ -85,6 +86,14 @@ void add_time(CLI::App& command, const std::string& flag, std::optional<double>&
              help);
 }
 
+void add_bytes(CLI::App& command, const std::string& flag, std::optional<double>& bytes,
+               const std::string& help) {
+  Units units;
+  for (const std::string suffix : {"", "b", "ib"})
+    units.insert({{"m" + suffix, 0x1p20}, {"g" + suffix, 0x1p30}, {"t" + suffix, 0x1p40}});
+  add_amount(command, flag, bytes, units, "500M|8G", help);
+}
+
 void add_json_flag(CLI::App& command, ReportOptions& options) {
   command.add_option("--json", options.json, "Write a report; - is standard output")
       ->type_name("FILE");
@@ -104,11 +113,15 @@ void add_report_flags(CLI::App& command, ReportOptions& options) {
 void add_worker_flags(CLI::App& command, RunOptions& options, const std::string& default_timeout) {
   add_count<int>(command, "--threads", options.threads, "Default: every core");
   add_time(command, "--timeout", options.timeout, "For each case. Default: " + default_timeout);
-  Units bytes;
-  for (const std::string suffix : {"", "b", "ib"})
-    bytes.insert({{"m" + suffix, 0x1p20}, {"g" + suffix, 0x1p30}, {"t" + suffix, 0x1p40}});
-  add_amount(command, "--max-memory", options.max_memory, bytes, "500M|8G",
-             "For all workers together. Default: 3/4 of the machine's");
+  add_bytes(command, "--max-memory", options.max_memory,
+            "For all workers together. Default: 3/4 of the machine's");
+}
+
+void add_run_id_flag(CLI::App& command, RunOptions& options) {
+  command
+      .add_option("--run-id", options.run_id,
+                  "Lets merge tell this run's shards from another night's")
+      ->type_name("TEXT");
 }
 
 void add_shard_flags(CLI::App& command, RunOptions& options) {
@@ -117,10 +130,7 @@ void add_shard_flags(CLI::App& command, RunOptions& options) {
   };
   command.add_option_function<std::string>("--shard", store, "Do the Ith of N parts of the work")
       ->type_name("I/N");
-  command
-      .add_option("--run-id", options.run_id,
-                  "Lets merge tell this run's shards from another night's")
-      ->type_name("TEXT");
+  add_run_id_flag(command, options);
 }
 
 void add_selection_flags(CLI::App& command, RunOptions& options,
@@ -169,6 +179,27 @@ void add_fuzz_flags(CLI::App& command, FuzzOptions& options) {
       ->type_name("X")
       ->check(CLI::Range(1.0, 1e308));
   add_case_flags(command, options, "drawn");
+}
+
+CLI::App& add_audit_command(CLI::App& app, ScriptAudit& request, RunOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("audit", "Check the custom ops of a PyTorch script's first steps");
+  command.positionals_at_end();
+  command.add_option("script", request.command, "The script, and then its own arguments")
+      ->type_name("FILE [ARG...]")
+      ->required();
+  add_count<Index>(command, "--steps", request.steps, "Backward passes to record. Default: 1");
+  add_repeatable(command, "--skip", request.skip, "OP", "Leave out this op, or a pattern of ops");
+  command.add_flag("--builtin", request.builtin, "Check PyTorch's own functions too");
+  command.add_option("--out", request.out, "Where failures are saved. Default: " + request.out)
+      ->type_name("DIR");
+  add_count<std::uint64_t>(command, "--seed", options.seed, "Of the checks. Default: 0");
+  add_time(command, "--timeout", options.timeout, "For each check. Default: 10m");
+  add_bytes(command, "--max-memory", options.max_memory, "For the recorded tensors. Default: 4G");
+  add_run_id_flag(command, options);
+  add_report_flags(command, options);
+  command.footer("Example:\n  gradcheck audit --steps 2 --json audit.json train.py --lr 3e-4");
+  return command;
 }
 
 CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
@@ -266,6 +297,8 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
       "coverage", "Show which dtypes and devices each op has a kernel for that passes");
   CLI::App& devices_command =
       *app.add_subcommand("devices", "List the devices, and why any is not available");
+  ScriptAudit script;
+  const CLI::App& audit_command = add_audit_command(app, script, options);
   DiffOptions diff_options;
   const CLI::App& diff_command = add_diff_command(app, diff_options);
   ManifestOptions manifest_options;
@@ -328,6 +361,7 @@ int parse_and_run(std::vector<std::string> arguments, const Host& host) {
   if (check_command.parsed()) return check(library(), options);
   if (fuzz_command.parsed()) return fuzz(library(), options);
   if (replay_command.parsed()) return replay(library(), paths, options);
+  if (audit_command.parsed()) return audit(script, options, host);
   if (merge_command.parsed()) return merge(paths, options);
   if (coverage_command.parsed()) return coverage(library(), options);
   if (diff_command.parsed()) return diff(diff_options);

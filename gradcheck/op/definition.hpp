@@ -89,6 +89,8 @@ struct OpDefinition {
   bool copies_results = false;
   /// See PreciseForward::may_be_flat.
   bool may_be_flat = false;
+  /// It has passed at drawn upstream gradients, so a case tries only its given one.
+  bool has_passed = false;
   /// Each input's gradient is a block of a Jacobian. See jacobian_case().
   bool gives_jacobians = false;
   /// Checks a case of an op that a Python framework runs. Its kernels here only say which exist.

@@ -189,7 +189,7 @@ Op op_of(const nb::object& given) {
   });
 }
 
-int run_command(Names arguments, Names command, nb::handle load) {
+int run_command(Names arguments, Names command, nb::handle load, nb::handle audit) {
   const auto load_python = [&](const std::string& path) {
     return with_plain_errors([&] {
       std::vector<Op> ops;
@@ -197,7 +197,17 @@ int run_command(Names arguments, Names command, nb::handle load) {
       return ops;
     });
   };
-  return cli::run(std::move(arguments), {"gradcheck", std::move(command), load_python});
+  const auto audit_script = [&](const cli::ScriptAudit& asked) {
+    return with_plain_errors([&] {
+      const nb::object found =
+          audit(asked.command, asked.steps, asked.seed, asked.time_limit, asked.memory_limit,
+                asked.skip, asked.builtin, asked.out, asked.id_suffix);
+      return cli::ScriptAudit::Outcome{nb::cast<Names>(found[0]), nb::cast<std::string>(found[1]),
+                                       nb::cast<bool>(found[2])};
+    });
+  };
+  return cli::run(std::move(arguments),
+                  {"gradcheck", std::move(command), load_python, audit_script});
 }
 
 nb::tuple tuple_of(const Shape& shape) { return nb::tuple(nb::cast(shape.extents())); }

@@ -203,6 +203,7 @@ class CaseBuilder {
     op.is_composite = true;
     op.copies_results = !is_borrowed;
     op.may_be_flat = field<bool>(request_, "may_be_flat");
+    op.has_passed = field<bool>(request_, "has_passed");
   }
 
   Op with_kernels(Op op) const {

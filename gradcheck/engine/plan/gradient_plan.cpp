@@ -5,6 +5,7 @@
 #include <gradcheck/engine/plan/redraws.hpp>
 #include <gradcheck/engine/plan/sparse_upstream.hpp>
 #include <gradcheck/engine/plan/varied_inputs.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
@@ -127,6 +128,7 @@ Judgements check_gradients(Experiment& first) {
       name_ignored_upstream(first, judgements);
       return judgements;
     }
+    if (OpDefinition::of(first.point().signature.op).has_passed) return judgements;
     std::optional<Judgements> further = check_varied_twin(first);
     if (!further) further = check_long_sums(first);
     if (has_fault(*further)) return *further;

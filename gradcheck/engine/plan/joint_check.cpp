@@ -11,6 +11,7 @@
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/certified.hpp>
 #include <gradcheck/engine/truth/structure.hpp>
+#include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
@@ -225,7 +226,9 @@ Findings JointCheck::pass(const std::vector<int>& inputs, const Views& gradients
     return {};
 
   // Terms of one sign add up to more than their own size, which a typical element is measured by.
-  const bool may_be_coherent = point.upstream_is_given && total_size(point.signature.outputs) > 1;
+  // That only blunts the check, which is no loss after a pass.
+  const bool may_be_coherent = point.upstream_is_given && total_size(point.signature.outputs) > 1 &&
+                               !OpDefinition::of(point.signature.op).has_passed;
   if (!is_f64 && (answers == nullptr || answers->is_composed() || may_be_coherent)) return {};
   const std::optional<Views> claimed = is_f64 ? gradients : answers->in_f64();
   if (!claimed) return {};

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from gradcheck._audit import Audit, OpResult
 from gradcheck._core import Domain, FuzzDraw, __version__
 from gradcheck._options import Catalogue, Config
 from gradcheck._result import CheckFailed, Fault, PropertyResult, Result, WrongElement
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
     from gradcheck import triton as triton
 
 __all__ = [
+    "Audit",
     "Catalogue",
     "CheckFailed",
     "Config",
     "Domain",
     "Fault",
     "FuzzDraw",
+    "OpResult",
     "PropertyResult",
     "Result",
     "WrongElement",

@@ -3,6 +3,8 @@
 The state is the process's, since a backward pass may run on another thread.
 """
 
+import importlib.util
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +45,11 @@ _is_repaired = False
 def note_repair() -> None:
     global _is_repaired
     _is_repaired = True
+
+
+def repair_if_in_use() -> None:
+    if os.environ.get("TRITON_INTERPRET") == "1" and importlib.util.find_spec("triton"):
+        importlib.import_module("gradcheck.triton").use_interpreter()
 
 
 def is_interpreted() -> bool:

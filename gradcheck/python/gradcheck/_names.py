@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+_ARGUMENT_NAMES = "gradcheck_argument_names"
+
 
 def function_name(function: Callable[..., Any]) -> str:
     if isinstance(function, functools.partial):
@@ -38,6 +40,8 @@ def variables_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def argument_names(function: Callable[..., Any], count: int) -> list[str]:
+    if names := getattr(function, _ARGUMENT_NAMES, None):
+        return list(names)
     # An autograd.Function's apply takes the arguments of its forward.
     forward = getattr(owner_of(function), "forward", None)
     is_apply = forward is not None and getattr(function, "__name__", "") == "apply"
@@ -51,6 +55,30 @@ def argument_names(function: Callable[..., Any], count: int) -> list[str]:
         del parameters[0]
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"input{i}" for i in range(count)]
+
+
+def renamed(
+    function: Callable[..., Any], name: str, arguments: Iterable[str]
+) -> Callable[..., Any]:
+    """With these names for reports."""
+
+    def call(*values: Any) -> Any:
+        return function(*values)
+
+    call.__name__ = call.__qualname__ = name
+    vars(call)[_ARGUMENT_NAMES] = list(arguments)
+    return call
+
+
+def source_of(function: Any) -> str | None:
+    """The file and line of its definition."""
+    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else None
+
+
+def short_dtype(dtype: object) -> str:
+    """As reports have it: "bf16" for torch.bfloat16."""
+    return str(dtype).removeprefix("torch.").replace("float", "f").replace("complex", "c")
 
 
 def distinct(names: Iterable[str]) -> list[str]:

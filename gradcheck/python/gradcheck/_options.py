@@ -74,6 +74,8 @@ class Options:
     upstream: Any = None
     config: Config = field(default_factory=Config)
     overwrites: tuple[str | int, ...] = ()
+    has_passed: bool = False
+    """The function has passed at drawn upstream gradients, so only the given one is tried."""
     is_isolated: bool = False
     """The process is a worker, whose CUDA context nobody else needs."""
 

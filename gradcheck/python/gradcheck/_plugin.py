@@ -1,7 +1,6 @@
 """Ops for `gradcheck --plugin ops.py`. plugin.cpp reads their fields."""
 
 import importlib.util
-import inspect
 import json
 import sys
 import traceback
@@ -9,10 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
-from gradcheck import _result
+from gradcheck import _names, _result
 from gradcheck._core import Domain, FuzzDraw
 from gradcheck._options import (
     Catalogue,
@@ -121,16 +121,8 @@ class Op(ABC):
 
     def _named(self, function: Callable[..., Any], attrs: Mapping[str, Any]) -> Callable[..., Any]:
         """With the attributes bound, and the op's names for reports."""
-
-        def call(*inputs: Any) -> Any:
-            return function(*inputs, **attrs)
-
-        call.__name__ = call.__qualname__ = self.name
-        parameters = [
-            inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name, _ in self._inputs
-        ]
-        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        return call
+        names = [name for name, _ in self._inputs]
+        return _names.renamed(partial(function, **attrs), self.name, names)
 
     def _check(self, case: "Case") -> str:
         """Gives the case's entry of a JSON report."""

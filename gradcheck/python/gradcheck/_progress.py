@@ -18,6 +18,9 @@ class Clock:
     def __init__(self, name: str, time_limit: float | None) -> None:
         self.calls = 0
         """Of the function and its reference."""
+        self.stage = ""
+        self.inner: Clock | None = None
+        """That of the check which an audit is at."""
         self._name = "".join(filter(str.isprintable, name))
         self._time_limit = time_limit
         self._start = time.monotonic()
@@ -27,7 +30,9 @@ class Clock:
 
     def line(self) -> str:
         limit = "" if self._time_limit is None else f" of at most {self._time_limit:g}"
-        return f"gradcheck: {self.seconds():.0f}{limit} s, {self.calls} calls of {self._name}"
+        busy = self.inner or self
+        work = f"{self.stage}{busy.calls} calls of {busy._name}"
+        return f"gradcheck: {self.seconds():.0f}{limit} s, {work}"
 
 
 _clock: ContextVar[Clock | None] = ContextVar("clock", default=None)
@@ -47,16 +52,18 @@ def time_left(time_limit: float | None) -> float | None:
 
 
 @contextmanager
-def timed(name: str, time_limit: float | None) -> Iterator[None]:
+def timed(name: str, time_limit: float | None) -> Iterator[Clock]:
     """Spans a whole check, which may run the engine several times."""
     clock, done = Clock(name, time_limit), threading.Event()
-    token = _clock.set(clock)
+    outer, token = _clock.get(), _clock.set(clock)
     painter = None
-    if sys.stderr is not None and sys.stderr.isatty():
+    if outer:
+        outer.inner = clock
+    elif sys.stderr is not None and sys.stderr.isatty():
         painter = threading.Thread(target=_paint, args=(clock, done, sys.stderr), daemon=True)
         painter.start()
     try:
-        yield
+        yield clock
     finally:
         _clock.reset(token)
         done.set()

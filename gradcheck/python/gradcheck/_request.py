@@ -44,6 +44,7 @@ class Request:
     catalogue: Catalogue | None
     has_jvp: bool
     may_be_flat: bool
+    has_passed: bool
     strided: Strided
     properties: Sequence[str]
     upstream: Sequence[Any] | None

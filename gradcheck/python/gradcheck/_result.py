@@ -4,15 +4,16 @@ import json
 import re
 import textwrap
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
+_Result = TypeVar("_Result", bound="Result")
 # The verdict on a whole is the last of those on its parts.
 _PRECEDENCE = ("skipped", "pass", "inconclusive", "error", "fail")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """As the engine's own text is: a name or a message cannot steer a terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
@@ -82,16 +83,16 @@ class Result:
         """Raises CheckFailed, with the report, unless the verdict is `pass`."""
         __tracebackhide__ = True
         if not self.passed:
-            raise CheckFailed(_printable(self._report)) from self.exception
+            raise CheckFailed(printable(self._report)) from self.exception
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
         if self.exception is None:
-            return _printable(self._report)
+            return printable(self._report)
         trace = "".join(traceback.format_exception(self.exception)).rstrip()
-        return _printable(f"{self._report}\n{textwrap.indent(trace, '  ')}")
+        return printable(f"{self._report}\n{textwrap.indent(trace, '  ')}")
 
     def __repr__(self) -> str:
         """The summary and the first finding, since pytest cuts a longer one."""
@@ -102,7 +103,7 @@ class Result:
             each.message for each in self.properties if each.verdict == self.verdict != "pass"
         ]
         words = "; ".join([self._report.splitlines()[0], *findings[:1]]).split()
-        return _printable(f"<{' '.join(words)}>")
+        return printable(f"<{' '.join(words)}>")
 
 
 def from_report(report: str, text: str, exception: Exception | None) -> Result:
@@ -148,10 +149,25 @@ def from_exception(name: str, exception: Exception) -> Result:
     )
 
 
-def with_remark(result: Result, remark: str) -> Result:
+def with_remark(result: _Result, remark: str) -> _Result:
     return replace(
         result, _report=f"{result._report}\n  note: {remark}", _remarks=(*result._remarks, remark)
     )
+
+
+def without_remarks(result: Result, start: str) -> Result:
+    report = re.sub(f"\n  note: {re.escape(start)}.*", "", result._report)
+    remarks = tuple(each for each in result._remarks if not each.startswith(start))
+    return replace(result, _report=report, _remarks=remarks)
+
+
+def without_exception(result: _Result) -> _Result:
+    """Its traceback stays in the report."""
+    return replace(result, _report=Result.__str__(result), exception=None)
+
+
+def gravest_first(results: Iterable[_Result]) -> list[_Result]:
+    return sorted(results, key=lambda result: -_PRECEDENCE.index(result.verdict))
 
 
 def as_inconclusive(result: Result, why: str) -> Result:
@@ -179,7 +195,7 @@ def in_place_of(result: Result, why: str) -> Result:
 
 def combined(results: Sequence[Result]) -> Result:
     """One result for several checks of a function. The report starts with the worst."""
-    ranked = sorted(results, key=lambda result: -_PRECEDENCE.index(result.verdict))
+    ranked = gravest_first(results)
     resolutions = [result.resolution for result in results if result.resolution is not None]
     return replace(
         ranked[0],

@@ -199,7 +199,9 @@ def _request_of(subject: Subject, options: Options) -> Request:
     has_backward = "rev" in options.modes
     strided: Strided = "none"
     properties = list(options.properties)
-    if subject.has_strides and has_backward:
+    if options.has_passed:
+        properties = ["NumericalConsistency", "Finiteness"]
+    elif subject.has_strides and has_backward:
         # An unaligned access ends the CUDA context for good.
         every: Strided = "aligned" if subject.is_on_gpu and not options.is_isolated else "all"
         strided = every if "LayoutInvariance" in properties else "upstream"
@@ -220,6 +222,7 @@ def _request_of(subject: Subject, options: Options) -> Request:
         catalogue=options.reference if isinstance(options.reference, Catalogue) else None,
         has_jvp="ForwardMode" in properties,
         may_be_flat=subject.is_derivative,
+        has_passed=options.has_passed,
         strided=strided,
         properties=list(dict.fromkeys(properties)),
         upstream=None if options.upstream is None else subject.upstream(options.upstream),

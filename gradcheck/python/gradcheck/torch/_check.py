@@ -13,6 +13,8 @@ from gradcheck.torch._reach import with_reached_leaves
 from gradcheck.torch._state import held_state
 from gradcheck.torch._subject import TorchSubject
 
+DECLARE = "if that is by design, declare overwrites="
+
 
 def check(
     fn: Callable[..., Any],
@@ -51,6 +53,10 @@ def check(
 
 def check_with(fn: Callable[..., Any], inputs: Any, options: Options) -> Result:
     flat = _overwriting.declared(_flat.of_call(fn, inputs), options.overwrites)
+    return check_flat(flat, fn, options)
+
+
+def check_flat(flat: Flat, fn: Callable[..., Any], options: Options) -> Result:
     with held_state(flat, options) as state:
         try:
             result = _check_all_leaves(TorchSubject(flat, state), fn, options)
@@ -74,7 +80,7 @@ def check_as_written(subject: TorchSubject, options: Options) -> tuple[Result, T
         )
     if writes.silent:
         keys = (*options.overwrites, *writes.silent)
-        result = _result.with_remark(result, f"if that is by design, declare overwrites={keys!r}")
+        result = _result.with_remark(result, f"{DECLARE}{keys!r}")
     return result, subject
 
 

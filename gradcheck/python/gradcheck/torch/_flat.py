@@ -128,11 +128,11 @@ def of_call(
                 given[place] = rebuilders[place](tensor) if place in rebuilders else tensor
             args, rest = pytree.tree_unflatten(given, structure), tensors[len(places) :]
             if function is module:
-                return _named_outputs(function(*args))
+                return named_outputs(function(*args))
             if module is None or not isinstance(function, torch.nn.Module):
-                return _named_outputs(function(*args, *rest))
+                return named_outputs(function(*args, *rest))
             own = {leaf.name: tensor for leaf, tensor in zip(parameters, rest, strict=True)}
-            return _named_outputs(_call_module(function, own, args))
+            return named_outputs(_call_module(function, own, args))
 
         return call
 
@@ -286,7 +286,7 @@ def goes_through_engine(leaf: Leaf) -> bool:
     return tensor.dtype != torch.int64 or bool((tensor.double().abs() < 2**53).all())
 
 
-def _named_outputs(results: Any) -> dict[str, Tensor]:
+def named_outputs(results: Any) -> dict[str, Tensor]:
     if isinstance(results, Tensor) and results.layout == torch.strided:
         return {"output": results} if is_inexact(results) else {}
     outputs = {}

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gradcheck.torch import _flat
@@ -37,6 +36,7 @@ class Writes:
     admitted: set[str]
     """Autograd is told of them, or an operator's schema has them."""
     silent: list[str]
+    in_forward: set[str]
 
     def allowed_in(self, flat: Flat) -> Flat:
         return _with_copies(flat, self.admitted)
@@ -49,10 +49,12 @@ def observe(flat: Flat, state: State, inputs: list[Tensor]) -> Writes:
     nodes = {name: x.grad_fn for name, x in watched.items()}
     before = {name: x.detach().clone() for name, x in watched.items()}
     upstream: list[Tensor] = []
+    early: set[str] = set()
     with suppress(Exception), state.compiler.bypassed(), (schemas := _Schemas()):
         outputs = list(flat.call(given).values())
         # A forward pass may update a float that gets no gradient, such as a running mean.
         before |= {n: x.clone() for n, x in watched.items() if _is_state(x, nodes[n])}
+        early = {name for name, x in watched.items() if not _flat.are_equal(x, before[name])}
         upstream = _flat.normal_like(outputs, 0)
         _flat.gradients(outputs, upstream, [x for x in inputs if x.requires_grad])
     admitted = {n for n, x in watched.items() if x.grad_fn is not nodes[n] or schemas.write(x)}
@@ -61,7 +63,8 @@ def observe(flat: Flat, state: State, inputs: list[Tensor]) -> Writes:
         admitted.add(UPSTREAM)
     if not all(map(_flat.are_equal, upstream, _flat.normal_like(upstream, 0))):
         changed.insert(0, UPSTREAM)
-    return Writes(admitted - flat.overwritten, [name for name in changed if name not in admitted])
+    silent = [name for name in changed if name not in admitted]
+    return Writes(admitted - flat.overwritten, silent, early)
 
 
 def _is_meant(leaf: Leaf, key: str | int) -> bool:

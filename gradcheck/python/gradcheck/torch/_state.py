@@ -140,9 +140,19 @@ class State:
                     self.lend([(owner._buffers, name)], buffer.clone())
 
 
+_held: list[Flat] = []
+
+
+def is_held() -> bool:
+    """Whether a check is under way, on any thread."""
+    return bool(_held)
+
+
 @contextmanager
 def held_state(flat: Flat, options: Options) -> Iterator[State]:
     with ExitStack() as stack:
+        _held.append(flat)
+        stack.callback(_held.pop)
         stack.enter_context(_progress.timed(flat.name, options.config.time_limit))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())

@@ -1,7 +1,7 @@
 """A PyTorch function at its inputs."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -43,6 +43,10 @@ def _choices_of(kernels: TorchKernels, inputs: Arrays | None) -> list[Choice]:
     return choosing.own
 
 
+def outputs_only(flat: Flat, kept: Collection[str]) -> Flat:
+    return replace(flat, call=lambda xs: {n: y for n, y in flat.call(xs).items() if n in kept})
+
+
 class TorchSubject(Subject):
     has_strides = True
     trial: dict[str, Tensor]
@@ -79,10 +83,7 @@ class TorchSubject(Subject):
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):
-            self.trial, call = kept, self.flat.call
-            self.flat = replace(
-                self.flat, call=lambda xs: {n: y for n, y in call(xs).items() if n in kept}
-            )
+            self.trial, self.flat = kept, outputs_only(self.flat, kept)
         for name, output in self.trial.items():
             if output.dtype not in _flat.FLOATS:
                 raise NotImplementedError(

@@ -355,6 +355,22 @@ TEST_CASE("a choice of rounded values that shows in no output blames no kernel")
   }
 }
 
+TEST_CASE("outputs that are right at the given inputs are not blamed for a steep slope") {
+  Values b(12, 1);
+  b[7] = -6e-5;
+  b[10] = 2e-5;
+  for (std::uint64_t seed = 628168; seed < 628176; ++seed) {
+    const Result result =
+        GradientTestCase("div", DType::F16, {{2}, {6, 2}})
+            .with_device(Device::cpu())
+            .with_seed(seed)
+            .with_inputs({Tensor(DType::F16, {2}, {0, 1}), Tensor(DType::F16, {6, 2}, b)})
+            .with_upstream(Tensor(DType::F16, {6, 2}, Values(12, 1)))
+            .run();
+    CHECK_THAT(result, IsInconclusive("overflows the dtype"));
+  }
+}
+
 TEST_CASE("a pooling has no rounding to excuse the runner-up") {
   const Share runner_up = among_ties(1, first);
   CHECK_THAT(run_at(order_statistic(2, 2, 0, runner_up), DType::BF16, {1, 1 + 0x1p-7}), Fails());

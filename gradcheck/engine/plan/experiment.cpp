@@ -142,10 +142,16 @@ Judgements Experiment::judge(const Gradients& gradients, const Focus& focus) {
 
 Judgements Experiment::judge_outputs() {
   if (check().are_plainly_right(run_.outputs())) return {{Verdict::Pass}};
-  return following_choices([&] {
-    Roundings roundings = Roundings::of_outputs(kernels_, upstream(), point_.random);
-    return check().check_outputs(run_.on_host().outputs, roundings);
-  });
+  const auto judge_by = [&](Experiment& truth) {
+    Roundings roundings = Roundings::of_outputs(truth.kernels_, upstream(), point_.random);
+    return truth.check().check_outputs(run_.on_host().outputs, roundings);
+  };
+  Judgements judgements = following_choices([&] { return judge_by(*this); });
+  if (!true_point_ || verdict_of(judgements) <= Verdict::Pass) return judgements;
+  // A steep slope can look like a choice. Outputs that are right at the given inputs are right.
+  Experiment unmoved(point_, kernels_.device(), config_, budget_);
+  Judgements at_given = judge_by(unmoved);
+  return verdict_of(at_given) == Verdict::Pass ? at_given : judgements;
 }
 
 Judgements Experiment::judge_gradients(const Focus& focus) {

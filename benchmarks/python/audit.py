@@ -33,7 +33,9 @@ def main() -> None:
         ratio = (time.perf_counter() - start) / plain
         others = [f"{x.op} {x.verdict}" for x in found.results if not x.passed]
         pinned += others == [f"{op} fail"]
-        print(f"{op or '':14}{fault:52}{ratio:5.0f} steps  {', '.join(others) or 'pass'}", flush=True)
+        print(
+            f"{op or '':14}{fault:52}{ratio:5.0f} steps  {', '.join(others) or 'pass'}", flush=True
+        )
         if given.verbose:
             print(found)
     print(f"{pinned} of {len(faults)} faults are pinned on their op alone.")

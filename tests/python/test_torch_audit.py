@@ -228,6 +228,32 @@ def test_an_output_that_gets_no_gradient_is_left_out():
     assert audit(lambda: sum(WithNorm.apply(leaf(6, 8))).sum().backward()).verdict == "fail"
 
 
+@both
+def test_an_op_may_count_on_a_symmetric_input(factor, verdict):
+    logdet = custom(
+        lambda a: 2 * torch.linalg.cholesky_ex(a.tril() + a.tril(-1).T)[0].diag().log().sum(),
+        lambda g, a: factor * g * a.inverse(),
+    )
+    root = leaf(4, 9)
+    expect(audit(lambda: logdet(root @ root.T).backward()), verdict, "the form of x (symmetric)")
+
+
+@both
+def test_a_sparse_argument_is_kept(factor, verdict):
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, sparse, x):
+            ctx.sparse = sparse
+            return sparse @ x
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return None, factor * (ctx.sparse.t() @ upstream)
+
+    sparse = normal(5, 6).relu().to_sparse()
+    assert audit(lambda: Product.apply(sparse, leaf(6, 8)).sum().backward()).verdict == verdict
+
+
 class OverUpstream(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):

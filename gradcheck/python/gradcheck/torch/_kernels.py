@@ -298,7 +298,8 @@ def _with_plain_nan(gradient: Tensor) -> Tensor:
     """PyTorch's bf16 NaN can have the bits that mark memory as never written."""
     if gradient.dtype != torch.bfloat16 or gradient.layout != torch.strided:
         return gradient
-    return gradient.masked_fill(gradient.isnan(), torch.nan)
+    values = gradient.detach()
+    return values.masked_fill(values.isnan(), torch.nan)
 
 
 def _on_device(tensor: Tensor, device: torch.device) -> Tensor:

@@ -14,7 +14,9 @@ from torch.utils import _pytree as pytree
 
 from gradcheck import _saved_failures
 from gradcheck._options import Options
+from gradcheck.torch import _sparse
 from gradcheck.torch._strides import strided_copy
+from gradcheck.torch._watching import tensors_in
 
 _HOST = torch.device("cpu")
 
@@ -45,12 +47,12 @@ class Call:
         own = {id(x) for x in given}
 
         def kept(x: Tensor) -> Tensor:
-            return on_host(x).requires_grad_(x.requires_grad and (is_deep or id(x) in own))
+            return copy_of(x).requires_grad_(x.requires_grad and (is_deep or id(x) in own))
 
         attributes = {
             i: {**vars(x), "grad": x.grad}
             for i, x in enumerate(given)
-            if isinstance(x, Tensor) and x.is_leaf and x.requires_grad
+            if isinstance(x, Tensor) and x.is_leaf and x.requires_grad and is_plain(x)
         }
         return Call(
             pytree.tree_map_only(Tensor, kept, given),
@@ -70,7 +72,7 @@ class Call:
             device = torch.device(next(devices))
             if device == x.device:
                 return x
-            return strided_copy(x.detach(), device).requires_grad_(x.requires_grad)
+            return copy_of(x, device).requires_grad_(x.requires_grad)
 
         values: list[Any] = pytree.tree_map_only(Tensor, placed, self.values)
         return values
@@ -97,8 +99,26 @@ def is_plain(x: Tensor) -> bool:
     return is_dense and not (is_wrapped or is_batched or has_own_kernels)
 
 
-def on_host(x: Tensor) -> Tensor:
-    return strided_copy(x.detach().as_subclass(Tensor), _HOST)
+def can_be_kept(x: Tensor) -> bool:
+    return is_plain(x) or (type(x) in (Tensor, Parameter) and x.layout in _sparse.LAYOUTS)
+
+
+def copy_of(x: Tensor, device: torch.device = _HOST) -> Tensor:
+    if x.layout != torch.strided:
+        return x.detach().to(device, copy=True)
+    return strided_copy(x.detach().as_subclass(Tensor), device)
+
+
+def bytes_of(values: Any) -> int:
+    """Of their copies, which keep the gaps between the elements. An index takes 8 at most."""
+
+    def of_one(x: Tensor) -> int:
+        if x.layout != torch.strided:
+            return _sparse.stored_values(x.detach())[0].numel() * (x.element_size() + 8 * x.dim())
+        steps = zip(x.shape, x.stride(), strict=True)
+        return x.element_size() * (1 + sum((extent - 1) * stride for extent, stride in steps))
+
+    return sum(of_one(x) for x in tensors_in(values) if x.numel())
 
 
 def autocast_state(values: Any) -> dict[str, torch.dtype]:
@@ -120,8 +140,9 @@ def signature_of(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Hashab
 
 def _kind_of(value: Any) -> Hashable:
     if isinstance(value, Tensor):
-        layout = (tuple(value.shape), value.is_contiguous()) if is_plain(value) else type(value)
-        return layout, value.dtype, value.device, value.requires_grad
+        shape = tuple(value.shape) if can_be_kept(value) else type(value)
+        layout = value.is_contiguous() if is_plain(value) else value.layout
+        return shape, layout, value.dtype, value.device, value.requires_grad
     if value is None or isinstance(value, bool | str | Enum | torch.dtype | torch.device):
         return value
     return getattr(value, "__code__", type(value))

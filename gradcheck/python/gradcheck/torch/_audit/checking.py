@@ -20,6 +20,7 @@ from gradcheck.torch._audit.call import Call
 from gradcheck.torch._audit.isolation import Refused, SideEffects, without_collectives
 from gradcheck.torch._audit.recorder import Group, Recorder
 from gradcheck.torch._audit.target import Target
+from gradcheck.torch._flat import Flat
 from gradcheck.torch._overwriting import UPSTREAM, Writes
 from gradcheck.torch._state import held_state
 from gradcheck.torch._strides import strided_copy
@@ -85,11 +86,19 @@ class _Replay:
         flat = _overwriting.declared(writes.allowed_in(flat), harmless)
 
         upstream = self._upstream({name: y for name, y in outputs.items() if name in kept})
-        at_recorded = replace(options, upstream=upstream, has_passed=True)
-        result = _audit.at_both_upstreams(
-            _check.check_flat(flat, self._fn, options),
-            partial(_check.check_flat, flat, self._fn, at_recorded) if upstream else None,
-        )
+
+        def check(options: Options) -> Result:
+            at_recorded = replace(options, upstream=upstream, has_passed=True)
+            return _audit.at_both_upstreams(
+                _check.check_flat(flat, self._fn, options),
+                partial(_check.check_flat, flat, self._fn, at_recorded) if upstream else None,
+            )
+
+        result = check(options)
+        if not result.passed and (domains := _constraints_of(flat)):
+            kinds = ", ".join(f"{name} ({kind})" for name, kind in domains.items())
+            remark = f"it was judged only along the changes that keep the form of {kinds}"
+            result = _result.with_remark(check(replace(options, domains=domains)), remark)
         remarks = [
             f"it overwrites {name}, which {reader} reads later" for name, reader in misled.items()
         ]
@@ -109,7 +118,10 @@ class _Replay:
 
     def _run(self, *values: Any) -> Any:
         self.effects.undo()
-        given = list(values)
+        # An argument that names the tensors' dtype follows them to a wider one.
+        pairs = zip(self._call.values, values, strict=True)
+        wider = {old.dtype: new.dtype for old, new in pairs if isinstance(old, Tensor)}
+        given = [wider.get(x, x) if isinstance(x, torch.dtype) else x for x in values]
         for i, buffers in self._buffers.items():
             given[i] = buffers.attached_to(given[i], i in self._collecting)
         count = len(given) - len(self._call.keywords)
@@ -158,3 +170,21 @@ class _Replay:
         found = [recorded.get(name, torch.zeros_like(y)) for name, y in outputs.items()]
         is_usable = any(v.any() for v in found) and all(v.isfinite().all() for v in found)
         return found if is_usable else None
+
+
+def _constraints_of(flat: Flat) -> dict[str, str]:
+    """An op may count on one that its inputs keep, and nobody can declare it in an audit."""
+    found = {}
+    for leaf in flat.leaves:
+        x = leaf.tensor.detach()
+        if not (leaf.differentiable and x.is_floating_point() and x.dim() and x.shape[-1] > 1):
+            continue
+        rounding = 4 * torch.finfo(x.dtype).eps
+        # Ones, zeros or the identity would be so by chance.
+        if x.unique().numel() <= 2:
+            continue
+        if x.shape[-2:] == x.shape[-1:] * 2 and (x - x.mT).abs().max() <= rounding * x.abs().max():
+            found[leaf.name] = "symmetric"
+        elif x.min() >= 0 and (x.double().sum(-1) - 1).abs().max() <= rounding:
+            found[leaf.name] = "simplex"
+    return found

@@ -16,7 +16,7 @@ from gradcheck import _audit, _names
 from gradcheck._audit import Settings, Site
 from gradcheck.torch import _flat, _state
 from gradcheck.torch._audit import graph, interception, target
-from gradcheck.torch._audit.call import Call, is_plain, on_host, signature_of
+from gradcheck.torch._audit.call import Call, bytes_of, can_be_kept, copy_of, is_plain, signature_of
 from gradcheck.torch._audit.interception import Finish
 from gradcheck.torch._audit.readers import Use, watching_readers
 from gradcheck.torch._audit.target import Target
@@ -143,7 +143,7 @@ class Recorder:
                 return
             if is_new:
                 self._variants.setdefault(key, {})[numbers] = group
-                self._room -= _bytes_of(group.call.values) if group.call else 0
+                self._room -= bytes_of(group.call.values) if group.call else 0
             group.site.calls += is_new or not is_repeat
             group.other_numbers += not is_repeat and numbers not in self._variants[key]
             if group.call and not called.is_region:
@@ -163,17 +163,16 @@ class Recorder:
             source=called.source,
             call_site=_audit.call_site(),
             module_path=_module_path(),
-            shapes=tuple(tuple(x.shape) for x in tensors if is_plain(x)),
+            shapes=tuple(tuple(x.shape) for x in tensors if can_be_kept(x)),
         )
         if moving:
             site.dtype = _names.short_dtype(min(moving, key=Tensor.element_size).dtype)
             site.device = str(moving[0].device) if moving[0].is_cuda else "cpu"
         if self.settings.skips(called.name):
             return Group(site)
-        if odd := [x for x in tensors if not is_plain(x)]:
-            kind = type(odd[0]).__name__ if odd[0].layout == torch.strided else odd[0].layout
-            return Group(site, why_not=f"it takes a {kind} that is not a plain dense tensor")
-        if _bytes_of(tensors) > self._room:
+        if odd := [type(x).__name__ for x in tensors if not can_be_kept(x)]:
+            return Group(site, why_not=f"it takes a {odd[0]} that is not an ordinary tensor")
+        if bytes_of(tensors) > self._room:
             return Group(site, why_not="its arguments would not fit in the memory limit")
         return Group(site, called, Call.of(args, kwargs, called.sees_into_containers))
 
@@ -184,24 +183,14 @@ class Recorder:
             call.used.append(name)
         with interception.unseen():
             is_wanted = is_own and name not in call.upstream and is_plain(gradient)
-            if is_wanted and _bytes_of(gradient) <= self._room:
-                self._room -= _bytes_of(gradient)
-                call.upstream[name] = on_host(gradient)
+            if is_wanted and bytes_of(gradient) <= self._room:
+                self._room -= bytes_of(gradient)
+                call.upstream[name] = copy_of(gradient)
 
     def _list(self, op: str, why: str) -> None:
         site = Site(op=op, call_site=_audit.call_site())
         groups = self._variants.setdefault((op, why), {})
         groups.setdefault(None, Group(site, why_not=why)).site.calls += 1
-
-
-def _bytes_of(values: Any) -> int:
-    """A copy keeps the gaps between the elements."""
-    return sum(
-        x.element_size()
-        * (1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True)))
-        for x in tensors_in(values)
-        if x.numel()
-    )
 
 
 def _module_path() -> str | None:

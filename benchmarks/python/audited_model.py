@@ -165,7 +165,7 @@ class Size:
 
 
 def _apply(op: type[Function], *inputs: Tensor) -> Tensor:
-    output: Tensor = op.apply(*inputs)  # type: ignore[no-untyped-call]
+    output: Tensor = op.apply(*inputs)
     return output
 
 
@@ -190,10 +190,10 @@ class Block(nn.Module):
     def forward(self, x: Tensor, angles: Tensor) -> Tensor:
         q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         y = _apply(Attention, _apply(Rope, q, angles), _apply(Rope, k, angles), v)
-        x = x + self.mix(y.transpose(1, 2).flatten(2))
-        return x + torch.as_tensor(
-            self.down(_apply(SwiGlu, *self.up(self.second_norm(x)).chunk(2, -1)))
-        )
+        x = torch.add(x, self.mix(y.transpose(1, 2).flatten(2)))
+        gated = _apply(SwiGlu, *self.up(self.second_norm(x)).chunk(2, -1))
+        change: Tensor = self.down(gated)
+        return x + change
 
 
 class Transformer(nn.Module):

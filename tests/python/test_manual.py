@@ -57,6 +57,11 @@ def test_the_commands_run(tmp_path):
     subprocess.run([script, gradcheck.cmake_prefix_path], cwd=tmp_path, check=True)
 
 
+def test_the_audit_command_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHON", sys.executable)
+    subprocess.run([ROOT / "docs/examples/audit.sh"], cwd=tmp_path, check=True)
+
+
 def test_the_method_has_the_numbers_of_its_example():
     script = ROOT / "docs/examples/walk.py"
     printed = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True)

@@ -74,7 +74,6 @@ def test_require():
 
 
 def test_the_manuals_example_passes(tmp_path):
-    done = run(
-        sys.executable, "-m", "pytest", "-q", ROOT / "docs/examples/test_python.py", cwd=tmp_path
-    )
+    files = [ROOT / "docs/examples" / name for name in ("test_python.py", "test_audit.py")]
+    done = run(sys.executable, "-m", "pytest", "-q", *files, cwd=tmp_path)
     assert done.returncode == 0, done.stdout

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
+from operator import attrgetter
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ import audited_model
 import gradcheck
 from audited_model import FAULTS, Size, Transformer
 from support import custom, expect, normal, sine
+from test_torch_in_place import dirty_exp
 
 audit = partial(gradcheck.torch.audit, out=None)
 both = pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.05, "fail")])
@@ -298,6 +301,7 @@ class OverInputAtOnce(torch.autograd.Function):
         (lambda x: OverInputLater.apply(y := x * 3) * y, "pass"),
         (lambda x: OverInputAtOnce.apply(x * 3), "pass"),
         (lambda x: OverInputAtOnce.apply(y := x * 3) + y, "fail"),
+        (lambda x: OverInputAtOnce.apply(x) + x, "fail"),
         (lambda x: (y := x * 3)[:, ::2].sin() * OverInputLater.apply(y[:, 1::2]), "pass"),
     ],
 )
@@ -305,6 +309,12 @@ def test_an_overwrite_fails_only_if_something_else_reads_the_tensor(model, verdi
     found = audit(lambda: model(leaf(6, 8)).square().sum().backward())
     expect(found, verdict, "reads later" if verdict == "fail" else "nothing else was seen to read")
     assert "declare" not in str(found)
+
+
+@both
+def test_an_op_that_marks_its_input_dirty_is_checked_at_the_old_values(factor, verdict):
+    found = audit(lambda: dirty_exp(factor)(leaf(6, 8) * 2).sum().backward())
+    assert found.verdict == verdict and "overwrites" not in str(found)
 
 
 def test_an_audit_that_checks_nothing_does_not_pass():
@@ -354,7 +364,8 @@ def test_what_cannot_be_checked_is_listed():
 
 
 @both
-def test_a_compiled_region_is_one_op(factor, verdict):
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
+def test_a_compiled_region_is_one_op(backend, factor, verdict):
     class Wave(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -367,10 +378,12 @@ def test_a_compiled_region_is_one_op(factor, verdict):
 
     class Layer(nn.Linear):
         def forward(self, x):
-            return Wave.apply(super().forward(x))
+            y = Wave.apply(super().forward(x))
+            torch._dynamo.graph_break()
+            return y.tanh()
 
     torch.compiler.reset()
-    layer = torch.compile(Layer(8, 8), backend="aot_eager")
+    layer = torch.compile(Layer(8, 8), backend=backend)
     found = audit(lambda: layer(layer(leaf(6, 8))).sum().backward())
     assert verdicts(found) == {"compiled Layer": verdict}
 
@@ -402,13 +415,25 @@ class Wave(torch.autograd.Function):
 """
 
 
-def test_a_failure_leaves_a_test_that_fails_until_the_op_is_mended(tmp_path, monkeypatch):
-    (tmp_path / "wave_kernels.py").write_text(KERNELS.replace("FACTOR", "1.05"))
-    monkeypatch.syspath_prepend(tmp_path)
-    from wave_kernels import Wave
+LIBRARY = """
+import torch
 
-    found = audit(lambda: Wave.apply(leaf(6, 8)).sum().backward(), out=tmp_path / "failures")
+@torch.library.custom_op("gradcheck_tests::saved_twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+twice.register_autograd(lambda ctx, upstream: FACTOR * 2 * upstream)
+"""
+
+
+@pytest.mark.parametrize(("source", "op"), [(KERNELS, "Wave.apply"), (LIBRARY, "twice")])
+def test_a_failure_leaves_a_test_that_fails_until_it_is_mended(source, op, tmp_path, monkeypatch):
+    module = tmp_path / f"kernels_{len(op)}.py"
+    module.write_text(source.replace("FACTOR", "1.05"))
+    monkeypatch.syspath_prepend(tmp_path)
+    fn = attrgetter(op)(import_module(module.stem))
+    found = audit(lambda: fn(leaf(6, 8)).sum().backward(), out=tmp_path / "failures")
     test = [sys.executable, "-m", "pytest", "-q", only(found).test_file]
     assert "scaled by 1.05" in subprocess.run(test, capture_output=True, text=True).stdout
-    (tmp_path / "wave_kernels.py").write_text(KERNELS.replace("FACTOR", "1"))
+    module.write_text(source.replace("FACTOR", "1"))
     assert subprocess.run(test).returncode == 0

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gradcheck import _result
+from gradcheck import _launches, _result
 from gradcheck._audit import OpResult
 
 FORMAT = 1
@@ -75,9 +75,9 @@ def _finding(address: Address | None) -> str:
     spec = getattr(module, "__spec__", None)
     name = spec.name if spec else path.stem
     root = path.parents[name.count(".") + (path.stem == "__init__")]
-    found = f"attrgetter({address.attribute!r})(import_module({name!r}))"
-    if address.attribute.startswith("ops."):  # The module registers it with the framework.
-        found = (
-            f"import_module({name!r}) and attrgetter({address.attribute!r})(sys.modules['torch'])"
-        )
-    return f"    sys.path.insert(0, {str(root)!r})\n    op = {found}"
+    lines = ["gradcheck.triton.use_interpreter()"] * _launches.is_interpreted()
+    lines += [f"sys.path.insert(0, {str(root)!r})", f"module = import_module({name!r})"]
+    if address.attribute.startswith("ops."):  # That module has registered it.
+        lines.append('module = import_module("torch")')
+    lines.append(f"op = attrgetter({address.attribute!r})(module)")
+    return "\n".join(f"    {line}" for line in lines)

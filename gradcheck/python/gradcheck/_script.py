@@ -55,7 +55,7 @@ def wait_for_other_ranks() -> None:
     """Once one rank ends with a failure, torchrun ends the others, before their reports."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return
-    from torch.distributed import rendezvous
+    from torch.distributed.rendezvous import rendezvous
 
     store, rank, count = next(rendezvous("env://"))
     store.set(f"gradcheck/{rank}", "done")

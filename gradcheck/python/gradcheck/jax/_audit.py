@@ -3,8 +3,8 @@
 import inspect
 import itertools
 import pickle
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -52,10 +52,14 @@ def audit(
     )
     with recorder.recording():
         function(*primals)
-        if not recorder.has_pulled_back:
-            outputs, pull_back = jax.vjp(function, *primals)
-            pull_back([_upstream_of(y, seed) for y in outputs])
         jax.effects_barrier()
+        recorder.is_counting = False
+        if not all(group.call for group in recorder.groups()):
+            # A step that takes its own gradients need not have a derivative itself.
+            with suppress(*[Exception] * any(group.call for group in recorder.groups())):
+                outputs, pull_back = jax.vjp(function, *primals)
+                pull_back([_upstream_of(y, seed) for y in outputs])
+            jax.effects_barrier()
     found._check([partial(_check_group, group, settings) for group in recorder.groups()])
     return found
 
@@ -90,8 +94,8 @@ class _Group:
 @dataclass
 class _Recorder:
     settings: Settings
-    has_pulled_back: bool = False
-    _groups: dict[Hashable, _Group] = field(default_factory=dict)
+    is_counting: bool = True
+    _groups: dict[tuple[Any, ...], _Group] = field(default_factory=dict)
     _kept_bytes: int = 0
     _depth: int = 0
 
@@ -171,7 +175,6 @@ class _Recorder:
             return [y.value for y in passed], ([x.value for x in arrays], marks)
 
         def backward(saved: Any, upstream: list[Any]) -> Any:
-            self.has_pulled_back = True
             found = [None if isinstance(v, SymbolicZero) else v for v in upstream]
             moving = [i for i in saved[1] if _flat.is_inexact(leaves[i])]
             jax.debug.callback(partial(keep, moving), saved[0], found)
@@ -186,9 +189,9 @@ class _Recorder:
         kinds = tuple((leaves[i].shape, leaves[i].dtype) for i in traced)
         numbers = tuple(repr(x) for x in fixed if type(x) in (int, float))
         others = tuple(x if isinstance(x, bool | str) else type(x) for x in fixed)
-        key = op, kinds, others
-        variants = [each for each in self._groups if each[:3] == key]  # type: ignore[index]
-        is_full = len(variants) == _audit.MOST_VARIANTS and (*key, numbers) not in variants
+        kind: tuple[Any, ...] = (op, kinds, others)
+        variants = [each for each in self._groups if each[:3] == kind]
+        is_full = len(variants) == _audit.MOST_VARIANTS and (*kind, numbers) not in variants
         rule = getattr(op, "bwd", None) or getattr(op, "jvp", None)
         floats = [dtype for _, dtype in kinds if str(dtype) in _flat.FLOATS] or [np.dtype("f4")]
         site = Site(
@@ -199,9 +202,9 @@ class _Recorder:
             shapes=tuple(shape for shape, _ in kinds),
         )
         group = self._groups.setdefault(
-            variants[0] if is_full else (*key, numbers), _Group(op, site)
+            variants[0] if is_full else (*kind, numbers), _Group(op, site)
         )
-        group.site.calls += not self.has_pulled_back
+        group.site.calls += self.is_counting
         return group
 
 
@@ -250,7 +253,8 @@ def _check_call(op: Any, call: _Call, options: Options) -> Result:
             given.get(i, _flat.widened(x) if is_wide and i in call.traced else x)
             for i, x in enumerate(leaves)
         ]
-        outputs = list(filter(_flat.is_inexact, jax.tree.leaves(op(*structure.unflatten(values)))))
+        results = jax.tree.leaves(op(*jax.tree.unflatten(structure, values)))
+        outputs = [y for y in results if _flat.is_inexact(y)]
         return outputs[0] if len(outputs) == 1 else {k: outputs[k] for k in used}
 
     arguments = _names.argument_names(op, len(call.arguments))

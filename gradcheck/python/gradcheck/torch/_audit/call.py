@@ -126,7 +126,7 @@ def autocast_state(values: Any) -> dict[str, torch.dtype]:
     return {
         kind: torch.get_autocast_dtype(kind)
         for kind in sorted(kinds)
-        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+        if torch.amp.autocast_mode.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
     }
 
 
@@ -145,7 +145,8 @@ def _kind_of(value: Any) -> Hashable:
         return shape, layout, value.dtype, value.device, value.requires_grad
     if value is None or isinstance(value, bool | str | Enum | torch.dtype | torch.device):
         return value
-    return getattr(value, "__code__", type(value))
+    kind: Hashable = getattr(value, "__code__", None) or value.__class__
+    return kind
 
 
 def _outline(value: Any, owner: Tensor) -> Any:

@@ -1,6 +1,6 @@
 """Accounts for each node of a step's graph: it is PyTorch's, or a recorded call's, or is listed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -19,15 +19,17 @@ def saves_through_hooks() -> bool:
     return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
-def nodes_behind(roots: Iterable[Any], first: int = 0) -> list[Node]:
-    """Of tensors or edges. With `first`, only those that were made from that number on."""
+def nodes_behind(
+    roots: Iterable[Any], ends_at: Callable[[Any], bool] = lambda _: False
+) -> list[Any]:
+    """Of tensors or edges."""
     nodes: list[Any] = []
     seen: set[Node | None] = {None}
 
     def meet(node: Any) -> None:
         if node not in seen:
             seen.add(node)
-            if not first or (node._sequence_nr() >= first and not hasattr(node, "variable")):
+            if not ends_at(node):
                 nodes.append(node)
 
     for root in roots:
@@ -38,15 +40,27 @@ def nodes_behind(roots: Iterable[Any], first: int = 0) -> list[Node]:
     return nodes
 
 
-def claim_nodes(key: object, outputs: Any, first: int) -> list[Node]:
-    """Those that one call made. `key` is the audit's, in a node's metadata."""
-    nodes = [n for n in nodes_behind(tensors_in(outputs), first) if not hasattr(n, "variable")]
-    for node in nodes:
-        node.metadata.setdefault(key, None)
-    return nodes
+def claiming(key: object, arguments: Any) -> Callable[[Any], list[Any]]:
+    """Before a call. Gives what takes its outputs, and marks and gives the nodes that it made.
+
+    `key` is the audit's, in a node's metadata.
+    """
+    first, sources = next_node_number(), {x.grad_fn for x in tensors_in(arguments)}
+
+    # Each thread has numbers of its own, so those alone do not tell.
+    def is_earlier(node: Any) -> bool:
+        return node in sources or node._sequence_nr() < first or hasattr(node, "variable")
+
+    def claim(outputs: Any) -> list[Any]:
+        nodes = nodes_behind(tensors_in(outputs), is_earlier)
+        for node in nodes:
+            node.metadata.setdefault(key, None)
+        return nodes
+
+    return claim
 
 
-def unclaimed(key: object, nodes: Iterable[Node]) -> Iterator[tuple[str, str]]:
+def unclaimed(key: object, nodes: Iterable[Any]) -> Iterator[tuple[str, str]]:
     """The name of each that is custom, and why it was not recorded."""
     for node in nodes:
         name, function = node.name(), getattr(node, "_forward_cls", None)

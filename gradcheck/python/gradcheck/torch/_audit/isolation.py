@@ -50,7 +50,8 @@ class SideEffects(Watching):
     ) -> Any:
         given = named_arguments(func, args, kwargs)
         if isinstance(generator := given.get("generator"), torch.Generator):
-            self.generators.setdefault(generator._cdata, (generator, generator.get_state()))
+            key: Any = generator._cdata  # type: ignore[attr-defined]
+            self.generators.setdefault(key, (generator, generator.get_state()))
         written = [given.get(each.name) for each in func._schema.arguments if each.is_write]
         for x in filter(is_plain, tensors_in(written)):
             key = x.data_ptr(), x.shape, x.stride()

@@ -4,7 +4,7 @@ Whether the op overwrites them shows only when it is checked. If it does, that r
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -19,8 +19,6 @@ from gradcheck.torch._audit.call import Call, is_plain
 from gradcheck.torch._audit.interception import unseen
 from gradcheck.torch._overwriting import UPSTREAM
 from gradcheck.torch._watching import tensors_in
-
-_Edge = tuple[Node, int]
 
 
 class Footprint(NamedTuple):
@@ -51,7 +49,7 @@ def footprints(values: Any) -> list[Footprint]:
         return [
             Footprint(
                 StorageWeakRef(x.untyped_storage()),
-                x.storage_offset() * x.element_size(),
+                int(x.storage_offset()) * x.element_size(),
                 (*x.shape, x.element_size()),
                 (*(stride * x.element_size() for stride in x.stride()), 1),
             )
@@ -67,24 +65,23 @@ class Use:
         self.call, self.first = call, graph.next_node_number()
         self.arguments = [(i, each) for i, x in enumerate(values) for each in footprints(x)]
         self.outputs: list[Footprint] = []
-        # By the node's number, since the node itself must not be kept alive.
         self.sources = {
-            i: (x.grad_fn._sequence_nr(), x.output_nr)
+            i: _origin(x.grad_fn, x.output_nr) if x.grad_fn else id(x)
             for i, x in enumerate(values)
-            if isinstance(x, Tensor) and x.grad_fn is not None
+            if isinstance(x, Tensor) and x.requires_grad
         }
         for i, x in enumerate(values):
             if call and isinstance(x, torch.nn.Parameter):
                 call.readers.setdefault(i, "the next step")
 
-    def made(self, key: object, outputs: Any, nodes: Iterable[Node]) -> None:
+    def made(self, key: object, outputs: Any, nodes: Iterable[Any]) -> None:
         self.outputs = footprints(outputs)
         for node in nodes:
             node.metadata[key] = self
 
 
 @contextmanager
-def watching_readers(key: object, nodes: Sequence[Node]) -> Iterator[None]:
+def watching_readers(key: object, nodes: Sequence[Any]) -> Iterator[None]:
     """Spans a backward pass through these nodes."""
     uses = {node: use for node in nodes if (use := node.metadata.get(key))}
     with ExitStack() as hooks:
@@ -100,13 +97,13 @@ def watching_readers(key: object, nodes: Sequence[Node]) -> Iterator[None]:
 
 def _find_readers_of_arguments(nodes: Sequence[Any], uses: dict[Node, Use]) -> None:
     savers: defaultdict[StorageWeakRef, list[tuple[Any, Footprint]]] = defaultdict(list)
-    consumers: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)
+    consumers: defaultdict[Hashable, list[Any]] = defaultdict(list)
     for node in nodes:
         for saved in footprints(_saved_by(node)):
             savers[saved.storage].append((node, saved))
         for child, number in node.next_functions:
             if child is not None:
-                consumers[child._sequence_nr(), number].append(node)
+                consumers[_origin(child, number)].append(node)
     for use in set(uses.values()):
         assert use.call
         for position, memory in use.arguments:
@@ -148,10 +145,15 @@ class _Traffic:
                 use.call.readers.setdefault(UPSTREAM, other.name())
 
 
+def _origin(node: Any, number: int) -> Hashable:
+    """Stands for a tensor of the graph, and keeps no node alive."""
+    return id(node.variable) if hasattr(node, "variable") else (node._sequence_nr(), number)
+
+
 def _saved_by(node: Any) -> list[Any]:
     """Without unpacking, which would make a checkpoint compute again."""
     found = list(getattr(node, "__dict__", {}).values())
-    for name in _saved_names(type(node)):
+    for name in _saved_names(node.__class__):
         with suppress(RuntimeError):  # An earlier backward pass has freed it.
             raw = getattr(node, name)
             found += [x.data for x in (raw if isinstance(raw, tuple) else [raw]) if x is not None]

@@ -71,13 +71,13 @@ class Recorder:
             return None
         if isinstance(op, type) and issubclass(op, Function) and target.is_pytorchs_own(op):
             return None
-        first = graph.next_node_number()
+        claim = graph.claiming(self._key, (args, kwargs))
         record = None if self._depth.in_op else self._begin_outermost(op, args, kwargs)
         self._depth.in_op += 1
 
         def finish(outputs: Any) -> None:
             self._depth.in_op -= 1
-            nodes = graph.claim_nodes(self._key, outputs, first)
+            nodes = claim(outputs)
             if record and nodes:
                 record(outputs, nodes)
 

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 import torch
+from test_python import Swish
 
 import gradcheck
-from test_python import Swish
 
 
 class Layer(torch.nn.Linear):

@@ -1,5 +1,6 @@
 """gradcheck.torch.audit."""
 
+import random
 import subprocess
 import sys
 from functools import partial
@@ -205,6 +206,31 @@ def test_buffers_and_generators_of_the_ops_own_are_left_as_they_were(factor, ver
     expected = torch.Generator().manual_seed(5)
     torch.rand(6, 8, generator=expected)
     assert calls == 1 and torch.equal(generator.get_state(), expected.get_state())
+
+
+def test_an_op_whose_state_cannot_be_put_back_is_not_blamed():
+    draws = random.Random(0)
+    drifting = custom(lambda x: x * (1 + 9 * draws.random()), lambda g, x: g)
+    expect(audit(lambda: drifting(leaf(6, 8))), "inconclusive", "differ from call to call")
+
+
+@both
+def test_an_op_may_read_its_parameter_from_the_module(factor, verdict):
+    class Fused(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, module, _):
+            ctx.x, ctx.module = x, module
+            return module(x)
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return upstream @ ctx.module.weight, None, factor * upstream.T @ ctx.x
+
+    layer, x = nn.Linear(8, 5, bias=False), leaf(6, 8)
+    before = layer.weight.clone()
+    assert audit(lambda: Fused.apply(x, layer, layer.weight).sum().backward()).verdict == verdict
+    assert torch.equal(layer.weight, before)
+    torch.testing.assert_close(layer.weight.grad, factor * torch.ones(5, 6) @ x)
 
 
 @both

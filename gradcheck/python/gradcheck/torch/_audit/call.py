@@ -31,6 +31,8 @@ class Call:
     autocast: dict[str, torch.dtype]
     attributes: dict[int, dict[str, Any]]
     """By position, those of each leaf that requires grad, such as `main_grad`."""
+    parameters: dict[int | None, Tensor] = field(default_factory=dict)
+    """By position, the step's own. They are not saved."""
     upstream: dict[str, Tensor] = field(default_factory=dict)
     """By the output's name, as are the next ones."""
     used: list[str] = field(default_factory=list)
@@ -63,6 +65,7 @@ class Call:
                 i: {n: _outline(v, given[i]) for n, v in each.items()}
                 for i, each in attributes.items()
             },
+            {i: x for i, x in enumerate(given) if isinstance(x, Parameter) and is_plain(x)},
         )
 
     def placed_values(self) -> list[Any]:
@@ -79,7 +82,8 @@ class Call:
 
     def serialised(self, options: Options) -> bytes:
         settings = {"seed": options.seed, "config": asdict(options.config)}
-        saved = {"format": _saved_failures.FORMAT, "call": vars(self), "settings": settings}
+        fields = {name: value for name, value in vars(self).items() if name != "parameters"}
+        saved = {"format": _saved_failures.FORMAT, "call": fields, "settings": settings}
         torch.save(saved, buffer := io.BytesIO())
         return buffer.getvalue()
 

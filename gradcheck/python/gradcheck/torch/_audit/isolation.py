@@ -26,10 +26,14 @@ class SideEffects(Watching):
         super().__init__()
         self.generators: dict[int, tuple[torch.Generator, Tensor]] = {}
         self._own: set[StorageWeakRef] = set()
+        self._read: set[StorageWeakRef] = set()
         self._written: dict[tuple[Any, ...], tuple[Tensor, Tensor]] = {}
 
     def own(self, tensors: Iterable[Tensor]) -> None:
         self._own.update(map(_memory, filter(is_plain, tensors)))
+
+    def has_read(self, tensor: Tensor) -> bool:
+        return _memory(tensor) in self._read
 
     def undo(self) -> None:
         with interception.unseen():
@@ -59,6 +63,7 @@ class SideEffects(Watching):
                 self._written[key] = x.data, x.detach().clone()
         result = run()
         read = set(map(_memory, filter(is_plain, tensors_in(given))))
+        self._read |= read
         self.own(y for y in tensors_in(result) if is_plain(y) and _memory(y) not in read)
         return result
 

@@ -1,8 +1,8 @@
 #include <new>
 #include <utility>
 
-#include <thrust/execution_policy.h>
 #include <thrust/equal.h>
+#include <thrust/execution_policy.h>
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/sort.h>
@@ -96,7 +96,10 @@ class ThrustRunner final : public PassRunner {
   bool are_equal(const void* a, const void* b, std::size_t bytes) override {
     const auto* const first = static_cast<const std::uint8_t*>(a);
     bool equal = false;
-    run([&] { equal = thrust::equal(thrust::device, first, first + bytes, static_cast<const std::uint8_t*>(b)); });
+    run([&] {
+      equal =
+          thrust::equal(thrust::device, first, first + bytes, static_cast<const std::uint8_t*>(b));
+    });
     return equal;
   }
 

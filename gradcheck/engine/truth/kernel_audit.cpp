@@ -48,7 +48,7 @@ KernelAudit::KernelAudit(const Problem& problem, const Problem& on_host, bool ju
 std::future<DeviceArray<double>> KernelAudit::start_on_host(const Problem& on_host,
                                                             const Evaluator::Point& point) const {
   // Zeros, so that all threads share the cost of first touching the memory.
-  const DeviceArray<double> results = on_host.executor.zeros(on_host.forward.result_size);
+  DeviceArray<double> results = on_host.executor.zeros(on_host.forward.result_size);
   return std::async(runs_in_background_ ? std::launch::async : std::launch::deferred,
                     [inputs = point, evaluate = on_host.forward.in_double, results] {
                       std::vector<const double*> pointers(inputs.size());

@@ -65,7 +65,7 @@ set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PRO
 
 set(public_headers
   gradcheck catch2 ceres eigen gtest
-  core/attrs core/bytes core/dtype core/error core/half core/host_device core/math core/random
+  core/attrs core/bytes core/dtype core/error core/float8 core/half core/host_device core/math core/random
   core/real core/shape core/std_math_misuse core/stored_dtype core/tensor core/verdict core/version
   device/device device/launch_error device/view
   io/npy io/safetensors

@@ -16,7 +16,7 @@ Op bend(const Tensor& output) {
     if (std::isfinite(y)) c = std::max(c, std::abs(y));
   }
   const auto backward = [c](const BackwardCall& call) {
-    dispatch_float(call.dtype(), [&]<class T>(T) {
+    dispatch_any_float(call.dtype(), [&]<class T>(T) {
       const T* const y = call.input<T>(0);
       const T* const upstream = call.upstream<T>(0);
       T* const gradient = call.gradient<T>(0);

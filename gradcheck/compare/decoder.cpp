@@ -15,16 +15,14 @@ static_assert(std::numeric_limits<long double>::digits >= 64);
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-// The 8-bit floats of the Open Compute Project, and their variants with no negative zero.
+// The 8-bit floats that only files hold: a bare exponent, and the two with no negative zero.
 double float8_value(std::string_view name, unsigned byte) {
   if (name == "f8_e8m0") return byte == 0xff ? kNan : std::ldexp(1.0, static_cast<int>(byte) - 127);
+  if (byte == 0x80) return kNan;
   const int fraction_bits = name.starts_with("f8_e4m3") ? 3 : 2;
-  const bool has_one_zero = name.ends_with("fnuz");
-  const int bias = (1 << (6 - fraction_bits)) - (has_one_zero ? 0 : 1);
+  const int bias = 1 << (6 - fraction_bits);
   const unsigned magnitude = byte & 0x7fU;
   const double sign = byte == magnitude ? 1 : -1;
-  if (has_one_zero ? byte == 0x80 : magnitude > (fraction_bits == 3 ? 0x7eU : 0x7cU)) return kNan;
-  if (name == "f8_e5m2" && magnitude == 0x7c) return sign * HUGE_VAL;
   const int exponent = static_cast<int>(magnitude >> fraction_bits);
   const double fraction = std::ldexp(magnitude % (1U << fraction_bits), -fraction_bits);
   return sign * std::ldexp((exponent > 0 ? 1 : 0) + fraction, std::max(exponent, 1) - bias);
@@ -70,7 +68,7 @@ Decoder<Number> decoder_of(StoredDType dtype) {
   if (name == "u16") return plain_decoder<std::uint16_t, Number>();
   if (name == "u32") return plain_decoder<std::uint32_t, Number>();
   if (name == "u64") return plain_decoder<std::uint64_t, Number>();
-  if (name.starts_with("f8_")) {
+  if (!dtype.dtype() && name.starts_with("f8_")) {
     std::array<float, 256> values{};
     for (unsigned byte = 0; byte < values.size(); ++byte) values[byte] = float8_value(name, byte);
     return decoder_by<std::uint8_t, Number>([values](std::uint8_t byte) { return values[byte]; });
@@ -84,6 +82,9 @@ Decoder<Number> decoder_of(StoredDType dtype) {
     } else if constexpr (std::is_same_v<T, BFloat16>) {
       return decoder_by<std::uint16_t, Number>(
           [](std::uint16_t bits) { return static_cast<float>(std::bit_cast<BFloat16>(bits)); });
+    } else if constexpr (std::is_class_v<T>) {
+      return decoder_by<std::uint8_t, Number>(
+          [](std::uint8_t bits) { return static_cast<float>(std::bit_cast<T>(bits)); });
     } else {
       return plain_decoder<T, Number>();
     }

@@ -12,6 +12,8 @@ using detail::format_of;
 
 std::vector<DType> float_dtypes() { return {DType::F64, DType::F32, DType::F16, DType::BF16}; }
 
+std::vector<DType> float8_dtypes() { return {DType::F8E4M3, DType::F8E5M2}; }
+
 std::vector<DType> complex_dtypes() { return {DType::C128, DType::C64}; }
 
 bool is_float(DType dtype) { return format_of(dtype).kind == Format::Kind::Float; }
@@ -37,7 +39,7 @@ double detail::spacing_at(DType dtype, double value) {
 }
 
 double round_to(DType dtype, double value) {
-  return dispatch_float(
+  return dispatch_any_float(
       dtype, [&](auto zero) { return static_cast<double>(static_cast<decltype(zero)>(value)); });
 }
 

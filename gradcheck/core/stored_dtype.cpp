@@ -9,7 +9,7 @@ namespace {
 
 using detail::formats;
 
-constexpr std::size_t kDTypes = static_cast<std::size_t>(DType::C64) + 1;
+constexpr std::size_t kDTypes = static_cast<std::size_t>(DType::F8E5M2) + 1;
 
 // Looks among the first `count` types.
 std::size_t index_of(std::string_view given, std::size_t count) {

@@ -11,7 +11,7 @@
 
 namespace gradcheck {
 
-/// Any DType, or one of u16, u32, u64, f8_e4m3, f8_e5m2, f8_e4m3fnuz, f8_e5m2fnuz, f8_e8m0,
+/// Any DType, or one of u16, u32, u64, f8_e4m3fnuz, f8_e5m2fnuz, f8_e8m0,
 /// f6_e2m3, f6_e3m2 and f4.
 class StoredDType {
  public:

@@ -15,7 +15,8 @@ CaseKernels::CaseKernels(Signature signature, Device device, const std::vector<T
       inputs_(std::shared_ptr<void>(), &inputs),
       true_inputs_(inputs_),
       budget_(&budget),
-      truth_(PreciseForward::of(signature_, device)),
+      values_(PreciseForward::of(signature_, device)),
+      surrogate_(PreciseForward::of_surrogate(signature_, device, inputs)),
       true_results_(std::make_shared<std::optional<std::vector<double>>>()) {}
 
 CaseKernels CaseKernels::on(Device device) const {
@@ -33,6 +34,7 @@ CaseKernels CaseKernels::at(std::vector<Tensor> inputs) const {
 CaseKernels CaseKernels::with_truth_at(std::vector<Tensor> inputs) const {
   CaseKernels other = *this;
   other.true_inputs_ = std::make_shared<const std::vector<Tensor>>(std::move(inputs));
+  other.surrogate_ = PreciseForward::of_surrogate(signature_, device_, *other.true_inputs_);
   other.true_results_ = std::make_shared<std::optional<std::vector<double>>>();
   return other;
 }
@@ -51,12 +53,12 @@ std::optional<CaseKernels> CaseKernels::widened(Device preferred) const {
 
 const std::vector<double>& CaseKernels::true_results() const {
   if (!*true_results_) {
-    if (!truth_) {
+    if (!values_) {
       throw OpFailure(fmt::format("the op has neither a {}reference nor a forward kernel",
                                   signature_.has_complex_tensor() ? "complex " : ""));
     }
     budget_->spend(1);
-    *true_results_ = (*truth_)(true_inputs());
+    *true_results_ = (*values_)(true_inputs());
   }
   return **true_results_;
 }
@@ -66,6 +68,15 @@ KernelPoint CaseKernels::point(const std::optional<Perturbation>& perturbation) 
   if (signature_.op.forward(signature_.dtype, device_))
     return {signature_, device_, inputs(), {}, perturbation};
   return {signature_, device_, inputs(), true_results()};
+}
+
+KernelRun CaseKernels::run_with_seed(const std::vector<Tensor>& upstream,
+                                     std::uint64_t seed) const {
+  KernelPoint seeded = point();
+  seeded.seed = seed;
+  KernelRun run(seeded, upstream, KernelRun::Watch::Off);
+  require_well_shaped(run.gradients());
+  return run;
 }
 
 KernelRun CaseKernels::run_unwatched(const std::vector<Tensor>& upstream,

@@ -28,7 +28,10 @@ class CaseKernels {
   Device device() const { return device_; }
   const std::vector<Tensor>& inputs() const { return *inputs_; }
   const std::vector<Tensor>& true_inputs() const { return *true_inputs_; }
-  const std::optional<PreciseForward>& truth() const { return truth_; }
+  /// What gives the true slopes: the op's surrogate, or else the same as true_values().
+  const std::optional<PreciseForward>& truth() const { return surrogate_ ? surrogate_ : values_; }
+  const std::optional<PreciseForward>& true_values() const { return values_; }
+  bool has_precise_values() const { return values_ && !values_->is_coarse(); }
   /// The true outputs and saved values, end to end. They take one evaluation, once.
   const std::vector<double>& true_results() const;
 
@@ -39,6 +42,8 @@ class CaseKernels {
   KernelResults run(const std::vector<Tensor>& upstream, const KernelOptions& options = {}) const {
     return run_kernels(point(), upstream, options);
   }
+  /// An unwatched run, in which stochastic rounding has this seed.
+  KernelRun run_with_seed(const std::vector<Tensor>& upstream, std::uint64_t seed) const;
   /// These two do not watch the run. They throw MisshapenGradient if the kernel handed over such
   /// a one.
   KernelRun run_unwatched(const std::vector<Tensor>& upstream,
@@ -56,7 +61,8 @@ class CaseKernels {
   std::shared_ptr<const std::vector<Tensor>> inputs_;
   std::shared_ptr<const std::vector<Tensor>> true_inputs_;
   EvaluationBudget* budget_;
-  std::optional<PreciseForward> truth_;
+  std::optional<PreciseForward> values_;
+  std::optional<PreciseForward> surrogate_;
   std::shared_ptr<std::optional<std::vector<double>>> true_results_;
 };
 

@@ -24,6 +24,8 @@ struct CasePoint {
   /// The others were drawn.
   std::vector<int> given_inputs{};
   bool upstream_is_given = false;
+  /// The op's quantised arithmetic rounds none of the values. See plan/exact_values.hpp.
+  bool is_held_exactly = false;
 };
 
 }  // namespace gradcheck::detail

@@ -72,6 +72,18 @@ struct Policy {
   double standard_errors = 2;
   double repeated_standard_errors = 4;
 
+  /// Roundings of a quantised format that the slope of error against truth may be off, where values
+  /// that are all alike may all round one way.
+  double quantised_bias = 3;
+  /// Among varied values that is this many times the square of a rounding. Most of it comes of the
+  /// MX formats' scales, which clip the largest values.
+  double varied_quantised_bias = 2;
+  /// An 8-bit result is rounded once, but that alone takes a resolution of 2.5 roundings. It passes
+  /// at up to this many of its budgets.
+  double float8_resolution = 3.5;
+  /// The runs whose mean is judged, for a kernel that rounds stochastically.
+  Index stochastic_seeds = 64;
+
   /// A shorter sum is never checked with a sparse upstream gradient. Each term is a quarter of it.
   Index shortest_sparse_sum = 16;
   /// The most terms that a sparse upstream gradient leaves in a sum. One is then 18% of it, which

@@ -61,14 +61,25 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"evaluations_spent", "the evaluation budget ended after {}; raise max_evaluations"},
     {"time_spent", "the time limit ended after {}; raise time_limit, or use smaller shapes"},
     {"too_large", "{}"},
+    {"same_for_each_seed",
+     "no gradient changes with the seed, so none is rounded stochastically; draw from call.seed(), "
+     "the framework's generator, or a generator or key among the arguments"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",
      "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "
      "weighs wrongly"},
     {"varied_inputs",
      "it shows once the constant {} is varied, which hides it at the given inputs"},
+    {"exact_values",
+     "it shows at values that {} holds exactly; if the kernel rotates its operands, quantises what "
+     "it has computed, or has a fixed scale, declare that it quantises intermediates"},
+    {"mean_over_seeds", "it shows in the mean over {}"},
+    {"undeclared_quantisation", "the errors are those of a kernel that quantises {}"},
+    {"flat_function",
+     "the function's slope in {} is zero here, and the kernel's is not; if that is meant, as in a "
+     "straight-through estimator, give a surrogate"},
 });
-static_assert(kWordings.size() == static_cast<std::size_t>(Reason::VariedInputs) + 1);
+static_assert(kWordings.size() == static_cast<std::size_t>(Reason::FlatFunction) + 1);
 
 const Wording& wording_of(Reason reason) { return kWordings.at(static_cast<std::size_t>(reason)); }
 

@@ -9,7 +9,7 @@
 
 namespace gradcheck::detail {
 
-/// All but the last three leave a check undecided. Those say more about a fault.
+/// Those before AnotherFunction leave a check undecided. The rest say more about a fault.
 enum class Reason : std::uint8_t {
   IllConditioned,
   RoundedValues,
@@ -36,9 +36,14 @@ enum class Reason : std::uint8_t {
   EvaluationsSpent,
   TimeSpent,
   TooLarge,
+  SameForEachSeed,
   AnotherFunction,
   SparseUpstream,
   VariedInputs,
+  ExactValues,
+  MeanOverSeeds,
+  UndeclaredQuantisation,
+  FlatFunction,
 };
 
 /// As reports have it: "ill_conditioned".

@@ -189,7 +189,9 @@ Tensor read_npy(const std::string& path) {
 
 void write_npy(const std::string& path, const ConstTensorView& tensor) {
   using namespace detail;
-  if (tensor.dtype() == DType::BF16) return write_npy(path, to_host(tensor).to(DType::F32));
+  // NumPy has no such dtypes.
+  if (is_float(tensor.dtype()) && float_format(tensor.dtype()).unit_roundoff >= kBF16Unit)
+    return write_npy(path, to_host(tensor).to(DType::F32));
   const std::vector<Index>& extents = tensor.shape().extents();
   if (extents.size() > kMostAxes) throw_error("{}: .npy holds at most {} axes", path, kMostAxes);
   std::string header =

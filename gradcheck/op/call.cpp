@@ -36,6 +36,7 @@ DType KernelCall::dtype() const { return frame_->signature.dtype; }
 Device KernelCall::device() const { return frame_->placement.device; }
 Stream KernelCall::stream() const { return detail::Backend::of(frame_->placement.device).stream(); }
 const Attrs& KernelCall::attrs() const { return frame_->signature.attrs; }
+std::uint64_t KernelCall::seed() const { return frame_->seed; }
 bool KernelCall::is_rerun() const { return frame_->is_rerun; }
 int KernelCall::input_count() const { return static_cast<int>(frame_->inputs.size()); }
 int KernelCall::output_count() const { return static_cast<int>(frame_->outputs.size()); }

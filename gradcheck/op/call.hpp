@@ -32,6 +32,8 @@ class KernelCall {
   /// False in a case's first run alone. Checks run the kernels again at other values, where a Diff
   /// inside a kernel has nothing to compare with.
   bool is_rerun() const;
+  /// For the random bits of stochastic rounding. It is 0, but in the runs that are averaged.
+  std::uint64_t seed() const;
   int input_count() const;
   int output_count() const;
 

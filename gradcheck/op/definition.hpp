@@ -31,6 +31,14 @@ struct SavedDeclaration {
   std::optional<DType> dtype;
 };
 
+/// Either the two functions, or the kernel.
+struct SurrogateDeclaration {
+  Surrogate<double> in_double{};
+  Surrogate<Real> in_real{};
+  /// Gives it as OpDefinition::reference_kernel is, with its detached values held at these inputs.
+  std::function<ForwardKernel(const std::vector<Tensor>&)> kernel_at{};
+};
+
 struct OpDefinition {
   using KernelKey = std::pair<DType, const Platform*>;
 
@@ -68,6 +76,7 @@ struct OpDefinition {
   Reference<std::complex<Real>> complex_reference_in_real;
   /// A reference that runs as an f64 kernel on the case's device does, and so has no Real.
   ForwardKernel reference_kernel;
+  std::optional<SurrogateDeclaration> surrogate;
   std::set<std::string> real_tensors;
   std::map<KernelKey, ForwardKernel> forward;
   std::map<KernelKey, BackwardKernel> backward;
@@ -76,6 +85,9 @@ struct OpDefinition {
   std::map<KernelKey, Promises> promises;
   std::map<std::string, std::string> exemptions;
   std::optional<Arithmetic> arithmetic;
+  /// Set if the arithmetic is a quantised one.
+  std::optional<Quantised> quantised;
+  bool rounds_stochastically = false;
   std::map<DType, KnownLoss> known_losses;
   bool differentiable = true;
   bool serial_reference = false;

@@ -60,6 +60,7 @@ struct Frame {
   /// The forward kernel runs for a finite difference, and no other will follow.
   bool is_probe = false;
   bool is_rerun = true;
+  std::uint64_t seed = 0;
 };
 
 /// For operands that are written no more.

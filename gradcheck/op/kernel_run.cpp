@@ -41,6 +41,7 @@ void run_forward(Frame& frame, const KernelPoint& point,
   const Signature& signature = point.signature;
   frame.perturbation = point.perturbation;
   frame.is_rerun = point.is_rerun;
+  frame.seed = point.seed;
   frame.inputs = frame.lay_out(signature.inputs, point.inputs, layout_only_of);
   frame.add_results();
   if (const ForwardKernel forward = signature.op.forward(signature.dtype, point.device)) {

@@ -18,6 +18,7 @@ struct KernelPoint {
   std::span<const double> precise_results;
   std::optional<Perturbation> perturbation{};
   bool is_rerun = true;
+  std::uint64_t seed = 0;
 };
 
 /// Contiguous, and in their slots' real form.
@@ -36,6 +37,7 @@ class KernelRun {
   enum class Watch : std::uint8_t { Off, On };
 
   KernelRun() = default;
+  explicit KernelRun(KernelResults results) : results_(std::move(results)) {}
   KernelRun(const KernelPoint& point, const std::vector<Tensor>& upstream, Watch watch,
             const KernelOptions& options = {});
 

@@ -87,8 +87,13 @@ std::string to_string(const KnownLoss& loss) {
 }
 
 std::string to_string(Arithmetic arithmetic) {
-  constexpr std::array kNames{"f32", "tf32", "f16", "bf16"};
+  constexpr std::array kNames{"f32",   "tf32",  "f16",   "bf16", "fp8",
+                              "mxfp8", "mxfp4", "nvfp4", "int8"};
   return kNames.at(static_cast<std::size_t>(arithmetic));
+}
+
+std::string to_string(Quantised quantised) {
+  return quantised == Quantised::Operands ? "operands" : "intermediates";
 }
 
 Op OpDefinition::published(const Op& op, const std::string& plugin) {
@@ -213,6 +218,12 @@ Op Op::with_references(detail::Reference<double> in_double, detail::Reference<Re
   });
 }
 
+Op Op::with_surrogates(detail::Surrogate<double> in_double, detail::Surrogate<Real> in_real) const {
+  return changed([&](OpDefinition& op) {
+    op.surrogate = {.in_double = std::move(in_double), .in_real = std::move(in_real)};
+  });
+}
+
 Op Op::with_complex_references(detail::Reference<std::complex<double>> in_double,
                                detail::Reference<std::complex<Real>> in_real) const {
   return changed([&](OpDefinition& op) {
@@ -307,6 +318,8 @@ Op Op::without_kernels() const {
     op.accumulates_all = false;
     for (auto& input : op.inputs) input.accumulates = false;
     op.arithmetic.reset();
+    op.quantised.reset();
+    op.rounds_stochastically = false;
     op.known_losses.clear();
   });
 }
@@ -324,7 +337,26 @@ Op Op::with_accumulation(const std::string& input) const {
 }
 
 Op Op::with_arithmetic(Arithmetic arithmetic) const {
-  return changed([&](OpDefinition& op) { op.arithmetic = arithmetic; });
+  if (arithmetic >= Arithmetic::FP8) return with_arithmetic(arithmetic, Quantised::Operands);
+  return changed([&](OpDefinition& op) {
+    op.arithmetic = arithmetic;
+    op.quantised.reset();
+  });
+}
+
+Op Op::with_arithmetic(Arithmetic arithmetic, Quantised quantised) const {
+  return changed([&](OpDefinition& op) {
+    if (arithmetic < Arithmetic::FP8) {
+      throw_error("{} has no quantised {}; expected fp8, mxfp8, mxfp4, nvfp4 or int8",
+                  to_string(arithmetic), to_string(quantised));
+    }
+    op.arithmetic = arithmetic;
+    op.quantised = quantised;
+  });
+}
+
+Op Op::with_stochastic_rounding() const {
+  return changed([](OpDefinition& op) { op.rounds_stochastically = true; });
 }
 
 Op Op::with_known_loss(DType dtype, double factor, const std::string& reason) const {

@@ -29,8 +29,28 @@ using ShapeRule = std::function<std::vector<Shape>(const std::vector<Shape>& inp
 using SavedShapeRule = std::function<Shape(const std::vector<Shape>& inputs, const Attrs&)>;
 
 /// A precision that a kernel computes in although its tensors are wider.
-enum class Arithmetic : std::uint8_t { F32, TF32, F16, BF16 };
+enum class Arithmetic : std::uint8_t {
+  F32,
+  TF32,
+  F16,
+  BF16,
+  // The rest are quantised: values are divided by a scale, and then rounded.
+  FP8,    ///< Either 8-bit float, with a scale per tensor, row or block.
+  MXFP8,  ///< The same, with a power of two per 32 values.
+  MXFP4,  ///< 4-bit floats, with a power of two per 32 values.
+  NVFP4,  ///< 4-bit floats, with an 8-bit scale per 16 values.
+  Int8,
+};
 std::string to_string(Arithmetic arithmetic);
+
+/// What a kernel quantises.
+enum class Quantised : std::uint8_t {
+  /// Its inputs and upstream gradients as they come, with scales from their largest magnitudes.
+  Operands,
+  /// Anything else too: a value that it has computed or rotated, or with a scale of its own.
+  Intermediates,
+};
+std::string to_string(Quantised quantised);
 
 /// Accuracy that a kernel is known to lose, and why that is accepted.
 struct KnownLoss {
@@ -107,6 +127,15 @@ class Op {
     return with_complex_references(detail::make_reference<std::complex<double>>(function),
                                    detail::make_reference<std::complex<Real>>(function));
   }
+  /// The function whose slopes the backward kernels claim to give, as a straight-through
+  /// estimator's do. Its values are not compared. It is written as a reference is, or as
+  /// `(auto in, auto out, const Attrs&, auto held)`, where `held` has the inputs as they are before
+  /// finite differences move them: what is computed from those is detached.
+  template <class Function>
+  [[nodiscard]] Op with_surrogate(const Function& function) const {
+    return with_surrogates(detail::make_surrogate<double>(function),
+                           detail::make_surrogate<Real>(function));
+  }
   /// Calls the reference only on the calling thread, one call at a time.
   [[nodiscard]] Op with_serial_reference() const;
 
@@ -149,8 +178,12 @@ class Op {
   [[nodiscard]] Op with_accumulation() const;
   /// The same for one input's gradient, as a weight's often is.
   [[nodiscard]] Op with_accumulation(const std::string& input) const;
-  /// Judges gradients as no more precise than this. Every report says so.
+  /// Judges gradients as no more precise than this. Every report says so. Quantised operands are
+  /// then also tried at values that the format holds exactly, and judged at their own dtype.
   [[nodiscard]] Op with_arithmetic(Arithmetic arithmetic) const;
+  [[nodiscard]] Op with_arithmetic(Arithmetic arithmetic, Quantised quantised) const;
+  /// The kernels round up or down at random, by KernelCall::seed(). Their mean is judged too.
+  [[nodiscard]] Op with_stochastic_rounding() const;
   /// Widens the budgets of the cases in one dtype by `factor`. Every report gives it, and the
   /// reason.
   [[nodiscard]] Op with_known_loss(DType dtype, double factor, const std::string& reason) const;
@@ -184,6 +217,8 @@ class Op {
                                    detail::Reference<Real> in_real) const;
   [[nodiscard]] Op with_complex_references(detail::Reference<std::complex<double>> in_double,
                                            detail::Reference<std::complex<Real>> in_real) const;
+  [[nodiscard]] Op with_surrogates(detail::Surrogate<double> in_double,
+                                   detail::Surrogate<Real> in_real) const;
   [[nodiscard]] Op with_arity(std::size_t inputs) const;
   [[nodiscard]] Op changed(const std::function<void(detail::OpDefinition&)>& change) const;
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <mutex>
 
 #include <gradcheck/core/elements.hpp>
 #include <gradcheck/op/definition.hpp>
@@ -68,6 +69,31 @@ Evaluation<T> from_complex_reference(const Signature& signature,
   };
 }
 
+template <class T>
+Evaluation<T> from_surrogate(const Signature& signature, const Surrogate<T>& surrogate,
+                             const std::vector<Tensor>& inputs) {
+  // In Real they take 32 bytes each, and most checks never ask for that.
+  struct Held {
+    std::vector<Tensor> tensors;
+    std::once_flag once{};
+    std::vector<std::vector<T>> values{};
+    std::vector<Array<const T>> arrays{};
+  };
+  const auto held = std::make_shared<Held>(inputs);
+  return from_reference<T>(
+      signature, [surrogate, held](Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+        std::call_once(held->once, [&] {
+          held->values.reserve(held->tensors.size());
+          for (const Tensor& tensor : held->tensors) {
+            const std::vector<double> values = tensor.values();
+            held->arrays.emplace_back(
+                held->values.emplace_back(values.begin(), values.end()).data(), tensor.shape());
+          }
+        });
+        surrogate(in, out, attrs, Inputs<T>(held->arrays));
+      });
+}
+
 // Rounds the inputs to the signature's dtypes.
 Evaluation<double> from_kernel(const Signature& signature, Device device,
                                const ForwardKernel& kernel, const std::string& who) {
@@ -131,6 +157,25 @@ std::optional<PreciseForward> PreciseForward::of(const Signature& signature, Dev
         op.may_be_flat && kernels == &wide};
   }
   return std::nullopt;
+}
+
+std::optional<PreciseForward> PreciseForward::of_surrogate(const Signature& signature,
+                                                           Device device,
+                                                           const std::vector<Tensor>& inputs) {
+  const OpDefinition& op = OpDefinition::of(signature.op);
+  if (!op.surrogate) return std::nullopt;
+  const Index size = total_size(signature.outputs) + total_size(signature.saved);
+  if (op.surrogate->kernel_at) {
+    return PreciseForward{
+        .in_double = from_kernel(signature.widened(), device, op.surrogate->kernel_at(inputs),
+                                 "the surrogate"),
+        .in_real = {},
+        .result_size = size,
+        .device = device};
+  }
+  return PreciseForward{from_surrogate(signature, op.surrogate->in_double, inputs),
+                        from_surrogate(signature, op.surrogate->in_real, inputs), size,
+                        !op.serial_reference};
 }
 
 std::vector<double> PreciseForward::operator()(const std::vector<Tensor>& inputs) const {

@@ -17,6 +17,9 @@ struct PreciseForward {
   /// The op's reference, or else its f64 forward kernel on the CPU, or else that on `device`, or
   /// else the case's own forward kernel. Its arrays are in host memory all the same.
   static std::optional<PreciseForward> of(const Signature& signature, Device device);
+  /// The op's surrogate, if it has one, with its detached values held at `inputs`.
+  static std::optional<PreciseForward> of_surrogate(const Signature& signature, Device device,
+                                                    const std::vector<Tensor>& inputs);
 
   /// The results at `inputs`, in double.
   std::vector<double> operator()(const std::vector<Tensor>& inputs) const;

@@ -137,6 +137,20 @@ Reference<T> make_reference(const Function& function) {
   };
 }
 
+/// Its last argument has the inputs before they were moved.
+template <class T>
+using Surrogate = std::function<void(Inputs<T>, Outputs<T>, const Attrs&, Inputs<T>)>;
+
+template <class T, class Function>
+Surrogate<T> make_surrogate(const Function& function) {
+  if constexpr (std::is_invocable_v<Function, Inputs<T>&, Outputs<T>&, const Attrs&, Inputs<T>&>) {
+    return function;
+  } else {
+    return [plain = make_reference<T>(function)](Inputs<T> in, Outputs<T> out, const Attrs& attrs,
+                                                 Inputs<T> /*held*/) { plain(in, out, attrs); };
+  }
+}
+
 template <class Function, class... Doubles>
 constexpr std::size_t count_arguments() {
   static_assert(sizeof...(Doubles) <= 8, "an elementwise reference takes one to eight scalars");

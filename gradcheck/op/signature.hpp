@@ -75,6 +75,17 @@ double coarsest_unit_of(const Slots& slots) {
   return unit;
 }
 
+/// The same, of what a kernel may hold its terms in. None holds them in 8 bits, which it widens.
+template <class Slots>
+double working_unit_of(const Slots& slots) {
+  double unit = 0;
+  for (const Slot& slot : slots) {
+    if (is_float(slot.dtype))
+      unit = std::max(unit, std::min(float_format(slot.dtype).unit_roundoff, kBF16Unit));
+  }
+  return unit;
+}
+
 /// The number of elements of all the slots.
 template <class Slots>
 Index total_size(const Slots& slots) {

@@ -15,9 +15,10 @@ using Code = nb::dlpack::dtype_code;
 using Contiguous = nb::ndarray<nb::ro, nb::c_contig>;
 
 // In the order of DType.
-constexpr std::array kCodes{Code::Float, Code::Float, Code::Float,   Code::Bfloat,
-                            Code::Int,   Code::Int,   Code::Int,     Code::Int,
-                            Code::UInt,  Code::Bool,  Code::Complex, Code::Complex};
+constexpr std::array kCodes{Code::Float,         Code::Float,      Code::Float,   Code::Bfloat,
+                            Code::Int,           Code::Int,        Code::Int,     Code::Int,
+                            Code::UInt,          Code::Bool,       Code::Complex, Code::Complex,
+                            Code::Float8_E4M3FN, Code::Float8_E5M2};
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
   return {static_cast<std::uint8_t>(kCodes.at(static_cast<std::size_t>(dtype))),

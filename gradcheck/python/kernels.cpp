@@ -48,6 +48,12 @@ nb::object perturber_of(const Frame& frame) {
   return frame.perturbation ? nb::cast(Perturber{*frame.perturbation}) : nb::none();
 }
 
+nb::list wanted_of(const BackwardCall& call) {
+  nb::list wanted;
+  for (int i = 0; i < call.input_count(); ++i) wanted.append(call.wants_gradient(i));
+  return wanted;
+}
+
 // None stands for zeros.
 void take_results(nb::handle arrays, const std::vector<Operand>& operands) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -83,6 +89,7 @@ ForwardKernel PythonKernels::forward() const {
   return [*this](const ForwardCall& call) {
     Frame& frame = frame_of(call);
     callbacks->call([&] {
+      kernels.attr("seed") = call.seed();
       if (frame.is_probe) {
         const nb::object outputs = kernels.attr("evaluate")(arrays_of(frame.inputs));
         if (!outputs.is_none()) return take_results(outputs, frame.outputs);
@@ -102,12 +109,39 @@ BackwardKernel PythonKernels::backward() const {
   return [*this](const BackwardCall& call) {
     Frame& frame = frame_of(call);
     callbacks->call([&] {
-      nb::list wanted;
-      for (int i = 0; i < call.input_count(); ++i) wanted.append(call.wants_gradient(i));
-      take_results(
-          kernels.attr("backward")(*call.workspace<State>(), arrays_of(frame.upstream), wanted),
-          frame.gradients);
+      take_results(kernels.attr("backward")(*call.workspace<State>(), arrays_of(frame.upstream),
+                                            wanted_of(call)),
+                   frame.gradients);
       take_strays(kernels, frame);
+    });
+  };
+}
+
+ForwardKernel PythonKernels::forward_held_at(const std::vector<Tensor>& inputs) const {
+  struct Held {
+    std::vector<Tensor> inputs;
+    State kernels{};
+  };
+  return [*this, held = std::make_shared<Held>(inputs)](const ForwardCall& call) {
+    if (!held->kernels) {
+      callbacks->call([&] {
+        nb::list arrays;
+        for (const detail::Slot& slot : frame_of(call).signature.inputs)
+          arrays.append(owning_array(slot.kernel_form(held->inputs[arrays.size()])));
+        held->kernels = keep(kernels.attr("held_at")(arrays));
+      });
+    }
+    PythonKernels{*held->kernels, callbacks}.forward()(call);
+  };
+}
+
+BackwardKernel PythonKernels::backward_alone() const {
+  return [*this](const BackwardCall& call) {
+    const Frame& frame = frame_of(call);
+    callbacks->call([&] {
+      const nb::object results = kernels.attr("forward")(arrays_of(frame.inputs), nb::none());
+      take_results(kernels.attr("backward")(results[1], arrays_of(frame.upstream), wanted_of(call)),
+                   frame.gradients);
     });
   };
 }
@@ -116,6 +150,7 @@ JvpKernel PythonKernels::jvp() const {
   return [*this](const JvpCall& call) {
     const Frame& frame = frame_of(call);
     callbacks->call([&] {
+      kernels.attr("seed") = call.seed();
       take_results(
           kernels.attr("jvp")(arrays_of(frame.inputs), directions_of(frame), perturber_of(frame)),
           frame.output_directions);
@@ -127,6 +162,7 @@ DoubleBackwardKernel PythonKernels::double_backward() const {
   return [*this](const DoubleBackwardCall& call) {
     const Frame& frame = frame_of(call);
     callbacks->call([&] {
+      kernels.attr("seed") = call.seed();
       const nb::object results =
           kernels.attr("double_backward")(arrays_of(frame.inputs), arrays_of(frame.upstream),
                                           directions_of(frame), perturber_of(frame));

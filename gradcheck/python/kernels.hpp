@@ -22,6 +22,10 @@ struct PythonKernels {
   BackwardKernel backward() const;
   JvpKernel jvp() const;
   DoubleBackwardKernel double_backward() const;
+  /// For a surrogate: its forward kernel, with the detached values that it has at `inputs`.
+  ForwardKernel forward_held_at(const std::vector<Tensor>& inputs) const;
+  /// Runs its own forward pass first.
+  BackwardKernel backward_alone() const;
 
   nb::handle kernels;
   Callbacks* callbacks;

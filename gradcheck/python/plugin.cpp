@@ -16,6 +16,7 @@
 #include <gradcheck/python/arrays.hpp>
 #include <gradcheck/python/callbacks.hpp>
 #include <gradcheck/python/plugin.hpp>
+#include <gradcheck/python/request.hpp>
 #include <gradcheck/report/report.hpp>
 #include <gradcheck/suite/delegate.hpp>
 
@@ -142,6 +143,7 @@ Result check(nb::handle op, const GradientTestCase& test_case, const detail::Ins
   blank.verdict = found.verdict;
   blank.message = found.message;
   blank.resolution = found.resolution;
+  blank.coarse_resolution = found.coarse_resolution;
   blank.budget_used = found.budget_used;
   blank.evaluations = found.evaluations;
   blank.probe_device = found.probe_device;
@@ -152,6 +154,10 @@ Result check(nb::handle op, const GradientTestCase& test_case, const detail::Ins
 
 Op op_of(const nb::object& given) {
   Op op(converted<std::string>(given.attr("name"), "an op's name"));
+  // The fuzzer draws other values for an op that quantises.
+  op = with_rounding_of(given, op);
+  if (!given.attr("surrogate").is_none())
+    op = detail::OpDefinition::changed(op, [](auto& each) { each.surrogate.emplace(); });
   for (const auto& [name, domain] :
        converted<std::vector<std::pair<std::string, std::optional<Domain>>>>(given.attr("_inputs"),
                                                                              "inputs"))

@@ -93,9 +93,9 @@ class CaseBuilder {
     Op op =
         with_kernels(OpDefinition::changed(truth(), [&](OpDefinition& each) { declare(each); }));
     const nb::object config = request_.attr("config");
-    if (!config.attr("arithmetic").is_none())
-      op = op.with_arithmetic(
-          enum_field<Arithmetic>(config, "arithmetic", static_cast<int>(Arithmetic::BF16) + 1));
+    op = with_rounding_of(config, op);
+    if (const nb::object surrogate = request_.attr("surrogate"); !surrogate.is_none())
+      op = with_surrogate(op, kernels(surrogate));
     if (const auto loss =
             field<std::optional<std::pair<double, std::string>>>(config, "known_loss"))
       op = op.with_known_loss(dtype_.value(), loss->first, loss->second);
@@ -206,6 +206,19 @@ class CaseBuilder {
     op.has_passed = field<bool>(request_, "has_passed");
   }
 
+  // The f64 backward is then the surrogate's too.
+  Op with_surrogate(const Op& op, const PythonKernels& surrogate) const {
+    const DType wide = detail::widest(*dtype_);
+    const Op changed = OpDefinition::changed(op, [&](OpDefinition& each) {
+      each.surrogate = {.kernel_at = std::bind_front(&PythonKernels::forward_held_at, surrogate)};
+      if (is_wide()) return;
+      std::erase_if(each.backward, [&](const auto& kernel) { return kernel.first.first == wide; });
+    });
+    return !is_wide() && field<bool>(surrogate.kernels, "has_backward")
+               ? changed.with_backward(wide, device_, surrogate.backward_alone())
+               : changed;
+  }
+
   Op with_kernels(Op op) const {
     const PythonKernels own = kernels(request_.attr("kernels"));
     op = op.with_forward(*dtype_, device_, own.forward());
@@ -229,6 +242,22 @@ class CaseBuilder {
 };
 
 }  // namespace
+
+Op with_rounding_of(nb::handle config, Op op) {
+  const auto quantised = enum_field<Quantised>(config, "quantised", 2);
+  if (!config.attr("arithmetic").is_none()) {
+    const auto arithmetic =
+        enum_field<Arithmetic>(config, "arithmetic", static_cast<int>(Arithmetic::Int8) + 1);
+    op = quantised == Quantised::Operands ? op.with_arithmetic(arithmetic)
+                                          : op.with_arithmetic(arithmetic, quantised);
+  } else if (quantised != Quantised::Operands) {
+    throw Error("quantised intermediates need an arithmetic, such as fp8");
+  }
+  const auto rounding = field<std::string>(config, "rounding");
+  if (rounding == "stochastic") return op.with_stochastic_rounding();
+  if (rounding == "nearest") return op;
+  throw Error(detail::unknown_name("rounding", rounding, {"nearest", "stochastic"}));
+}
 
 GradientTestCase case_of(nb::handle request, Callbacks& callbacks) {
   return CaseBuilder(request, callbacks).build();

@@ -82,6 +82,7 @@ Json result_json(const Result& result) {
   json["verdict"] = to_string(result.verdict);
   json["message"] = result.message;
   json["resolution"] = number(result.resolution);
+  json["coarse_resolution"] = number(result.coarse_resolution);
   json["budget_used"] = number(result.budget_used);
   json["evaluations"] = result.evaluations;
   json["probe_device"] = result.probe_device ? Json(to_string(*result.probe_device)) : nullptr;

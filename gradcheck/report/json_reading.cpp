@@ -78,12 +78,13 @@ Result result_from(const Json& json) {
   result.attrs = attrs_from(optional_field(json, "attrs"));
   json.at("seed").get_to(result.seed);
   if (const Json& arithmetic = optional_field(json, "arithmetic"); !arithmetic.is_null())
-    result.arithmetic = enum_from(arithmetic, "arithmetic", Arithmetic::BF16);
+    result.arithmetic = enum_from(arithmetic, "arithmetic", Arithmetic::Int8);
   if (const Json& loss = optional_field(json, "known_loss"); !loss.is_null())
     result.known_loss = {loss.at("factor"), loss.at("reason")};
   result.verdict = enum_from(json.at("verdict"), "verdict", Verdict::Error);
   result.message = json.value("message", "");
   result.resolution = optional_number(json, "resolution");
+  result.coarse_resolution = optional_number(json, "coarse_resolution");
   result.budget_used = optional_number(json, "budget_used");
   result.evaluations = json.value("evaluations", Index{0});
   if (const Json& device = optional_field(json, "probe_device"); !device.is_null())

@@ -147,6 +147,7 @@ Result GradientTestCase::run_on(Device device, const detail::Instance& instance)
     result.verdict = graver(result.verdict, outcome.verdict);
     if (outcome.name != GradientProperty::NumericalConsistency.name()) continue;
     result.resolution = outcome.resolution;
+    result.coarse_resolution = outcome.coarse_resolution;
     result.budget_used = outcome.budget_used;
   }
   // With no backward kernel, a right forward pass alone is no pass.

@@ -194,7 +194,7 @@ std::optional<std::vector<Tensor>> CheckContext::true_outputs(const std::vector<
   if (!std::ranges::equal(inputs, this->inputs(), {}, &Tensor::shape, &Tensor::shape)) {
     throw Error("true_outputs() expects tensors of the shapes of inputs()");
   }
-  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.true_values();
   if (!truth || truth->is_coarse()) return std::nullopt;
   state_->budget.spend(1);
   const std::vector<double> results = (*truth)(inputs);

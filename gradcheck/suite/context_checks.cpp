@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include <gradcheck/engine/plan/gradient_plan.hpp>
+#include <gradcheck/engine/plan/quantised.hpp>
 #include <gradcheck/engine/plan/relative_check.hpp>
 #include <gradcheck/engine/plan/second_order.hpp>
 #include <gradcheck/engine/plan/tangents.hpp>
@@ -22,6 +23,7 @@ PropertyResult detail::result_of(const Judgements& judgements) {
       result.reason = to_string(*judgement.reason);
     if (result.verdict == Verdict::Pass) {
       result.resolution = std::max(result.resolution, judgement.resolution);
+      result.coarse_resolution = std::max(result.coarse_resolution, judgement.coarse_resolution);
       result.budget_used = std::max(result.budget_used, judgement.budget_used);
     }
     // Beside a fault, a remark on a right tensor would read like one.
@@ -67,7 +69,7 @@ PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& input
 
 PropertyResult CheckContext::check_relative_accuracy(const std::vector<Tensor>& inputs) {
   const detail::Signature& signature = state_->signature;
-  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  const std::optional<detail::PreciseForward> truth = state_->kernels.with_truth_at(inputs).truth();
   if (!truth || !truth->in_real)
     return result_of(Judgements{detail::Judgement::inconclusive(
         detail::Reason::NoTruth, "to difference in Real; give the op a reference")});
@@ -82,7 +84,7 @@ PropertyResult CheckContext::check_relative_accuracy(const std::vector<Tensor>& 
   for (const int input : differentiable_inputs()) {
     // Under a constraint, no element has a gradient of its own.
     if (inputs[input].size() == 0 || domain(input).constraint() != Constraint::None) continue;
-    const detail::ErrorModel model(gradient_dtype(input), detail::arithmetic_unit(signature.op),
+    const detail::ErrorModel model(gradient_dtype(input), detail::Computation::of(state_->instance),
                                    config);
     judgements.push_back(
         detail::check_relative_accuracy(oracle, input, point, gradients[input], model));
@@ -93,7 +95,7 @@ PropertyResult CheckContext::check_relative_accuracy(const std::vector<Tensor>& 
 
 PropertyResult CheckContext::check_outputs() {
   const detail::Signature& signature = state_->signature;
-  const std::optional<detail::PreciseForward>& truth = state_->kernels.truth();
+  const std::optional<detail::PreciseForward>& truth = state_->kernels.true_values();
   if (!signature.op.forward(signature.dtype, device()))
     return PropertyResult::skipped("there is no forward kernel");
   const bool is_its_own_truth =
@@ -103,7 +105,7 @@ PropertyResult CheckContext::check_outputs() {
     return PropertyResult::skipped("there is no reference");
   if (detail::total_size(signature.outputs) == 0 || !has_gradient_elements())
     return PropertyResult::skipped("the tensors are empty");
-  return result_of(state_->experiment.judge_outputs());
+  return result_of(detail::check_outputs(state_->experiment));
 }
 
 PropertyResult CheckContext::check_composed_gradients(const std::vector<Tensor>& middle,

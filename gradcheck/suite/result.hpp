@@ -34,6 +34,8 @@ struct PropertyResult {
   /// Why the engine could not decide, or where a fault showed, as a name that a program can count:
   /// "ill_conditioned". Empty if there is nothing to add to the verdict.
   std::string reason{};
+  /// See Result.
+  std::optional<double> coarse_resolution{};
 };
 
 /// What a result of the fuzzer stands for: all the cases of one kernel, or those of one failure.
@@ -87,6 +89,9 @@ struct Result {
   /// A shell command that runs the case again, or C++ where the command cannot express it.
   std::string replay;
   std::optional<FuzzRecord> fuzz;
+  /// For quantised operands: the resolution at the case's own inputs. `resolution` is then that at
+  /// values which the format holds exactly.
+  std::optional<double> coarse_resolution;
 };
 
 /// One line, which starts with the verdict.

@@ -24,7 +24,12 @@ std::string summary(const Result& result) {
   }
   if (!result.message.empty()) notes.push_back(result.message);
   if (result.resolution) notes.push_back(fmt::format("resolution {:.1e}", *result.resolution));
-  if (result.arithmetic) notes.push_back("judged as " + to_string(*result.arithmetic));
+  if (result.coarse_resolution) {
+    notes.push_back(fmt::format("and {:.1e} at values that {} rounds", *result.coarse_resolution,
+                                to_string(result.arithmetic.value_or(Arithmetic::FP8))));
+  } else if (result.arithmetic) {
+    notes.push_back("judged as " + to_string(*result.arithmetic));
+  }
   if (result.known_loss) notes.push_back(to_string(*result.known_loss));
   if (result.evaluations > 0 && !result.fuzz)
     notes.push_back(detail::count_of(result.evaluations, "evaluation"));

@@ -30,7 +30,7 @@ void load_as(const ConstTensorView& view, To* values) {
 
 template <class From>
 void store_from(const From* values, const TensorView& view) {
-  dispatch_float(view.dtype(), [&]<class T>(T) { store_to<T>(values, view); });
+  dispatch_any_float(view.dtype(), [&]<class T>(T) { store_to<T>(values, view); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
 #include <gradcheck/device/backend.hpp>
@@ -63,6 +64,8 @@ struct Reader {
     if (dtype == DType::F16) return static_cast<T>(__half2float(at<__half>(i)));
     if (dtype == DType::F32) return static_cast<T>(at<float>(i));
     if (dtype == DType::F64) return static_cast<T>(at<double>(i));
+    if (dtype == DType::F8E4M3) return static_cast<T>(static_cast<float>(at<__nv_fp8_e4m3>(i)));
+    if (dtype == DType::F8E5M2) return static_cast<T>(static_cast<float>(at<__nv_fp8_e5m2>(i)));
     if (dtype == DType::I64) return static_cast<T>(at<std::int64_t>(i));
     if (dtype == DType::I32) return static_cast<T>(at<std::int32_t>(i));
     if (dtype == DType::I16) return static_cast<T>(at<std::int16_t>(i));
@@ -96,6 +99,8 @@ struct Writer {
     if (data == nullptr) return;
     if (dtype == DType::BF16) static_cast<__nv_bfloat16*>(data)[i] = __nv_bfloat16(value);
     if (dtype == DType::F16) static_cast<__half*>(data)[i] = __half(value);
+    if (dtype == DType::F8E4M3) static_cast<__nv_fp8_e4m3*>(data)[i] = __nv_fp8_e4m3(value);
+    if (dtype == DType::F8E5M2) static_cast<__nv_fp8_e5m2*>(data)[i] = __nv_fp8_e5m2(value);
     if (dtype == DType::F32) static_cast<float*>(data)[i] = static_cast<float>(value);
     if (dtype == DType::F64) static_cast<double*>(data)[i] = value;
   }

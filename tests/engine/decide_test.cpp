@@ -12,7 +12,7 @@ using detail::Estimate;
 using detail::Reason;
 
 detail::ErrorModel model_of(DType dtype, double typical, double condition = 0) {
-  detail::ErrorModel model(dtype, 0, {});
+  detail::ErrorModel model(dtype, {}, {});
   model.set_scale({.typical = typical, .condition = condition});
   return model;
 }

@@ -36,6 +36,8 @@ struct Judgement {
   double typical = 0;
   /// What the message is about, such as "gradient of x". Empty for the whole case.
   std::string label{};
+  /// See PropertyResult.
+  std::optional<double> coarse_resolution{};
 };
 
 inline bool are_finite(const std::vector<WrongElement>& elements) {
@@ -53,6 +55,21 @@ inline Verdict verdict_of(const Judgements& judgements) {
   Verdict verdict = Verdict::Skipped;
   for (const Judgement& judgement : judgements) verdict = graver(verdict, judgement.verdict);
   return verdict;
+}
+
+inline bool has_fault(const Judgements& judgements) {
+  return verdict_of(judgements) == Verdict::Fail;
+}
+
+/// Leads the judgements with what explains them, and keeps their verdict.
+inline Judgements explained(Judgements judgements, Reason reason, std::string_view detail) {
+  const Verdict verdict = verdict_of(judgements);
+  judgements.insert(judgements.begin(), Judgement::inconclusive(reason, detail))->verdict = verdict;
+  return judgements;
+}
+
+inline void append(Judgements& judgements, const Judgements& more) {
+  judgements.insert(judgements.end(), more.begin(), more.end());
 }
 
 }  // namespace gradcheck::detail

@@ -5,6 +5,7 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/judge/output_check.hpp>
+#include <gradcheck/engine/judge/slope_fit.hpp>
 #include <gradcheck/engine/judge/tally.hpp>
 #include <gradcheck/engine/noise/scale.hpp>
 #include <gradcheck/engine/statistics.hpp>
@@ -41,7 +42,7 @@ DeviceArray<double> OutputCheck::truth_of(int number) const {
 }
 
 ErrorModel OutputCheck::plain_model(int number) const {
-  ErrorModel model(oracle_.problem().outputs[number].dtype, coarsest_unit_, oracle_.config());
+  ErrorModel model(oracle_.problem().outputs[number].dtype, computation_, oracle_.config());
   const DeviceArray<double> truth = truth_of(number);
   model.set_scale({.typical = size_beside_masks(truth, typical_magnitude(truth))});
   return model;
@@ -54,7 +55,7 @@ bool OutputCheck::is_plainly_right(int number, const ConstTensorView& output) co
   pass::FindUnlike unlike{actual.data(), truth_of(number).data(), 0, 0};
   if (is_float(output.dtype())) {
     const ErrorModel model = plain_model(number);
-    if (model.rule().is_fixed) return false;
+    if (model.rule().is_fixed || computation_.is_quantised) return false;
     unlike.size = model.scale().typical;
     unlike.relative = model.relative_budget();
   }
@@ -87,6 +88,7 @@ Judgement OutputCheck::judge_values(const Slot& slot, const Tensor& output,
   Tally tally(slot, "value");
   const Index term_count = terms_per_output(oracle_.problem(), slot);
   Index unrelated = 0;
+  std::vector<Sample> samples;
   for (Index j = 0; j < output.size(); ++j) {
     const Estimate truth{expected[j], 0, terms[j], term_count};
     Budget budget = model.rule().budget(truth, 0);
@@ -100,6 +102,11 @@ Judgement OutputCheck::judge_values(const Slot& slot, const Tensor& output,
     }
     tally.add_output(j, output.at(j), expected[j], budget);
     const double error = std::abs(output.at(j) - expected[j]);
+    if (computation_.is_quantised && std::isfinite(error)) {
+      samples.push_back({0, expected[j], output.at(j) - expected[j], 0,
+                         kDeviationPerBudget * budget.failing, std::abs(expected[j]),
+                         expected[j] / budget.failing / budget.failing});
+    }
     if (std::isfinite(error) &&
         error > std::max(budget.failing, kPolicy.believable_share * std::abs(expected[j])))
       ++unrelated;
@@ -107,6 +114,13 @@ Judgement OutputCheck::judge_values(const Slot& slot, const Tensor& output,
   if (std::optional<Judgement> objection = tally.objection("over budget")) {
     if (2 * unrelated > output.size()) objection->reason = Reason::AnotherFunction;
     return *objection;
+  }
+  // A quantised format's budget alone may let zeros pass.
+  const double allowed = model.bias_budget(1).value_or(HUGE_VAL);
+  if (const auto slope = significant_slope(samples, 0, allowed, kPolicy.repeated_standard_errors)) {
+    return Judgement::fail({.tensor = slot.name,
+                            .description = "it is " + describe_slope(*slope, allowed),
+                            .quantity = "value"});
   }
   if (std::ranges::all_of(expected, [](double value) { return std::isnan(value); }))
     return {Verdict::Skipped, "every true value is NaN"};

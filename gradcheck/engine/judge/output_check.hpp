@@ -12,9 +12,8 @@ namespace gradcheck::detail {
 
 class OutputCheck {
  public:
-  /// No output is judged as more precise than `coarsest_unit`.
-  OutputCheck(Oracle& oracle, double coarsest_unit)
-      : oracle_(oracle), coarsest_unit_(coarsest_unit) {}
+  OutputCheck(Oracle& oracle, const Computation& computation)
+      : oracle_(oracle), computation_(computation) {}
 
   /// Whether it passes with no look at the size of its terms.
   bool is_plainly_right(int number, const ConstTensorView& output) const;
@@ -33,7 +32,7 @@ class OutputCheck {
   std::vector<double> terms_of(Index first, Index size);
 
   Oracle& oracle_;
-  double coarsest_unit_;
+  Computation computation_;
   std::vector<double> terms_;
 };
 

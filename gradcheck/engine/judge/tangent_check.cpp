@@ -11,13 +11,14 @@
 
 namespace gradcheck::detail {
 
-Judgement judge_tangent(const Oracle& oracle, const TangentTruths& truths, double coarsest_unit,
-                        int number, const Tensor& tangent, const Allowance& allowance) {
+Judgement judge_tangent(const Oracle& oracle, const TangentTruths& truths,
+                        const Computation& computation, int number, const Tensor& tangent,
+                        const Allowance& allowance) {
   const Problem& problem = oracle.problem();
   const Slot& slot = problem.outputs[number];
   if (!is_float(slot.dtype)) return {Verdict::Skipped};
   const Index first = total_size(std::span(problem.outputs).first(number));
-  ErrorModel model(slot.dtype, coarsest_unit, oracle.config());
+  ErrorModel model(slot.dtype, computation, oracle.config(), tangent.size());
   // A kernel may compute from its rounded output.
   const auto output_rounding = [&](Index j) {
     return std::max(

@@ -8,8 +8,8 @@
 namespace gradcheck::detail {
 
 /// For one output. The oracle's upstream gradient is 1 at the elements to judge and 0 at the rest.
-/// No tangent is judged as more precise than `coarsest_unit`.
-Judgement judge_tangent(const Oracle& oracle, const TangentTruths& truths, double coarsest_unit,
-                        int number, const Tensor& tangent, const Allowance& allowance);
+Judgement judge_tangent(const Oracle& oracle, const TangentTruths& truths,
+                        const Computation& computation, int number, const Tensor& tangent,
+                        const Allowance& allowance);
 
 }  // namespace gradcheck::detail

@@ -3,27 +3,39 @@
 
 #include <gradcheck/engine/noise/error_model.hpp>
 #include <gradcheck/engine/statistics.hpp>
-#include <gradcheck/op/definition.hpp>
 
 namespace gradcheck::detail {
 
-ErrorModel::ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config)
+ErrorModel::ErrorModel(DType dtype, const Computation& computation,
+                       const GradientCheckConfig& config, Index size)
     : format_(float_format(dtype)) {
-  const double unit = std::max(format_.unit_roundoff, arithmetic_unit);
+  // An 8-bit result is computed in 16 bits or more, and rounded once.
+  const double working = std::max(std::min(format_.unit_roundoff, kBF16Unit), computation.unit);
+  const double last = format_.unit_roundoff > kBF16Unit ? format_.unit_roundoff : 0;
   const double least = config.strict_f64 ? 0 : kPolicy.f64_floor;
-  const bool narrow = unit > kF32Unit;
-  rule_ = {
-      .factor = config.budget_scale,
-      .is_fixed = config.rtol || config.atol,
-      .rtol = config.rtol.value_or(0),
-      .atol = config.atol.value_or(0),
-      .smallest_normal = format_.smallest_normal,
-      .unit = unit,
-      .element_unit =
-          std::max(least, (narrow ? kPolicy.narrow_budget : kPolicy.wide_budget) * unit),
-      .believable_share = kPolicy.believable_share *
-                          std::clamp(config.budget_scale, 1.0, 1 / kPolicy.coarsest_resolution)};
-  bias_unit_ = std::max(least, (narrow ? kPolicy.narrow_bias : kPolicy.wide_bias) * unit);
+  const bool narrow = working > kF32Unit;
+  const double widening = std::clamp(config.budget_scale, 1.0, 1 / kPolicy.coarsest_resolution);
+  rule_ = {.factor = config.budget_scale,
+           .is_fixed = config.rtol || config.atol,
+           .rtol = config.rtol.value_or(0),
+           .atol = config.atol.value_or(0),
+           .smallest_normal = format_.smallest_normal,
+           .unit = std::max(working, last),
+           .element_unit =
+               std::max(least, (narrow ? kPolicy.narrow_budget : kPolicy.wide_budget) * working) +
+               (computation.is_stochastic ? 2 : 1) * last,
+           .believable_share = kPolicy.believable_share * widening};
+  bias_unit_ = computation.bias.value_or(
+      std::max(least, (narrow ? kPolicy.narrow_bias : kPolicy.wide_bias) * working) + last);
+
+  double coarsest = kPolicy.coarsest_resolution;
+  if (computation.is_quantised) {
+    // What all elements share then shows at the usual resolution.
+    coarsest *= std::sqrt(static_cast<double>(size));
+  } else if (last > 0) {
+    coarsest = std::max(coarsest, kPolicy.float8_resolution * rule_.element_unit);
+  }
+  coarsest_resolution_ = rule_.is_fixed ? 1 : widening * coarsest;
 }
 
 void ErrorModel::set_scale(TensorScale scale) {
@@ -64,11 +76,6 @@ void ErrorModel::set_typical(double typical, bool truth_is_zero) {
   rule_.cancelled_doubt = cancels && !rule_.is_narrow() ? kPolicy.cancelled_doubt : 1;
 }
 
-double ErrorModel::coarsest_resolution() const {
-  if (rule_.is_fixed) return 1;
-  return kPolicy.coarsest_resolution * rule_.believable_share / kPolicy.believable_share;
-}
-
 double ErrorModel::relative_budget() const {
   if (!rule_.is_fixed) return rule_.factor * std::max(rule_.element_unit, rule_.accumulation(1));
   const double absolute = rule_.atol == 0 ? 0 : rule_.atol / scale_.typical;
@@ -84,14 +91,5 @@ std::optional<double> ErrorModel::bias_budget(Index term_count) const {
 }
 
 bool ErrorModel::needs_real() const { return relative_budget() < kPolicy.f64_floor / 100; }
-
-double arithmetic_unit(const Op& op) {
-  const std::optional<Arithmetic> arithmetic = OpDefinition::of(op).arithmetic;
-  if (!arithmetic) return 0;
-  // TF32 has the significand of f16.
-  return float_format(*arithmetic == Arithmetic::TF32 ? DType::F16
-                                                      : parse_dtype(to_string(*arithmetic)))
-      .unit_roundoff;
-}
 
 }  // namespace gradcheck::detail

@@ -7,6 +7,7 @@
 #include <gradcheck/core/dtype.hpp>
 #include <gradcheck/engine/config.hpp>
 #include <gradcheck/engine/noise/budget_rule.hpp>
+#include <gradcheck/engine/noise/computation.hpp>
 #include <gradcheck/engine/passes/executor.hpp>
 #include <gradcheck/op/op.hpp>
 
@@ -46,9 +47,9 @@ struct Allowance {
 
 class ErrorModel {
  public:
-  /// `arithmetic_unit` is the unit roundoff of the computation, if that is coarser than the
-  /// dtype's.
-  ErrorModel(DType dtype, double arithmetic_unit, const GradientCheckConfig& config);
+  /// `size` is the number of elements that the test of bias will have.
+  ErrorModel(DType dtype, const Computation& computation, const GradientCheckConfig& config,
+             Index size = 1);
 
   void set_scale(TensorScale scale);
   void allow(const Executor& executor, const Allowance& allowance);
@@ -69,8 +70,8 @@ class ErrorModel {
   /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
   std::optional<double> bias_budget(Index term_count) const;
 
-  /// What a pass needs. A config that widens the budgets widens this too, up to 1.
-  double coarsest_resolution() const;
+  /// What a pass needs. A config that widens the budgets widens this too.
+  double coarsest_resolution() const { return coarsest_resolution_; }
 
   /// Only Real can difference well enough for this budget.
   bool needs_real() const;
@@ -79,14 +80,12 @@ class ErrorModel {
   FloatFormat format_;
   BudgetRule rule_;
   double bias_unit_;
+  double coarsest_resolution_;
   Allowance allowance_;
   TensorScale scale_;
   double usual_output_rounding_ = 0;
   /// The same, without the allowance.
   double unmeasured_rounding_ = 0;
 };
-
-/// The unit roundoff of the coarser arithmetic that the op declares, or 0.
-double arithmetic_unit(const Op& op);
 
 }  // namespace gradcheck::detail

@@ -25,7 +25,7 @@ Roundings::Roundings(const CaseKernels& kernels, const std::vector<Tensor>& upst
           largest_magnitude(upstream), random) {
   tensors_ = Tensors::Gradients;
   // A composite op reads its own copies of what it stored.
-  if (!intermediates_ && kernels.truth() && !kernels.truth()->is_coarse())
+  if (!intermediates_ && kernels.has_precise_values())
     stored_.emplace(kernels, upstream, scale_, random.stream("stored"));
 }
 
@@ -73,7 +73,7 @@ void Roundings::run_at(Index draws, const Move& move, std::optional<Runs>& runs)
 // Terms that cancel at any inputs, as in a norm over one element, are about as large as a gradient
 // that could take the input to the outputs.
 double Roundings::gain_of(int input) const {
-  if (tensors_ != Tensors::Gradients || !kernels_.truth()) return 0;
+  if (tensors_ != Tensors::Gradients || !kernels_.true_values()) return 0;
   const std::vector<double> x = kernels_.inputs()[input].values();
   std::vector<double> y = kernels_.true_results();
   y.resize(total_size(kernels_.signature().outputs));

@@ -53,6 +53,8 @@ struct Widen {
     if (dtype == DType::F32) return static_cast<const float*>(from)[i];
     if (dtype == DType::F16) return static_cast<const Float16*>(from)[i];
     if (dtype == DType::BF16) return static_cast<const BFloat16*>(from)[i];
+    if (dtype == DType::F8E4M3) return static_cast<const Float8E4M3*>(from)[i];
+    if (dtype == DType::F8E5M2) return static_cast<const Float8E5M2*>(from)[i];
     if (dtype == DType::I64) return static_cast<double>(static_cast<const std::int64_t*>(from)[i]);
     if (dtype == DType::I32) return static_cast<const std::int32_t*>(from)[i];
     if (dtype == DType::I16) return static_cast<const std::int16_t*>(from)[i];

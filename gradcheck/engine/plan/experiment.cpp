@@ -7,7 +7,9 @@
 #include <gradcheck/engine/misshapen_gradient.hpp>
 #include <gradcheck/engine/plan/experiment.hpp>
 #include <gradcheck/engine/plan/loss_scale.hpp>
+#include <gradcheck/engine/plan/seeded_runs.hpp>
 #include <gradcheck/engine/truth/choices.hpp>
+#include <gradcheck/op/definition.hpp>
 
 namespace gradcheck::detail {
 
@@ -50,6 +52,8 @@ std::string Experiment::run(bool is_rerun) {
     scaled_upstream_ = times_power_of_two(upstream(), exponent);
     run_ = KernelRun(kernels_.point(), upstream(), watch);
   }
+  if (point_.is_held_exactly && Computation::of(point_).is_stochastic)
+    run_ = KernelRun(median_over_seeds(kernels_, upstream()));
   output_overflows_ = overflow_spoils_gradients();
   if (exponent == 0) return "";
   return fmt::format("upstream gradient {} {}", exponent > 0 ? "times" : "divided by",
@@ -58,8 +62,7 @@ std::string Experiment::run(bool is_rerun) {
 
 // A kernel that computes from an infinite output, as exp's does, is not to blame for the result.
 bool Experiment::overflow_spoils_gradients() const {
-  if (are_finite(run_.outputs()) || !kernels_.truth() || kernels_.truth()->is_coarse())
-    return false;
+  if (are_finite(run_.outputs()) || !kernels_.has_precise_values()) return false;
   const KernelResults& results = run_.on_host();
   const double* truth = kernels_.true_results().data();
   std::vector<Tensor> saturated;
@@ -112,7 +115,9 @@ PointCheck& Experiment::examined() {
 
 Judgements Experiment::following_choices(const std::function<Judgements()>& judge) {
   Judgements judgements = judge();
-  if (verdict_of(judgements) <= Verdict::Pass || run_.outputs().empty() ||
+  // Quantised outputs are too rough to show a choice.
+  const bool may_show_choices = !run_.outputs().empty() && !Computation::of(point_).is_quantised;
+  if (verdict_of(judgements) <= Verdict::Pass || !may_show_choices ||
       has_reason(judgements, Reason::TooLarge) || std::exchange(has_compared_choices_, true))
     return judgements;
   std::optional<std::vector<Tensor>> inputs = inputs_with_same_choices(
@@ -141,6 +146,16 @@ Judgements Experiment::judge(const Gradients& gradients, const Focus& focus) {
 }
 
 Judgements Experiment::judge_outputs() {
+  if (!OpDefinition::of(point_.signature.op).surrogate) return judge_values();
+  CasePoint plain = point_;
+  plain.signature.op =
+      OpDefinition::changed(plain.signature.op, [](OpDefinition& op) { op.surrogate.reset(); });
+  Experiment experiment(plain, kernels_.device(), config_, budget_);
+  experiment.run_ = KernelRun(run_.on_host());
+  return experiment.judge_values();
+}
+
+Judgements Experiment::judge_values() {
   if (check().are_plainly_right(run_.outputs())) return {{Verdict::Pass}};
   const auto judge_by = [&](Experiment& truth) {
     Roundings roundings = Roundings::of_outputs(truth.kernels_, upstream(), point_.random);

@@ -55,6 +55,8 @@ class Experiment {
   /// With no inputs, at the point itself.
   void take_truth_at(std::optional<std::vector<Tensor>> inputs);
   Judgements judge(const Gradients& gradients, const Focus& focus);
+  /// For an op with no surrogate.
+  Judgements judge_values();
   bool overflow_spoils_gradients() const;
   std::optional<Judgements> judge_at_loss_scale();
 

@@ -2,23 +2,17 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/plan/gradient_plan.hpp>
+#include <gradcheck/engine/plan/long_sums.hpp>
+#include <gradcheck/engine/plan/mean_over_seeds.hpp>
+#include <gradcheck/engine/plan/quantised.hpp>
 #include <gradcheck/engine/plan/redraws.hpp>
-#include <gradcheck/engine/plan/sparse_upstream.hpp>
 #include <gradcheck/engine/plan/varied_inputs.hpp>
+#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
 namespace {
-
-bool has_fault(const Judgements& judgements) { return verdict_of(judgements) == Verdict::Fail; }
-
-// Says where the faults showed, which is not at the values that the reader knows.
-Judgements found_by(Judgements judgements, Reason reason, const std::string& detail) {
-  judgements.insert(judgements.begin(), Judgement::inconclusive(reason, detail))->verdict =
-      Verdict::Fail;
-  return judgements;
-}
 
 // Diagnoses each fault that is only the lack of one output's upstream gradient.
 void name_ignored_upstream(Experiment& first, Judgements& judgements) {
@@ -45,54 +39,6 @@ void name_ignored_upstream(Experiment& first, Judgements& judgements) {
   }
 }
 
-// For an experiment that was judged. Gives what stands in the way of a pass, and remarks.
-Judgements check_long_sums(Experiment& dense) {
-  const Signature& signature = dense.point().signature;
-  const std::vector<SparseUpstream> plan =
-      plan_sparse_upstreams(signature, dense.check().findings());
-  Judgements found;
-  for (const SparseUpstream& sparse : plan) {
-    CasePoint point = dense.point();
-    point.upstream = sparse.draw(point);
-    point.upstream_is_given = false;
-    if (largest_magnitude(point.upstream) == 0) continue;
-    Experiment experiment(dense, point);
-    experiment.run();
-    const Judgements judgements = experiment.judge_gradients(sparse.focus);
-    const Slot& output = signature.outputs[sparse.output];
-    const Index length = sparse.lane_length(output.shape);
-    const std::string share = fmt::format(
-        "{} in each {} of {}", count_of(sparse.kept, "nonzero element"), length, output.name);
-    if (has_fault(judgements)) return found_by(judgements, Reason::SparseUpstream, share);
-    for (Judgement judgement : judgements) {
-      if (judgement.reason == Reason::EvaluationsSpent && dense.config().max_evaluations)
-        throw Undecidable(Reason::EvaluationsSpent);
-      if (judgement.verdict != Verdict::Inconclusive) continue;
-      // Where the dtype cannot hold a single term, and nothing was seen to be off, the dense one's
-      // resolution stands.
-      if (judgement.reason == Reason::CoarseDtype ||
-          judgement.reason == Reason::CoarseDifferences ||
-          judgement.reason == Reason::RoundedValues)
-        judgement = {.verdict = Verdict::Skipped,
-                     .message = "single terms are lost in rounding",
-                     .label = judgement.label};
-      judgement.message.insert(0, "with an upstream gradient that has " + share + ", ");
-      found.push_back(std::move(judgement));
-    }
-    const auto covers_more = [&](const SparseUpstream& other) {
-      return other.output == sparse.output && other.is_summed == sparse.is_summed &&
-             other.kept > sparse.kept;
-    };
-    if (const Index covered = sparse.places_covered(output.shape);
-        covered < length && std::ranges::none_of(plan, covers_more)) {
-      found.push_back({Verdict::Pass,
-                       fmt::format("single terms of the sums over {} were tried at {} of {} places",
-                                   output.name, covered, length)});
-    }
-  }
-  return found;
-}
-
 // Nothing if no input is constant, or the op cannot be judged at other values.
 std::optional<Judgements> check_varied_twin(Experiment& first) {
   CasePoint point = first.point();
@@ -110,33 +56,47 @@ std::optional<Judgements> check_varied_twin(Experiment& first) {
   }
   const bool is_decided = verdict_of(judgements) == Verdict::Pass;
   if (!has_fault(judgements)) judgements = check_long_sums(twin);
-  if (has_fault(judgements)) return found_by(judgements, Reason::VariedInputs, join(names, ", "));
+  if (has_fault(judgements)) return explained(judgements, Reason::VariedInputs, join(names, ", "));
   return is_decided ? std::optional(judgements) : std::nullopt;
 }
 
-}  // namespace
+// Where the truth is zero throughout, and the kernel's gradient is not.
+Judgements with_flat_inputs_named(Experiment& first, const Judgements& judgements) {
+  std::vector<std::string> names;
+  for (int input = 0; input < std::ssize(first.point().inputs); ++input) {
+    if (first.check().findings()[input].judgement.verdict > Verdict::Pass &&
+        first.check().model(input).rule().truth_is_zero &&
+        quantile(first.gradients()[input].values(), 1) >
+            kPolicy.most_lost_to_f32_values * largest_magnitude(first.upstream()))
+      names.push_back(first.point().signature.inputs[input].name);
+  }
+  return names.empty() ? judgements
+                       : explained(judgements, Reason::FlatFunction, join(names, ", "));
+}
 
-Judgements check_gradients(Experiment& first) {
-  Judgements judgements = first.judge_gradients();
-  const std::optional<PreciseForward>& truth = first.kernels().truth();
-  const GradientCheckConfig& config = first.config();
-  // Long steps and a fixed tolerance are both too coarse to show more.
-  if (!truth || truth->is_coarse() || config.rtol || config.atol) return judgements;
-  if (has_reason(judgements, Reason::RoundedChoices)) return judgements;
+// For a fault at the case's own values. It stands, whatever becomes of these runs.
+Judgements with_cause(Experiment& first, Judgements judgements) {
   try {
-    if (has_fault(judgements)) {
-      name_ignored_upstream(first, judgements);
-      return judgements;
-    }
-    if (OpDefinition::of(first.point().signature.op).has_passed) return judgements;
+    name_ignored_upstream(first, judgements);
+    if (has_reason(judgements, Reason::FlatFunction)) return judgements;
+    if (const std::optional<std::string> declaration = fitting_declaration(first))
+      return explained(judgements, Reason::UndeclaredQuantisation, *declaration);
+  } catch (const OpFailure&) {
+    return judgements;
+  } catch (const Undecidable&) {
+    return judgements;
+  }
+  return judgements;
+}
+
+// Single terms of long sums, values that are not constant, and a bias that one draw cannot show.
+Judgements check_further(Experiment& first, Judgements judgements) {
+  try {
     std::optional<Judgements> further = check_varied_twin(first);
     if (!further) further = check_long_sums(first);
     if (has_fault(*further)) return *further;
-    judgements.insert(judgements.end(), further->begin(), further->end());
-  } catch (const OpFailure&) {
-    if (!has_fault(judgements)) throw;  // A diagnosis must not cost the verdict.
+    append(judgements, *further);
   } catch (const Undecidable& reason) {
-    if (has_fault(judgements)) return judgements;
     if (reason.reason() != Reason::EvaluationsSpent) throw;
     judgements.push_back(
         {Verdict::Skipped, "max_evaluations left too few to try single terms of long sums"});
@@ -144,6 +104,38 @@ Judgements check_gradients(Experiment& first) {
   if (verdict_of(judgements) != Verdict::Pass) return judgements;
   const Judgements biases = find_bias_over_draws(first);
   return biases.empty() ? judgements : biases;
+}
+
+}  // namespace
+
+Judgements check_gradients(Experiment& first) {
+  const OpDefinition& op = OpDefinition::of(first.point().signature.op);
+  Judgements judgements = first.judge_gradients();
+  if (verdict_of(judgements) > Verdict::Pass && !op.surrogate)
+    judgements = with_flat_inputs_named(first, judgements);
+  const std::optional<PreciseForward>& truth = first.kernels().truth();
+  const GradientCheckConfig& config = first.config();
+  // Long steps and a fixed tolerance are both too coarse to show more.
+  if (!truth || config.rtol || config.atol) return judgements;
+  if (truth->is_coarse()) {
+    if (op.quantised || op.rounds_stochastically) {
+      throw Undecidable(Reason::NoTruth,
+                        "unrounded to difference; give the op a reference or a surrogate");
+    }
+    return judgements;
+  }
+  if (has_reason(judgements, Reason::RoundedChoices)) return judgements;
+  if (has_fault(judgements)) return with_cause(first, judgements);
+  if (op.has_passed) return judgements;
+  judgements = op.quantised ? check_quantised(first, judgements) : check_further(first, judgements);
+  if (verdict_of(judgements) != Verdict::Pass) return judgements;
+  if (op.rounds_stochastically) {
+    const Judgements of_mean = check_mean_over_seeds(first);
+    if (has_fault(of_mean)) return of_mean;
+    append(judgements, of_mean);
+  }
+  if (op.surrogate) judgements.push_back({Verdict::Pass, "the true slopes are the surrogate's"});
+  return judgements;
 }
 
 }  // namespace gradcheck::detail

@@ -85,7 +85,7 @@ std::vector<WrongElement> find_lost_elements(const Subject& subject, const Scree
   if (!has_lanes(rule, subject.variable.shape)) return {};
   const Tensor& gradient = subject.candidate.gradient;
   std::vector<Index> zeros;
-  dispatch_float(gradient.dtype(), [&]<class T>(T) {
+  dispatch_any_float(gradient.dtype(), [&]<class T>(T) {
     const T* const values = gradient.data<T>();
     for (Index i = 0; i < gradient.size(); ++i) {
       if (static_cast<double>(values[i]) == 0) zeros.push_back(i);

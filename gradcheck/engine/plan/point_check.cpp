@@ -59,7 +59,8 @@ PointCheck::PointCheck(const CasePoint& point, const std::optional<PreciseForwar
       findings_(point.inputs.size(), {{Verdict::Skipped}}) {
   for (const InputSlot& input : point_.signature.inputs) {
     models_.emplace_back(input.differentiable ? input.gradient_dtype : DType::F32,
-                         std::max(coarsest_unit, arithmetic_unit(point_.signature.op)), config);
+                         Computation::of(point).at_least(coarsest_unit), config,
+                         input.shape.size());
   }
   if (!forward) return;
   // Only the host has Real.
@@ -194,13 +195,13 @@ void PointCheck::add_diagnosis(Fault& fault, int input, const Tensor& gradient,
 }
 
 // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.
-double PointCheck::output_unit() const {
-  return std::max(arithmetic_unit(point_.signature.op), coarsest_unit_of(point_.signature.inputs));
+Computation PointCheck::computation_of_outputs() const {
+  return Computation::of(point_).at_least(working_unit_of(point_.signature.inputs));
 }
 
 bool PointCheck::are_plainly_right(const Views& outputs) {
   return site_->run([&](Oracle& oracle) {
-    const OutputCheck check(oracle, output_unit());
+    const OutputCheck check(oracle, computation_of_outputs());
     return std::ranges::all_of(std::views::iota(0, static_cast<int>(outputs.size())),
                                [&](int k) { return check.is_plainly_right(k, outputs[k]); });
   });
@@ -208,7 +209,7 @@ bool PointCheck::are_plainly_right(const Views& outputs) {
 
 Judgements PointCheck::check_outputs(const std::vector<Tensor>& outputs, Roundings& roundings) {
   return site_->run([&](Oracle& oracle) {
-    OutputCheck check(oracle, output_unit());
+    OutputCheck check(oracle, computation_of_outputs());
     return judge_each(roundings, "value", point_.signature.outputs, outputs,
                       std::bind_front(&OutputCheck::judge, &check));
   });

@@ -33,6 +33,8 @@ class PointCheck {
   /// With no `roundings`, none is allowed for.
   Judgements check(const Gradients& gradients, Roundings* roundings = nullptr,
                    KernelAnswers* answers = nullptr, const Focus& focus = {});
+  /// Replaces the model that the point gives an input.
+  void set_model(int input, ErrorModel model) { models_.at(input) = std::move(model); }
   /// From now on, check() examines each input. Tells whether one has passed without that.
   bool forgo_joint_check();
   /// Whether the outputs pass with no allowance. That needs nothing on the host.
@@ -53,7 +55,7 @@ class PointCheck {
   Judgements examine(Oracle& oracle, const std::vector<int>& inputs,
                      const std::map<int, InputFindings>& passed, const Gradients& gradients,
                      Roundings* roundings, KernelAnswers* answers, const Focus& focus);
-  double output_unit() const;
+  Computation computation_of_outputs() const;
   Judgement check_input(Oracle& oracle, int input, const Tensor& gradient, Allowance allowance,
                         KernelAnswers* answers, const Focus& focus);
   void add_diagnosis(Fault& fault, int input, const Tensor& gradient,

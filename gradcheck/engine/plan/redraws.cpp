@@ -89,7 +89,8 @@ class Redraws {
 }  // namespace
 
 bool may_be_redrawn(const CasePoint& point) {
-  return !point.upstream_is_given && total_size(point.signature.inputs) <= kLargestToRedraw;
+  return !point.upstream_is_given && !point.is_held_exactly &&
+         total_size(point.signature.inputs) <= kLargestToRedraw;
 }
 
 Judgements find_bias_over_draws(Experiment& first) {

@@ -24,8 +24,9 @@ bool is_trustworthy(const CasePoint& point, const CaseKernels& wide,
       if (slot.differentiable && slot.domain.constraint() == Constraint::None)
         moved.inputs[i] = Tensor(DType::F64, slot.shape, nearby[i].download());
     }
-    const std::vector<Tensor> gradients = wide.at(moved.inputs).gradients(upstream);
-    PointCheck check(moved, wide.truth(), Device::cpu(), upstream, config, budget);
+    const CaseKernels there = wide.at(moved.inputs);
+    const std::vector<Tensor> gradients = there.gradients(upstream);
+    PointCheck check(moved, there.truth(), Device::cpu(), upstream, config, budget);
     if (verdict_of(check.check(Gradients(gradients))) != Verdict::Pass) return false;
   }
   return true;

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include <gradcheck/engine/plan/sparse_upstream.hpp>
+#include <gradcheck/engine/statistics.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -97,13 +98,16 @@ std::vector<Tensor> SparseUpstream::draw(const CasePoint& point) const {
   std::vector<Tensor> upstream;
   upstream.reserve(point.upstream.size());
   for (const Slot& slot : point.signature.outputs) upstream.emplace_back(slot.dtype, slot.shape);
-  dispatch_float(upstream[output].dtype(), [&]<class T>(T) {
+  // Values of one magnitude are exact in any block.
+  const double exact =
+      point.is_held_exactly ? largest_magnitude(std::vector{point.upstream[output]}) : 0;
+  dispatch_any_float(upstream[output].dtype(), [&]<class T>(T) {
     T* const values = upstream[output].data<T>();
     for (Index turn = 0; turn < lanes * kept; ++turn) {
       const Index i = offset_along(shape, is_summed, false, turn % lanes) +
                       offset_along(shape, is_summed, true, places[turn % std::ssize(places)]);
       if (point.upstream[output].at(i) != 0)
-        values[i] = static_cast<T>(random.sign(i) * (0.5 + random.uniform(i)));
+        values[i] = static_cast<T>(random.sign(i) * (exact > 0 ? exact : 0.5 + random.uniform(i)));
     }
   });
   return upstream;

@@ -90,9 +90,9 @@ Judgements judge_tangents(const CasePoint& point, const std::optional<PreciseFor
                  point.random.stream("tangents")},
                 config, budget);
   const TangentTruths truths(oracle, input_tangents);
-  return judge_each(roundings, "tangent", signature.outputs, output_tangents,
-                    std::bind_front(judge_tangent, std::cref(oracle), std::cref(truths),
-                                    arithmetic_unit(signature.op)));
+  return judge_each(
+      roundings, "tangent", signature.outputs, output_tangents,
+      std::bind_front(judge_tangent, std::cref(oracle), std::cref(truths), Computation::of(point)));
 }
 
 }  // namespace gradcheck::detail

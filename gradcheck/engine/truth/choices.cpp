@@ -192,8 +192,8 @@ std::optional<std::vector<Tensor>> inputs_with_same_choices(const CaseKernels& k
                                                             EvaluationBudget& budget,
                                                             Random random) {
   const Signature& signature = kernels.signature();
-  const double unit = std::max(arithmetic_unit(signature.op), coarsest_unit_of(signature.inputs));
-  if (!kernels.truth() || kernels.truth()->is_coarse() || unit <= kF64Unit ||
+  const double unit = std::max(arithmetic_unit(signature.op), working_unit_of(signature.inputs));
+  if (!kernels.has_precise_values() || unit <= kF64Unit ||
       !signature.op.forward(signature.dtype, kernels.device()))
     return std::nullopt;
   std::optional<HostPoint> point;
@@ -203,7 +203,7 @@ std::optional<std::vector<Tensor>> inputs_with_same_choices(const CaseKernels& k
     weights.reserve(signature.outputs.size());
     for (const Slot& slot : signature.outputs)
       weights.push_back(tabulate(DType::F32, slot.shape, [](Index) { return 1; }));
-    Oracle oracle({Executor(Device::cpu(), config.threads), signature, *kernels.truth(),
+    Oracle oracle({Executor(Device::cpu(), config.threads), signature, *kernels.true_values(),
                    kernels.inputs(), weights, random},
                   config, budget);
     point = search_each_input(oracle, Claims(outputs, unit), unit);

@@ -12,9 +12,9 @@ namespace gradcheck::detail {
 
 Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
                           Device device) {
-  return !config.probe_on_host && !signature.has_constraint() &&
-                 !OpDefinition::of(signature.op).reference_kernel &&
-                 signature.op.forward(widest(signature.dtype), device)
+  const OpDefinition& op = OpDefinition::of(signature.op);
+  return !config.probe_on_host && !signature.has_constraint() && !op.reference_kernel &&
+                 !op.surrogate && signature.op.forward(widest(signature.dtype), device)
              ? device
              : Device::cpu();
 }

@@ -4,7 +4,7 @@ Complex gradients are in PyTorch's convention.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from gradcheck._core import Perturber
@@ -31,6 +31,12 @@ class Kernels(ABC):
     """It is known to get the random numbers that the function draws in its own dtype."""
     removed_cast: str | None = None
     """The narrowest dtype that the function would have cast to."""
+    seed = 0
+    """Of the next forward pass and its backward pass. With 0, they draw as in any other run."""
+    keeps_forward_draws = False
+    """The truth has those too, as it has a dropout's mask, so the seed is the backward pass's."""
+    held_at: Callable[[Arrays], "Kernels"]
+    """Of a surrogate: the same, whose detached values stay as they are at these inputs."""
 
     def __init__(self) -> None:
         self.refusal: Exception | None = None

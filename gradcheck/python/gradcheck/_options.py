@@ -10,7 +10,7 @@ from gradcheck._core import Domain
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a check. All but the last two are those of the C++ GradientCheckConfig."""
+    """The settings of a check. Up to `time_limit` they are those of the C++ GradientCheckConfig."""
 
     step: float | None = None
     rtol: float | None = None
@@ -28,7 +28,12 @@ class Config:
     """In seconds. A check that is not done by then is inconclusive."""
     arithmetic: str | None = None
     """"f32", "tf32", "f16" or "bf16": judges gradients as no more precise than this. By default it
-    is read from the framework."""
+    is read from the framework. For a kernel that quantises, "fp8", "mxfp8", "mxfp4", "nvfp4" or
+    "int8"."""
+    quantised: str = "operands"
+    """Or "intermediates", if it also quantises values that it has computed or rotated."""
+    rounding: str = "nearest"
+    """Or "stochastic", to judge the mean over seeds too."""
     known_loss: tuple[float, str] | None = None
     """A factor on the budgets, and the reason for it. Every report gives both."""
 
@@ -74,6 +79,7 @@ class Options:
     upstream: Any = None
     config: Config = field(default_factory=Config)
     overwrites: tuple[str | int, ...] = ()
+    surrogate: Callable[..., Any] | None = None
     has_passed: bool = False
     """The function has passed at drawn upstream gradients, so only the given one is tried."""
     is_isolated: bool = False
@@ -89,6 +95,7 @@ class Options:
         domains: Domains,
         upstream: Any,
         config: ConfigLike,
+        surrogate: Callable[..., Any] | None = None,
     ) -> "Options":
         """Raises ValueError or TypeError for a value that check() does not take."""
         if isinstance(reference, str):
@@ -97,6 +104,8 @@ class Options:
             raise TypeError(
                 f"reference must be a function or a catalogue op's name, got {reference!r}"
             )
+        if not (surrogate is None or callable(surrogate)):
+            raise TypeError(f"surrogate must be a function, got {surrogate!r}")
         modes = names_of(modes)
         if not modes or not set(modes) <= {"rev", "fwd"}:
             raise ValueError(f"modes must be 'rev', 'fwd' or both, got {modes}")
@@ -116,6 +125,7 @@ class Options:
             domains,
             upstream,
             _config(config),
+            surrogate=surrogate,
         )
 
 

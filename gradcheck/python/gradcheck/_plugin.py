@@ -54,11 +54,14 @@ class Op(ABC):
     dtypes: Iterable[Any] = ("f32",)
     devices: Sequence[str] = ("cpu",)
     reference: Reference = None
-    """This and the rest are as in check(). A reference gets the attributes too."""
+    """This and the rest are as in check(). A reference and a surrogate get the attributes too."""
     order: int = 1
     modes: Iterable[str] = ("rev",)
     properties: Iterable[str] = ()
+    surrogate: Callable[..., Any] | None = None
     arithmetic: str | None = None
+    quantised: str = "operands"
+    rounding: str = "nearest"
     known_loss: Mapping[str, tuple[float, str]] = field(default_factory=dict)
     """By dtype, such as "f32"."""
 
@@ -68,7 +71,16 @@ class Op(ABC):
         for name in ("devices", "modes", "properties"):
             object.__setattr__(self, name, names_of(getattr(self, name)))
         self._options(0, Config())
-        if unknown := set(self.known_loss) - {"f64", "f32", "f16", "bf16", "c128", "c64"}:
+        if unknown := set(self.known_loss) - {
+            "f64",
+            "f32",
+            "f16",
+            "bf16",
+            "f8_e4m3",
+            "f8_e5m2",
+            "c128",
+            "c64",
+        }:
             raise ValueError(
                 f"{self.name}: known_loss expected dtypes such as 'f32', got {unknown}"
             )
@@ -116,7 +128,15 @@ class Op(ABC):
 
     def _options(self, seed: int, config: Config) -> Options:
         return Options.parse(
-            self.reference, self.order, self.modes, seed, self.properties, None, None, config
+            self.reference,
+            self.order,
+            self.modes,
+            seed,
+            self.properties,
+            None,
+            None,
+            config,
+            self.surrogate,
         )
 
     def _named(self, function: Callable[..., Any], attrs: Mapping[str, Any]) -> Callable[..., Any]:
@@ -131,7 +151,13 @@ class Op(ABC):
             for name, value in case["attrs"].items()
         }
         loss = self.known_loss.get(case["dtype"])
-        config = Config(**case["config"], arithmetic=self.arithmetic, known_loss=loss)
+        config = Config(
+            **case["config"],
+            arithmetic=self.arithmetic,
+            quantised=self.quantised,
+            rounding=self.rounding,
+            known_loss=loss,
+        )
         options = self._options(case["seed"], config)
         reference = options.reference
         if isinstance(reference, Catalogue):
@@ -153,6 +179,7 @@ class Op(ABC):
             options = replace(
                 options,
                 reference=reference,
+                surrogate=self.surrogate and self._named(self.surrogate, attrs),
                 properties=tuple(dict.fromkeys([*case["properties"], *options.properties])),
                 domains=[
                     domain if wanted else None

@@ -41,6 +41,7 @@ class Request:
     kernels: Kernels
     precise: Kernels | None
     """The reference in f64, or the function itself on widened inputs."""
+    surrogate: Kernels | None
     catalogue: Catalogue | None
     has_jvp: bool
     may_be_flat: bool

@@ -62,6 +62,8 @@ class Result:
     _report: str
     resolution: float | None = None
     """The smallest error in one element, relative to a typical one, that would have been caught."""
+    coarse_resolution: float | None = None
+    """For quantised operands: the same at the given inputs. `resolution` is that at exact ones."""
     evaluations: int = 0
     seconds: float = 0.0
     properties: tuple[PropertyResult, ...] = ()
@@ -128,11 +130,15 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
         PropertyResult(**{**each, "faults": tuple(map(fault, each["faults"]))})
         for each in case["properties"]
     )
-    resolution = None if case["resolution"] is None else float(case["resolution"])
+    resolution, coarse = (
+        None if case[name] is None else float(case[name])
+        for name in ("resolution", "coarse_resolution")
+    )
     return Result(
         verdict=case["verdict"],
         _report=text,
         resolution=resolution,
+        coarse_resolution=coarse,
         evaluations=case["evaluations"],
         seconds=case["seconds"],
         properties=properties,

@@ -59,6 +59,9 @@ class Subject(ABC):
     def reference(self, function: Callable[..., Any]) -> Kernels: ...
 
     @abstractmethod
+    def surrogate(self, function: Callable[..., Any]) -> Kernels: ...
+
+    @abstractmethod
     def upstream(self, given: Any) -> Arrays:
         """One for each output, contiguous and on the host."""
 
@@ -105,6 +108,8 @@ def check(subject: Subject, options: Options) -> Result:
 
 def _check_against_truth(subject: Subject, options: Options) -> Result:
     request = _request_of(subject, options)
+    if options.surrogate:
+        request = replace(request, surrogate=subject.surrogate(options.surrogate))
     if callable(options.reference):
         return _run(subject, replace(request, precise=subject.reference(options.reference)))
     if options.reference is not None:
@@ -120,7 +125,7 @@ def _check_against_truth(subject: Subject, options: Options) -> Result:
             return _run(subject, request)
         why = f"{type(refusal).__name__}: {refusal}".splitlines()[0]
         remark = f"the function does not run in f64 ({why})"
-        if dtypes & {"f16", "bf16"} and (in_f32 := _in_f32(subject)):
+        if dtypes - {"f64", "f32", "c128", "c64"} and (in_f32 := _in_f32(subject)):
             result = _check_against_itself(subject, options, request, in_f32, "f32")
             return _result.with_remark(result, f"{remark}, so the truth is the function in f32")
         return _result.with_remark(_run(subject, request), remark)
@@ -155,6 +160,7 @@ def _check_against_itself(
                 _run(subject, request), f"the function draws other random numbers in {dtype}"
             )
         precise = fitting
+        request.kernels.keeps_forward_draws = request.surrogate is None
 
     result = _run(subject, replace(request, precise=precise))
     if not _is_another_function(result):
@@ -219,6 +225,7 @@ def _request_of(subject: Subject, options: Options) -> Request:
         outputs=subject.outputs,
         kernels=subject.kernels(has_backward),
         precise=None,
+        surrogate=None,
         catalogue=options.reference if isinstance(options.reference, Catalogue) else None,
         has_jvp="ForwardMode" in properties,
         may_be_flat=subject.is_derivative,

@@ -23,12 +23,19 @@ constexpr std::array kSizeClasses{
     SizeClass{0.004, 1, 16, 16, FuzzDraw::kAnyExtent}, SizeClass{0.004, 1, 11, 15, 1 << 17},
     SizeClass{0.008, 2, 5, 8, 1 << 17}, SizeClass{0.03, 1, 8, 10, 1 << 13},
     SizeClass{0.12, 1, 4, 7, 1 << 11}};
+// Around the blocks of quantised formats, from 16 to 128.
+constexpr SizeClass kBlockEdges{0.25, 2, 4, 7, 1 << 13};
 constexpr Index kAttemptsPerClass = 32;
 constexpr Index kAttempts = 512;
 // Above this, a case gets no property but the default ones and LayoutInvariance.
 constexpr Index kLargestForOtherProperties = 1024;
 
-SizeClass drawn_class(Random random) {
+bool quantises(const Op& op, DType dtype) {
+  return OpDefinition::of(op).quantised || OpDefinition::of(op).surrogate || size_of(dtype) == 1;
+}
+
+SizeClass drawn_class(Random random, bool has_blocks) {
+  if (has_blocks && random.uniform(1) < kBlockEdges.share) return kBlockEdges;
   double share = random.uniform(0);
   for (const SizeClass& size : kSizeClasses) {
     share -= size.share;
@@ -126,8 +133,9 @@ Drawn CaseDrawer::draw(Index number) const {
   std::string refusal;
   for (Index attempt = 0; attempt < kAttempts; ++attempt) {
     const Random own = random.stream(attempt);
-    const SizeClass size =
-        attempt < kAttemptsPerClass ? drawn_class(random.stream("size")) : kSmall;
+    const SizeClass size = attempt < kAttemptsPerClass
+                               ? drawn_class(random.stream("size"), quantises(op_, dtype_))
+                               : kSmall;
     try {
       Chooser chooser({}, own);
       Example example = example_from(chooser);
@@ -185,6 +193,13 @@ void CaseDrawer::draw_values(Trial& trial, const Signature& signature, Random ra
   }
   if (random.below(4, -2) == 0)
     trial.upstream_pattern = ValuePattern::draw_for_upstream(random.stream("upstream"));
+  if (!quantises(op_, dtype_) || random.below(3, -3) > 0) return;
+  const ValuePattern pattern = ValuePattern::draw_for_quantiser(random.stream("quantiser"));
+  for (Index i = 0; i < std::ssize(signature.inputs); ++i) {
+    const InputSlot& input = signature.inputs[i];
+    if (is_float(input.dtype) && input.domain.is_free()) trial.patterns[i] = pattern;
+  }
+  if (random.below(2, -4) == 0) trial.upstream_pattern = pattern;
 }
 
 // One of those that every right kernel has, as far as the op gives it something to look at.

@@ -30,6 +30,16 @@ std::vector<double> special_values(const Domain& domain, const Attrs& attrs) {
   return values;
 }
 
+// Those of e4m3, e2m1 and int8, and any that the attributes give.
+std::vector<double> clipping_limits(const Attrs& attrs) {
+  std::vector<double> limits;
+  for (const auto& attr : attrs) {
+    if (const Index* const number = std::get_if<Index>(&attr.second.variant()))
+      limits.push_back(static_cast<double>(*number));
+  }
+  return limits.empty() ? std::vector<double>{448, -448, 6, -6, 127, -128} : limits;
+}
+
 }  // namespace
 
 // f64 gets the range of f32, so that a reference in double has room for its squares.
@@ -70,6 +80,16 @@ ValuePattern ValuePattern::draw_for_upstream(Random random) {
   return kPatterns[random.below(kPatterns.size(), 0)];
 }
 
+ValuePattern ValuePattern::draw_for_quantiser(Random random) {
+  constexpr std::array<ValuePattern, 6> kPatterns{{{Kind::ZeroBlock, 16},
+                                                   {Kind::ZeroBlock, 32},
+                                                   {Kind::Outlier, 16},
+                                                   {Kind::Outlier, 256},
+                                                   {Kind::AtLimit, 0.5},
+                                                   {Kind::AtLimit, 0.25}}};
+  return kPatterns[random.below(kPatterns.size(), 0)];
+}
+
 Tensor ValuePattern::applied_to(const Tensor& usual, const Domain& domain,
                                 const Signature& signature, Random random) const {
   if (is_usual() || usual.size() == 0) return usual;
@@ -83,6 +103,11 @@ Tensor ValuePattern::applied_to(const Tensor& usual, const Domain& domain,
   const Index kept = random.below(size, -2);
   const std::optional<Index> extent = domain.indexed_extent(signature.input_shapes());
   const Random rows = random.stream("rows");
+  const std::vector<double> limits = clipping_limits(signature.attrs);
+  // One in three of the blocks of a row or a column.
+  const auto is_in_chosen_block = [&](Index line, Index place, Index length) {
+    return rows.stream(line).below(3, place / length) == 0;
+  };
 
   const auto changed = [&](Index i) -> double {
     const double x = values[i];
@@ -112,6 +137,21 @@ Tensor ValuePattern::applied_to(const Tensor& usual, const Domain& domain,
       case Kind::Last:
         return extent ? static_cast<double>(*extent - 1 - random.below(std::min(*extent, few), i))
                       : x;
+      case Kind::ZeroBlock: {
+        const auto length = static_cast<Index>(number);
+        const bool is_zero = few == 1 ? is_in_chosen_block(i % width, i / width, length)
+                                      : is_in_chosen_block(i / width, i % width, length);
+        return is_zero && i != kept ? 0 : x;
+      }
+      case Kind::Outlier:
+        return is_in_chosen_block(i / width, i % width, 32) && i % width % 32 == kept % width % 32
+                   ? x * number
+                   : x;
+      case Kind::AtLimit:
+        if (domain.lower() >= 0) return 1;
+        return random.below(2, i) == 0 ? x
+                                       : limits[rows.below(std::ssize(limits), i)] +
+                                             number * static_cast<double>(rows.below(7, ~i) - 3);
     }
     return x;
   };

@@ -21,12 +21,16 @@ struct ValuePattern {
     Mixed,     ///< Zeros, and magnitudes from 1 / `number` to `number`.
     Masked,    ///< Whole rows and the ends of rows are `number`.
     OneHot,
-    Last,  ///< Indices at the end of their axis.
+    Last,       ///< Indices at the end of their axis.
+    ZeroBlock,  ///< Some blocks of `number` values are, along rows and along columns.
+    Outlier,    ///< One value in some blocks is times `number`.
+    AtLimit,    ///< Half of the values are at or beside where a quantiser clips. Scales are 1.
   };
 
   /// `largest` is the magnitude that was asked for.
   static ValuePattern draw_for_input(const InputSlot& input, double largest, Random random);
   static ValuePattern draw_for_upstream(Random random);
+  static ValuePattern draw_for_quantiser(Random random);
 
   bool is_usual() const { return kind == Kind::Usual; }
   bool operator==(const ValuePattern&) const = default;

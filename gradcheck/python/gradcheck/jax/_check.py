@@ -37,6 +37,7 @@ def check(
     domains: Domains = None,
     upstream: Any = None,
     config: ConfigLike = None,
+    surrogate: Callable[..., Any] | None = None,
 ) -> Result:
     """Checks the derivatives of `fn(*args)`, in the arrays' own dtype and on their device.
 
@@ -44,7 +45,9 @@ def check(
     is checked, and any other leaf is passed on. The keywords are those of gradcheck.torch.check.
     At order 2, each mode is applied to each mode's derivative.
     """
-    options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
+    options = Options.parse(
+        reference, order, modes, seed, properties, domains, upstream, config, surrogate
+    )
     return check_with(fn, args, options)
 
 
@@ -57,7 +60,12 @@ def check_with(fn: Callable[..., Any], args: Any, options: Options) -> Result:
             results = [_check_with_primals(subject, options)]
             if order == 2 and results[0].passed:
                 second = replace(
-                    options, order=1, reference=None, upstream=None, properties=_OF_DERIVATIVES
+                    options,
+                    order=1,
+                    reference=None,
+                    surrogate=None,
+                    upstream=None,
+                    properties=_OF_DERIVATIVES,
                 )
                 if "fwd" in options.modes:
                     results.append(

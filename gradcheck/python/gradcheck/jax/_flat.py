@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +13,16 @@ from jax import Array
 from gradcheck import _names
 from gradcheck._containers import contents
 
-FLOATS = ("float64", "float32", "float16", "bfloat16", "complex128", "complex64")
+FLOATS = (
+    "float64",
+    "float32",
+    "float16",
+    "bfloat16",
+    "complex128",
+    "complex64",
+    "float8_e4m3fn",
+    "float8_e5m2",
+)
 _INTEGERS = ("int64", "int32", "int16", "int8", "uint8", "bool")
 
 Call = Callable[[Sequence[Array]], dict[str, Array]]
@@ -37,6 +47,8 @@ class Flat:
     bind: Callable[[Callable[..., Any]], Call]
     """Makes a reference take the same list."""
     is_derivative: bool = False
+    rekeyed: Callable[[int], Call] | None = None
+    """`call`, with a number folded into each random key among the arguments."""
 
 
 def is_inexact(array: Any) -> bool:
@@ -82,16 +94,16 @@ def of_call(fn: Callable[..., Any], args: Any, with_scalars: bool = False) -> Fl
             "expected at least one floating-point or complex array among the arguments"
         )
 
-    def bind(function: Callable[..., Any]) -> Call:
+    def bind(function: Callable[..., Any], seed: int = 0) -> Call:
         def call(arrays: Sequence[Array]) -> dict[str, Array]:
-            given = list(values)
+            given = [jax.random.fold_in(x, seed) if seed and _is_key(x) else x for x in values]
             for place, array in zip(places, arrays, strict=True):
                 given[place] = array
             return _named_outputs(function(*jax.tree.unflatten(structure, given)))
 
         return call
 
-    return Flat(_names.function_name(fn), leaves, bind(fn), bind)
+    return Flat(_names.function_name(fn), leaves, bind(fn), bind, rekeyed=partial(bind, fn))
 
 
 def of_inexact(
@@ -126,7 +138,12 @@ def derivative_of(flat: Flat, mode: str, directions: dict[str, Array]) -> Flat:
     names = _names.distinct(leaf.name for leaf in leaves)
     leaves = [replace(leaf, name=name) for leaf, name in zip(leaves, names, strict=True)]
     return replace(
-        flat, name=f"{kind} of {flat.name}", leaves=leaves, call=call, is_derivative=True
+        flat,
+        name=f"{kind} of {flat.name}",
+        leaves=leaves,
+        call=call,
+        is_derivative=True,
+        rekeyed=None,
     )
 
 
@@ -137,6 +154,13 @@ def _named_outputs(results: Any) -> dict[str, Array]:
         for name, y in contents(leaf, "output" + jax.tree_util.keystr(path))
         if is_inexact(y)
     }
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, Array) and (
+        (value.shape == () and jnp.issubdtype(value.dtype, jax.dtypes.prng_key))
+        or (value.shape == (2,) and value.dtype == jnp.uint32)
+    )
 
 
 def _is_plain_integer(value: Any) -> bool:

@@ -7,17 +7,24 @@ import numpy as np
 
 from gradcheck import _core
 
+# NumPy's DLPack has none of these, so they pass as integers of their width.
+_AS_INTEGERS = {
+    "bf16": (jnp.bfloat16, "int16"),
+    "f8_e4m3": (jnp.float8_e4m3fn, "int8"),
+    "f8_e5m2": (jnp.float8_e5m2, "int8"),
+}
+
 
 def for_engine(array: Any) -> Any:
     values = np.asarray(array, order="C")
-    return (
-        _core.reinterpreted(values.view(np.int16), "bf16")
-        if values.dtype == jnp.bfloat16
-        else values
-    )
+    for name, (dtype, integer) in _AS_INTEGERS.items():
+        if values.dtype == dtype:
+            return _core.reinterpreted(values.view(integer), name)
+    return values
 
 
 def from_engine(array: Any) -> Any:
-    if _core.dtype_of(array) == "bf16":
-        return np.from_dlpack(_core.reinterpreted(array, "i16")).view(jnp.bfloat16)
-    return np.from_dlpack(array)
+    if (name := _core.dtype_of(array)) not in _AS_INTEGERS:
+        return np.from_dlpack(array)
+    dtype, integer = _AS_INTEGERS[name]
+    return np.from_dlpack(_core.reinterpreted(array, integer)).view(dtype)

@@ -1,6 +1,6 @@
 """A JAX function as the engine's kernels. JAX's complex gradients are the conjugates of its."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -20,6 +20,9 @@ _DLPACK_CPU = 1
 
 
 class JaxKernels(Kernels):
+    rekeyed: Callable[[int], Call] | None = None
+    """See Flat."""
+
     def __init__(
         self,
         call: Call,
@@ -101,15 +104,16 @@ class JaxKernels(Kernels):
     @contextmanager
     def _one_call(self) -> Iterator[None]:
         _progress.count_call()
-        _seeding.reseed(self._seed)
+        _seeding.reseed((self._seed + self.seed) % 2**32)
         with self._x64():
             yield
 
     def _function(self, inputs: Arrays | None) -> tuple[_perturbing.Function, list[Array]]:
         own = [_flat.widened(leaf.array) if self._is_wide else leaf.array for leaf in self._leaves]
         own = own if inputs is not None else [jnp.copy(array) for array in own]
+        call = self.rekeyed(self.seed % 2**31) if self.rekeyed and self.seed else self._call
         function, primals = _flat.of_inexact(
-            self._call, own if inputs is None else _directions(inputs, own)
+            call, own if inputs is None else _directions(inputs, own)
         )
 
         def checked(*arrays: Array) -> list[Array]:

@@ -16,7 +16,7 @@ from gradcheck._arithmetic import Arithmetic, coarsest
 from gradcheck._kernels import Arrays, Kernels
 from gradcheck._request import Input, Output
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.jax import _arithmetic, _flat, _host
+from gradcheck.jax import _arithmetic, _flat, _holding, _host
 from gradcheck.jax._flat import Call, Flat
 from gradcheck.jax._kernels import JaxKernels
 
@@ -70,7 +70,9 @@ class JaxSubject(Subject):
         self.outputs = [Output(name, y.shape, str(y.dtype)) for name, y in self._trial.items()]
 
     def kernels(self, has_backward: bool) -> JaxKernels:
-        return self._kernels(self._flat.call, is_wide=False, has_backward=has_backward)
+        kernels = self._kernels(self._flat.call, is_wide=False, has_backward=has_backward)
+        kernels.rekeyed = self._flat.rekeyed
+        return kernels
 
     def widened(self) -> Kernels:
         kernels = self._tried(self._staying_wide)
@@ -93,10 +95,20 @@ class JaxSubject(Subject):
         return self._tried(call)
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
-        try:
-            return self._tried(self._flat.bind(function))
-        except Exception as exception:
-            raise FunctionRaised(f"the reference of {self.name}", exception) from None
+        return self._as_given_truth(self._flat.bind(function), "reference")
+
+    def surrogate(self, function: Callable[..., Any]) -> Kernels:
+        call = self._flat.bind(function)
+
+        def held_at(inputs: Arrays) -> Kernels:
+            with jax.enable_x64(True):
+                arrays = [_flat.widened(jnp.asarray(_host.from_engine(x))) for x in inputs]
+                held = _holding.held_at(call, arrays)
+            return self._kernels(held, is_wide=True, has_backward=False)
+
+        kernels = self._as_given_truth(call, "surrogate")
+        kernels.held_at = held_at
+        return kernels
 
     def upstream(self, given: Any) -> Arrays:
         values = jax.tree.leaves(given)
@@ -167,10 +179,16 @@ class JaxSubject(Subject):
         }
         return _flat.derivative_of(self._flat, mode, directions)
 
+    def _as_given_truth(self, call: Call, role: str) -> Kernels:
+        try:
+            return self._tried(call)
+        except Exception as exception:
+            raise FunctionRaised(f"the {role} of {self.name}", exception) from None
+
     def _staying_wide(self, arrays: Sequence[Array]) -> dict[str, Array]:
         outputs = self._flat.call(arrays)
         for name, output in outputs.items():
-            if output.dtype.itemsize == 2:
+            if output.dtype.itemsize <= 2:
                 raise TypeError(f"{name} stays {output.dtype}")
         return outputs
 

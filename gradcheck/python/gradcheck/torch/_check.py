@@ -28,6 +28,7 @@ def check(
     upstream: Any = None,
     config: ConfigLike = None,
     overwrites: Iterable[str | int] = (),
+    surrogate: Callable[..., Any] | None = None,
 ) -> Result:
     """Checks the derivatives of `fn(*inputs)`, in the inputs' own dtype and on their device.
 
@@ -46,8 +47,13 @@ def check(
         upstream: One gradient per floating-point output. By default they are drawn.
         config: A Config, its fields as a dict, or the name of a preset.
         overwrites: What `fn` overwrites by design: "upstream", or arguments by name or position.
+        surrogate: The function whose derivative the backward pass claims to be, as a
+            straight-through estimator's does. It is called as a reference is. What it detaches
+            keeps the value that it has at `inputs`.
     """
-    options = Options.parse(reference, order, modes, seed, properties, domains, upstream, config)
+    options = Options.parse(
+        reference, order, modes, seed, properties, domains, upstream, config, surrogate
+    )
     return check_with(fn, inputs, replace(options, overwrites=names_of(overwrites)))
 
 
@@ -89,18 +95,19 @@ def _check_all_leaves(given: TorchSubject, fn: Callable[..., Any], options: Opti
     _flat.require_gradient(whole)
     if whole is given.flat:
         return _check_orders(given, options)
-    if options.reference is None:
+    if options.reference is None and options.surrogate is None:
         return _check_orders(TorchSubject(whole, given.state), options)
     return _check_with_reference(given, whole, options)
 
 
 def _check_with_reference(given: TorchSubject, whole: Flat, options: Options) -> Result:
-    """A reference is the truth for reached tensors only if it reads them too."""
+    """A surrogate or a reference is the truth for reached tensors only if it reads them too."""
+    truth = options.surrogate or options.reference
     state, reached = given.state, [leaf for leaf in whole.leaves if leaf.is_reached]
-    if callable(options.reference):
+    if callable(truth):
         leaves = [replace(x, is_captured=x.is_captured or x.is_reached) for x in whole.leaves]
         shared = TorchSubject(replace(whole, leaves=leaves), state)
-        if shared.is_read_by(options.reference, [leaf.tensor for leaf in reached]):
+        if shared.is_read_by(truth, [leaf.tensor for leaf in reached]):
             return _check_orders(shared, options)
 
     own, others = options.domains, None
@@ -111,7 +118,7 @@ def _check_with_reference(given: TorchSubject, whole: Flat, options: Options) ->
     rest = TorchSubject(replace(whole, leaves=leaves), state)
     results = [
         _result.with_remark(
-            _check_orders(rest, replace(options, reference=None, domains=others)),
+            _check_orders(rest, replace(options, reference=None, surrogate=None, domains=others)),
             f"this is for {', '.join(leaf.name for leaf in reached)}, which the reference does "
             "not read",
         )
@@ -131,6 +138,7 @@ def _check_orders(subject: TorchSubject, options: Options) -> Result:
         order=1,
         modes=("fwd",),
         reference=None,
+        surrogate=None,
         upstream=None,
         properties=DEFAULT_PROPERTIES,
     )

@@ -13,7 +13,9 @@ from gradcheck import _names
 from gradcheck._containers import contents
 from gradcheck.torch import _sparse
 
+FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 FLOATS = (
+    *FLOAT8,
     torch.float64,
     torch.float32,
     torch.float16,

@@ -135,6 +135,8 @@ class TorchKernels(Kernels):
         before = [x.clone() for _, x in run.states]
         perturb_backward(run.perturber, run.outputs, inputs)
         self._announce()
+        if self.seed and self.keeps_forward_draws:
+            self._state.reseed(self.seed)
         # A compiled backward pass may reuse what was saved for it, so only the caller's is kept.
         gradients = _flat.gradients(
             run.outputs, seeds, inputs, retain_graph=self.shares_graph, mode=self.backward_mode
@@ -232,6 +234,8 @@ class TorchKernels(Kernels):
 
     def _load(self, arrays: Arrays | None, with_graph: bool) -> _Pass:
         self._state.reset()
+        if self.seed and not self.keeps_forward_draws:
+            self._state.reseed(self.seed)
         run = _Pass()
         for i, leaf in enumerate(self._leaves):
             given = leaf.tensor.detach().clone() if arrays is None else from_dlpack(arrays[i])

@@ -78,6 +78,13 @@ class State:
         for generator in self._seeded:
             generator.manual_seed(self.seed)
 
+    def reseed(self, seed: int) -> None:
+        """Until the next reset, and the generators among the arguments too."""
+        seed = _seeding.own_seed(self.seed + seed)
+        _seeding.reseed(seed)
+        for generator in self._generators():
+            generator.manual_seed(seed)
+
     def random_state(self) -> RandomState:
         """Differs once any generator has been drawn from."""
         return RandomState(

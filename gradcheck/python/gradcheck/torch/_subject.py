@@ -23,6 +23,7 @@ from gradcheck.torch._captures import Reads, find_captured
 from gradcheck.torch._choices import Choice, Choosing
 from gradcheck.torch._draws import Replaying
 from gradcheck.torch._flat import Call, Flat
+from gradcheck.torch._holding import Holding
 from gradcheck.torch._kernels import TorchKernels, contiguous
 from gradcheck.torch._overwriting import Writes
 from gradcheck.torch._perturbing import nodes_of
@@ -127,22 +128,24 @@ class TorchSubject(Subject):
         return self._tried(kernels)
 
     def reference(self, function: Callable[..., Any]) -> Kernels:
-        call = self.flat.bind(function)
+        return self._as_given_truth(self._bound_in_f64(function), "reference")
 
-        def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-            with Widening(False):
-                return call(tensors)
+    def surrogate(self, function: Callable[..., Any]) -> Kernels:
+        call = self._bound_in_f64(function)
 
-        # A module's buffers have to be widened too.
-        has_buffers = isinstance(function, torch.nn.Module) and any(
-            True for _ in function.buffers()
-        )
-        kernels = self._in_f64(widening if has_buffers else call)
-        kernels.is_reference = True
-        try:
-            return self._tried(kernels)
-        except Exception as exception:
-            raise FunctionRaised(f"the reference of {self.name}", exception) from None
+        def under(mode: Callable[[Arrays | None], Holding]) -> TorchKernels:
+            kernels = self._in_f64(call)
+            kernels.is_reference, kernels.mode_at = True, mode
+            return kernels
+
+        def held_at(inputs: Arrays) -> Kernels:
+            noting = Holding()
+            under(lambda _: noting).outputs_at(inputs)
+            return under(lambda _: Holding(noting.noted))
+
+        kernels = self._as_given_truth(call, "surrogate")
+        kernels.held_at = held_at
+        return kernels
 
     def is_read_by(self, reference: Callable[..., Any], tensors: Sequence[Tensor]) -> bool:
         """Whether a reference reads each of these tensors of the caller's."""
@@ -239,6 +242,27 @@ class TorchSubject(Subject):
     def writes(self) -> Writes:
         return _overwriting.observe(self.flat, self.state, self.own_inputs())
 
+    def _bound_in_f64(self, function: Callable[..., Any]) -> Call:
+        call = self.flat.bind(function)
+
+        def widening(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+            with Widening(False):
+                return call(tensors)
+
+        # A module's buffers have to be widened too.
+        has_buffers = isinstance(function, torch.nn.Module) and any(
+            True for _ in function.buffers()
+        )
+        return widening if has_buffers else call
+
+    def _as_given_truth(self, call: Call, role: str) -> TorchKernels:
+        kernels = self._in_f64(call)
+        kernels.is_reference = True
+        try:
+            return self._tried(kernels)
+        except Exception as exception:
+            raise FunctionRaised(f"the {role} of {self.name}", exception) from None
+
     def _try_first(self) -> None:
         """Autograd raises for an op that works in place on an input, until it gets a copy."""
         try:
@@ -327,7 +351,10 @@ class TorchSubject(Subject):
         return min(dtypes, key=lambda dtype: dtype.itemsize)
 
     def _has_narrow_inputs(self) -> bool:
-        return any(leaf.differentiable and leaf.tensor.dtype in WIDER for leaf in self.flat.leaves)
+        return any(
+            leaf.differentiable and leaf.tensor.dtype in (*WIDER, *_flat.FLOAT8)
+            for leaf in self.flat.leaves
+        )
 
     def _drop_graph(self) -> None:
         """It holds tensors as large as the inputs, and has told all that it can."""
@@ -345,7 +372,7 @@ class TorchSubject(Subject):
     def _staying_wide(self, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
         outputs = self.flat.call(tensors)
         for name, output in outputs.items():
-            if output.dtype in (torch.float16, torch.bfloat16):
+            if output.dtype in (torch.float16, torch.bfloat16, *_flat.FLOAT8):
                 raise TypeError(f"{name} stays {output.dtype}")
         return outputs
 

@@ -8,12 +8,15 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from gradcheck.torch._flat import FLOAT8
+
 WIDER = {
     torch.float32: torch.float64,
     torch.float16: torch.float64,
     torch.bfloat16: torch.float64,
     torch.complex64: torch.complex128,
 }
+_WIDENED = WIDER | dict.fromkeys(FLOAT8, torch.float64)
 _CASTS = {
     Tensor.float: torch.float32,
     Tensor.half: torch.float16,
@@ -70,14 +73,14 @@ class Widening(TorchFunctionMode):
         return (input, normalized_shape, weight, eps), {}
 
     def _widened(self, value: Any) -> Any:
-        if isinstance(value, torch.dtype) and value in WIDER:
+        if isinstance(value, torch.dtype) and value in _WIDENED:
             self.was_needed = True
             self._casts.add(value)
-            return WIDER[value]
-        if not isinstance(value, Tensor) or value.dtype not in WIDER:
+            return _WIDENED[value]
+        if not isinstance(value, Tensor) or value.dtype not in _WIDENED:
             return value
         self.was_needed = True
         # One copy per tensor, so that what is written to it can be read back.
         if id(value) not in self._copies:
-            self._copies[id(value)] = value, value.to(WIDER[value.dtype])
+            self._copies[id(value)] = value, value.to(_WIDENED[value.dtype])
         return self._copies[id(value)][1]

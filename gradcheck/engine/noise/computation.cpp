@@ -1,0 +1,44 @@
+#include <gradcheck/engine/noise/computation.hpp>
+#include <gradcheck/engine/policy.hpp>
+#include <gradcheck/op/definition.hpp>
+
+namespace gradcheck::detail {
+
+const Levels& Levels::of(Arithmetic arithmetic) {
+  // The largest e4m3 and the largest e5m2 are both 7 times a power of two.
+  static constexpr Levels kFp8{0x1p-4, {1, 2, 3, 4, 7}};
+  static constexpr Levels kFp4{0x1p-2, {1, 2, 3, 4, 6}};
+  // A step is 1/127 of the largest value, which may be 8 times a typical one. No values are exact
+  // under two scales, nor for all of the divisors 127, 127.5 and 128 that are in use.
+  static constexpr Levels kInt8{0x1p-5, {22, 46, 74, 102, 127}, 0x1p-7};
+  if (arithmetic == Arithmetic::Int8) return kInt8;
+  return arithmetic == Arithmetic::FP8 || arithmetic == Arithmetic::MXFP8 ? kFp8 : kFp4;
+}
+
+Computation Computation::of(const CasePoint& point) {
+  const OpDefinition& op = OpDefinition::of(point.signature.op);
+  Computation computation{.unit = arithmetic_unit(point.signature.op),
+                          .is_stochastic = op.rounds_stochastically};
+  if (!op.quantised) return computation;
+  const Levels& levels = Levels::of(op.arithmetic.value());
+  if (point.is_held_exactly) return computation.at_least(levels.unit_at_codes);
+  computation.is_quantised = true;
+  // At random, the rms error is the root of 2 times that of rounding to nearest.
+  computation.unit = (op.rounds_stochastically ? 1.5 : 1) * levels.unit;
+  const bool is_varied = op.quantised == Quantised::Intermediates && !point.upstream_is_given;
+  computation.bias = is_varied ? kPolicy.varied_quantised_bias * levels.unit * levels.unit +
+                                     kPolicy.narrow_bias * kBF16Unit
+                               : kPolicy.quantised_bias * levels.unit;
+  return computation;
+}
+
+double arithmetic_unit(const Op& op) {
+  const std::optional<Arithmetic> arithmetic = OpDefinition::of(op).arithmetic;
+  if (!arithmetic || OpDefinition::of(op).quantised) return 0;
+  // TF32 has the significand of f16.
+  return float_format(*arithmetic == Arithmetic::TF32 ? DType::F16
+                                                      : parse_dtype(to_string(*arithmetic)))
+      .unit_roundoff;
+}
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,46 @@
+// How coarsely a kernel computes, beyond what its tensors' dtypes say. Private.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include <gradcheck/engine/case_point.hpp>
+
+namespace gradcheck::detail {
+
+/// What a quantised arithmetic rounds its scaled values to.
+struct Levels {
+  static const Levels& of(Arithmetic arithmetic);
+
+  /// Stands for the unit roundoff, in every budget.
+  double unit;
+  /// Magnitudes that it holds exactly, beside the last one as a block's largest.
+  std::array<double, 5> codes;
+  /// What is left of `unit` at those.
+  double unit_at_codes = 0;
+};
+
+struct Computation {
+  /// Of the op's kernels at this point.
+  static Computation of(const CasePoint& point);
+
+  Computation at_least(double coarser) const {
+    Computation other = *this;
+    other.unit = std::max(unit, coarser);
+    return other;
+  }
+
+  /// A unit roundoff, or 0.
+  double unit = 0;
+  /// The slope of error against truth that is allowed, if `unit` does not say.
+  std::optional<double> bias{};
+  /// Its rounding hides much of a single element, so only many together can be judged.
+  bool is_quantised = false;
+  bool is_stochastic = false;
+};
+
+/// The unit roundoff of the coarser arithmetic that the op declares. 0 for none, or a quantised
+/// one.
+double arithmetic_unit(const Op& op);
+
+}  // namespace gradcheck::detail

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <cmath>
+
+#include <gradcheck/core/elements.hpp>
+#include <gradcheck/engine/case_kernels.hpp>
+#include <gradcheck/engine/noise/computation.hpp>
+#include <gradcheck/engine/plan/exact_values.hpp>
+#include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/op/definition.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Every run of this many values has the largest code, along either axis. Blocks have 16 or more.
+constexpr Index kPeriod = 8;
+
+/// A tensor as a linear layer sees it: its last axis by all the others.
+class Matrix {
+ public:
+  Matrix(const Shape& shape, Doubled doubled)
+      : columns_(shape.rank() > 0 ? shape[-1] : 1),
+        rows_per_batch_(shape.rank() > 1 ? shape[-2] : 1),
+        doubled_(doubled) {}
+
+  double factor(Index i) const {
+    const Index line = doubled_ == Doubled::Rows ? i / columns_ : i % columns_;
+    return doubled_ != Doubled::None && line % 2 == 1 ? 2 : 1;
+  }
+
+  // In tiles of 2 x 2, so that a doubled line has one too, and in any partial block at the ends.
+  bool has_largest(Index i) const {
+    const Index tile = doubled_ == Doubled::None ? 1 : 2;
+    const Index row = i / columns_;
+    const Index column = i % columns_;
+    const auto is_at_end = [&](Index index, Index length) {
+      return length % kPeriod != 0 && index >= length - tile;
+    };
+    return (row / tile + column / tile) % (kPeriod / tile) == 0 || is_at_end(column, columns_) ||
+           is_at_end(row % rows_per_batch_, rows_per_batch_);
+  }
+
+ private:
+  Index columns_;
+  Index rows_per_batch_;
+  Doubled doubled_;
+};
+
+Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& levels, Doubled doubled,
+                  Random random) {
+  const std::vector<double> values = given.values();
+  const auto [least, most] = std::ranges::minmax(values);
+  const double only_sign = least >= 0 && most > 0 ? 1 : most <= 0 && least < 0 ? -1 : 0;
+  const double size = root_mean_square(values);
+  const double top = levels.codes.back();
+  // Values of one sign are often shares of 1, and stay below their largest.
+  const double wanted = only_sign != 0 ? std::max(most, -least) / 2 : size > 0 ? 1.5 * size : 1;
+  const double scale = std::ldexp(1.0, std::ilogb(wanted / top));
+  const Matrix matrix(given.shape(), doubled);
+  return tabulate(given.dtype(), given.shape(), [&](Index i) {
+    const double code =
+        matrix.has_largest(i) ? top : levels.codes[random.below(std::ssize(levels.codes) - 1, i)];
+    const double value = (only_sign != 0 ? only_sign : random.stream("signs").sign(i)) * code *
+                         matrix.factor(i) * scale;
+    return domain.has_inside(value) ? value : values[i];
+  });
+}
+
+// One that is 8 bits wide was quantised already.
+bool may_be_quantised(const Tensor& tensor) {
+  return is_float(tensor.dtype()) && size_of(tensor.dtype()) > 1 && tensor.size() > 0 &&
+         tensor.non_finite_positions().empty();
+}
+
+// Not a scale or a mask, for which a kernel may take only some values.
+bool is_frozen_weight(const Tensor& tensor) {
+  if (std::ranges::count_if(tensor.shape().extents(), [](Index n) { return n > 1; }) < 2)
+    return false;
+  const std::vector<double> values = tensor.values();
+  const auto [least, most] = std::ranges::minmax(values);
+  return std::ranges::any_of(values, [&](double value) { return least < value && value < most; });
+}
+
+}  // namespace
+
+std::vector<int> operands_of(const CasePoint& point) {
+  std::vector<int> operands;
+  for (int input = 0; input < std::ssize(point.inputs); ++input) {
+    const InputSlot& slot = point.signature.inputs[input];
+    const Tensor& tensor = point.inputs[input];
+    if (may_be_quantised(tensor) && slot.domain.constraint() == Constraint::None &&
+        (slot.differentiable ? slot.domain.is_free() : is_frozen_weight(tensor)))
+      operands.push_back(input);
+  }
+  return operands;
+}
+
+CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
+  const Levels& levels = Levels::of(OpDefinition::of(point.signature.op).arithmetic.value());
+  CasePoint exact = point;
+  exact.random = point.random.stream("exact").stream(static_cast<Index>(doubled));
+  exact.is_held_exactly = true;
+  exact.upstream_is_given = false;
+  for (const int input : operands_of(point)) {
+    exact.inputs[input] = exact_like(point.inputs[input], point.signature.inputs[input].domain,
+                                     levels, doubled, exact.random.stream("inputs").stream(input));
+  }
+  const Random random = exact.random.stream("upstream");
+  for (int output = 0; output < std::ssize(point.upstream); ++output) {
+    const Tensor& given = point.upstream[output];
+    if (!may_be_quantised(given) || quantile(given.values(), 1) == 0) continue;
+    const Tensor signed_given = with_random_signs({given}, random.stream(output)).front();
+    exact.upstream[output] =
+        exact_like(signed_given, Domain::normal(), levels, doubled, random.stream(output));
+  }
+  return exact;
+}
+
+Tensor between_levels(const Tensor& exact, const Domain& domain, Random random) {
+  const std::vector<double> values = exact.values();
+  const double largest = quantile(values, 1);
+  return tabulate(exact.dtype(), exact.shape(), [&](Index i) {
+    const double moved = std::copysign(largest * random.uniform(i), values[i]);
+    return std::abs(values[i]) < largest && domain.has_inside(moved) ? moved : values[i];
+  });
+}
+
+}  // namespace gradcheck::detail

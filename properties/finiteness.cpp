@@ -22,9 +22,13 @@ void check_outputs(CheckContext& context, properties::Findings& findings) {
     for (const Index i : output.non_finite_positions()) {
       if (!truth) truth = context.true_outputs(context.inputs());
       if (truth && !fits((*truth)[k].at(i), output.dtype())) continue;
-      findings.add(PropertyResult::fail(
+      const std::string found =
           fmt::format("the forward kernel gives {} at [{}] of output {}", output.at(i),
-                      fmt::join(output.shape().coordinates(i), ", "), k)));
+                      fmt::join(output.shape().coordinates(i), ", "), k);
+      findings.add(
+          std::isinf(output.at(i)) && context.check_outputs().reason == "gradient_overflows"
+              ? PropertyResult::inconclusive(found + ", as an error within its budget could")
+              : PropertyResult::fail(found));
       break;
     }
   }

@@ -141,7 +141,7 @@ void add_selection_flags(CLI::App& command, RunOptions& options,
           "Names, or patterns such as '*norm'. Default: every op, of the plug-in if there is one")
       ->type_name("OP");
   add_repeatable(command, "--dtype", options.dtypes, "LIST",
-                 "f64, f32, f16, bf16, c128, c64. Default: " + default_columns);
+                 "f64, f32, f16, bf16, f8_e4m3, f8_e5m2, c128, c64. Default: " + default_columns);
   add_repeatable(command, "--device", options.devices, "LIST",
                  "cpu, cuda, cuda:N, gpu. Default: " + default_columns);
   add_count<std::uint64_t>(command, "--seed", options.seed, "Default: 0");

@@ -8,6 +8,9 @@
 
 namespace gradcheck::detail {
 
+/// How values were made to suit the op's quantised arithmetic. See plan/exact_values.hpp.
+enum class QuantiserFit : std::uint8_t { None, Exact, BetweenLevels };
+
 struct CasePoint {
   /// Fresh values for an input, from its domain.
   Tensor draw_input(int input, Random source) const;
@@ -24,8 +27,7 @@ struct CasePoint {
   /// The others were drawn.
   std::vector<int> given_inputs{};
   bool upstream_is_given = false;
-  /// The op's quantised arithmetic rounds none of the values. See plan/exact_values.hpp.
-  bool is_held_exactly = false;
+  QuantiserFit quantiser_fit = QuantiserFit::None;
 };
 
 }  // namespace gradcheck::detail

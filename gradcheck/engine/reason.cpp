@@ -73,10 +73,12 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"exact_values",
      "it shows at values that {} holds exactly; if the kernel rotates its operands, quantises what "
      "it has computed, or has a fixed scale, declare that it quantises intermediates"},
+    {"spread_values", "it shows at evenly spread values, whose quantisation has little bias"},
     {"mean_over_seeds", "it shows in the mean over {}"},
     {"undeclared_quantisation", "the errors are those of a kernel that quantises {}"},
     {"flat_function",
-     "the function's slope in {} is zero here, and the kernel's is not; if that is meant, as in a "
+     "the function's slope in {} is zero almost everywhere, and the kernel's is not; if that is "
+     "meant, as in a "
      "straight-through estimator, give a surrogate"},
 });
 static_assert(kWordings.size() == static_cast<std::size_t>(Reason::FlatFunction) + 1);

@@ -41,6 +41,7 @@ enum class Reason : std::uint8_t {
   SparseUpstream,
   VariedInputs,
   ExactValues,
+  SpreadValues,
   MeanOverSeeds,
   UndeclaredQuantisation,
   FlatFunction,

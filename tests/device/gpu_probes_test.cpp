@@ -31,7 +31,9 @@ TEST_CASE("every op's probes run on the device") {
   NEEDS_GPU();
   for (const std::string& name : Registry::builtin().op_names()) {
     const Op op = gpu_catalogue(name);
-    if (!op.backward(DType::F64, gpu())) continue;
+    // A quantiser's forward kernel does not have its slopes.
+    if (!op.backward(DType::F64, gpu()) || name == "fake_quantize" || name == "quantized_linear")
+      continue;
     const Example& example = op.examples().front();
     for (const DType dtype : {DType::F64, DType::BF16}) {
       CHECK_THAT(run_both_ways(gpu_case(op, dtype, example.shapes).with_attrs(example.attrs)),

@@ -61,8 +61,8 @@ TEST_CASE("damage is named") {
   CHECK_ERROR(read("{"), "its header: not valid JSON");
   CHECK_ERROR(read("3"), "tensor 'x': expected an object with \"dtype\"");
   CHECK_ERROR(read(R"({"dtype":"F32","shape":[-1],"data_offsets":[0,4]})"), "whole numbers");
-  CHECK_ERROR(read(R"({"dtype":"F8_E4M3","shape":[4],"data_offsets":[0,4]})"),
-              "tensor 'x': gradcheck cannot compute in f8_e4m3");
+  CHECK_ERROR(read(R"({"dtype":"F8_E8M0","shape":[4],"data_offsets":[0,4]})"),
+              "tensor 'x': gradcheck cannot compute in f8_e8m0");
   CHECK_ERROR(read(R"({"dtype":"F9","shape":[4],"data_offsets":[0,4]})"), "unknown dtype 'F9'");
   CHECK_ERROR(read(R"({"dtype":"F4","shape":[7],"data_offsets":[0,4]})"),
               "no whole number of bytes");

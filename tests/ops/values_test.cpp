@@ -108,6 +108,10 @@ TEST_CASE("each op computes what its name says") {
   check_values("pad", {square}, {1, 7, 5, 7}, {{"padding", "-1,1"}, {"value", 7.0}});
   check_values("gather", {pair, labels}, {-2, 1});
   check_values("scatter_add", {pair, labels, positive}, {4, -1.75});
+  check_values("fake_quantize", {square, Tensor(DType::F64, {}, {0.625})}, {0, 1.25, 3.125, 4.375});
+  check_values("quantized_linear",
+               {Tensor(DType::F64, {2}, {7, -2}), Tensor(DType::F64, {2, 2}, {1, 7, 14, 6})},
+               {-7, 86});
   check_values("dot", {pair, positive}, {-5.75});
   check_values("matmul", {pair, filter}, {-6, -9});
   check_values("cholesky", {definite}, {2, 0, 1, 3});

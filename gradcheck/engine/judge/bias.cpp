@@ -47,7 +47,7 @@ std::vector<Sample> element_samples(const ErrorModel& model, const Blocks* block
     samples.push_back({block_of(blocks, measured), truth.value, measured.kernel - truth.value,
                        truth.error + underflow,
                        kDeviationPerBudget * measured.budget(model).passing,
-                       std::max(std::abs(truth.value), output_share * measured.output_rounding),
+                       std::max(model.bias_scale(truth), output_share * measured.output_rounding),
                        weight * weight * truth.value / typical});
   }
   return samples;
@@ -74,11 +74,11 @@ std::vector<Sample> whole_tensor_samples(const Subject& subject, const Screening
     const double truth = reading.truth.value;
     const double underflow =
         format.unit_roundoff * format.smallest_normal * std::sqrt(budgets[d].subnormal_weights);
-    samples.push_back(
-        {reading.block, truth, reading.residual(), reading.truth.error + underflow,
-         kDeviationPerBudget * typical * std::sqrt(budgets[d].budgets),
-         std::max(std::abs(truth), output_share * typical * std::sqrt(budgets[d].output_rounding)),
-         truth / typical});
+    samples.push_back({reading.block, truth, reading.residual(), reading.truth.error + underflow,
+                       kDeviationPerBudget * typical * std::sqrt(budgets[d].budgets),
+                       std::max(subject.model.bias_scale(reading.truth),
+                                output_share * typical * std::sqrt(budgets[d].output_rounding)),
+                       truth / typical});
   }
   return samples;
 }
@@ -208,6 +208,9 @@ std::optional<Bias> find_bias(const Subject& subject, const Screening& screening
                 (!dominates && doubt == 1) || whole_slope(doubt)};
   }
 
+  // Rounding to few levels has a bias in each octave. In groups, the octaves are all that measures
+  // a slope well, and they are large enough to have little of that.
+  if (subject.model.is_quantised() && screening.is_by_element()) return std::nullopt;
   // Probes along the gradient's signs would part the ties. They move so many elements that they
   // would also cross kinks which lie close together, as those of a long sort do.
   const bool is_smooth = subject.survey.longest_step == Survey::kLongestStep;
@@ -239,7 +242,8 @@ bool is_biased(const ErrorModel& model, const std::vector<Measured>& elements) {
   };
   return significant_slope(element_samples(model, nullptr, elements, 0), 0, allowed,
                            kPolicy.standard_errors) ||
-         std::ranges::any_of(octaves_of_elements(model, nullptr, elements), leans);
+         (!model.is_quantised() &&
+          std::ranges::any_of(octaves_of_elements(model, nullptr, elements), leans));
 }
 
 std::optional<Lean> lean_of(const ErrorModel& model, const std::vector<Measured>& elements) {

@@ -104,7 +104,7 @@ Judgement OutputCheck::judge_values(const Slot& slot, const Tensor& output,
     const double error = std::abs(output.at(j) - expected[j]);
     if (computation_.is_quantised && std::isfinite(error)) {
       samples.push_back({0, expected[j], output.at(j) - expected[j], 0,
-                         kDeviationPerBudget * budget.failing, std::abs(expected[j]),
+                         kDeviationPerBudget * budget.failing, model.bias_scale(truth),
                          expected[j] / budget.failing / budget.failing});
     }
     if (std::isfinite(error) &&

@@ -19,6 +19,9 @@ void Tally::add_output(Index position, double claim, double truth, const Budget&
   if (std::abs(truth) < format_.safely_below_largest()) {
     add(position, claim, {truth, 0}, budget);
   } else if (!std::isnan(truth) && !(claim / std::copysign(format_.largest, truth) > 0.5)) {
+    // Terms that cancel may leave an error as large as the range.
+    if (std::abs(std::clamp(claim, -format_.largest, format_.largest) - truth) < budget.passing)
+      return;
     wrong_.compare(position, claim, std::clamp(truth, -format_.largest, format_.largest), 0);
   }
 }

@@ -1,3 +1,7 @@
+#include <cmath>
+#include <limits>
+#include <utility>
+
 #include <gradcheck/engine/noise/computation.hpp>
 #include <gradcheck/engine/policy.hpp>
 #include <gradcheck/op/definition.hpp>
@@ -21,15 +25,29 @@ Computation Computation::of(const CasePoint& point) {
                           .is_stochastic = op.rounds_stochastically};
   if (!op.quantised) return computation;
   const Levels& levels = Levels::of(op.arithmetic.value());
-  if (point.is_held_exactly) return computation.at_least(levels.unit_at_codes);
+  if (point.quantiser_fit == QuantiserFit::Exact) return computation.at_least(levels.unit_at_codes);
   computation.is_quantised = true;
   // At random, the rms error is the root of 2 times that of rounding to nearest.
   computation.unit = (op.rounds_stochastically ? 1.5 : 1) * levels.unit;
-  const bool is_varied = op.quantised == Quantised::Intermediates && !point.upstream_is_given;
-  computation.bias = is_varied ? kPolicy.varied_quantised_bias * levels.unit * levels.unit +
-                                     kPolicy.narrow_bias * kBF16Unit
-                               : kPolicy.quantised_bias * levels.unit;
+  computation.bias = point.quantiser_fit == QuantiserFit::BetweenLevels
+                         ? kPolicy.varied_quantised_bias * levels.unit * levels.unit +
+                               kPolicy.narrow_bias * kBF16Unit + shared_bias(point)
+                         : kPolicy.quantised_bias * levels.unit;
   return computation;
+}
+
+double shared_bias(const CasePoint& point) {
+  // A vector beside matrices is a bias, which is not quantised.
+  std::pair<bool, Index> smallest{true, std::numeric_limits<Index>::max()};
+  for (const auto* tensors : {&point.inputs, &point.upstream}) {
+    for (const Tensor& tensor : *tensors) {
+      if (is_float(tensor.dtype()) && tensor.size() > 0)
+        smallest = std::min(smallest, {tensor.shape().rank() < 2, tensor.size()});
+    }
+  }
+  return kPolicy.shared_quantised_bias *
+         Levels::of(OpDefinition::of(point.signature.op).arithmetic.value()).unit /
+         std::sqrt(static_cast<double>(smallest.second));
 }
 
 double arithmetic_unit(const Op& op) {

@@ -39,6 +39,9 @@ struct Computation {
   bool is_stochastic = false;
 };
 
+/// For a quantised op: the slope of error against truth that an operand of few values may leave.
+double shared_bias(const CasePoint& point);
+
 /// The unit roundoff of the coarser arithmetic that the op declares. 0 for none, or a quantised
 /// one.
 double arithmetic_unit(const Op& op);

@@ -8,7 +8,7 @@ namespace gradcheck::detail {
 
 ErrorModel::ErrorModel(DType dtype, const Computation& computation,
                        const GradientCheckConfig& config, Index size)
-    : format_(float_format(dtype)) {
+    : format_(float_format(dtype)), is_quantised_(computation.is_quantised) {
   // An 8-bit result is computed in 16 bits or more, and rounded once.
   const double working = std::max(std::min(format_.unit_roundoff, kBF16Unit), computation.unit);
   const double last = format_.unit_roundoff > kBF16Unit ? format_.unit_roundoff : 0;

@@ -63,12 +63,19 @@ class ErrorModel {
   const TensorScale& scale() const { return scale_; }
   const FloatFormat& format() const { return format_; }
   const Allowance& allowance() const { return allowance_; }
+  bool is_quantised() const { return is_quantised_; }
   const BudgetRule& rule() const { return rule_; }
 
   /// The tightest budget of a typical element, relative to it.
   double relative_budget() const;
   /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
   std::optional<double> bias_budget(Index term_count) const;
+
+  /// What that slope is a share of. Many elements share the errors of one quantised operand, which
+  /// do not cancel when their terms do.
+  double bias_scale(const Estimate& truth) const {
+    return std::max(std::abs(truth.value), is_quantised_ ? truth.terms : 0);
+  }
 
   /// What a pass needs. A config that widens the budgets widens this too.
   double coarsest_resolution() const { return coarsest_resolution_; }
@@ -81,6 +88,7 @@ class ErrorModel {
   BudgetRule rule_;
   double bias_unit_;
   double coarsest_resolution_;
+  bool is_quantised_;
   Allowance allowance_;
   TensorScale scale_;
   double usual_output_rounding_ = 0;

@@ -65,6 +65,15 @@ Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& level
   });
 }
 
+Tensor spread_out(const Tensor& exact, const Domain& domain, Random random) {
+  const std::vector<double> values = exact.values();
+  const double largest = quantile(values, 1);
+  return tabulate(exact.dtype(), exact.shape(), [&](Index i) {
+    const double moved = std::copysign(largest * random.uniform(i), values[i]);
+    return std::abs(values[i]) < largest && domain.has_inside(moved) ? moved : values[i];
+  });
+}
+
 // One that is 8 bits wide was quantised already.
 bool may_be_quantised(const Tensor& tensor) {
   return is_float(tensor.dtype()) && size_of(tensor.dtype()) > 1 && tensor.size() > 0 &&
@@ -98,7 +107,7 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
   const Levels& levels = Levels::of(OpDefinition::of(point.signature.op).arithmetic.value());
   CasePoint exact = point;
   exact.random = point.random.stream("exact").stream(static_cast<Index>(doubled));
-  exact.is_held_exactly = true;
+  exact.quantiser_fit = QuantiserFit::Exact;
   exact.upstream_is_given = false;
   for (const int input : operands_of(point)) {
     exact.inputs[input] = exact_like(point.inputs[input], point.signature.inputs[input].domain,
@@ -115,13 +124,21 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
   return exact;
 }
 
-Tensor between_levels(const Tensor& exact, const Domain& domain, Random random) {
-  const std::vector<double> values = exact.values();
-  const double largest = quantile(values, 1);
-  return tabulate(exact.dtype(), exact.shape(), [&](Index i) {
-    const double moved = std::copysign(largest * random.uniform(i), values[i]);
-    return std::abs(values[i]) < largest && domain.has_inside(moved) ? moved : values[i];
-  });
+CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs,
+                         bool upstream_too) {
+  CasePoint between = held_exactly(point, Doubled::None);
+  between.quantiser_fit = QuantiserFit::BetweenLevels;
+  const Random random = between.random.stream("between");
+  for (const int input : inputs) {
+    between.inputs[input] = spread_out(between.inputs[input], point.signature.inputs[input].domain,
+                                       random.stream(input));
+  }
+  for (Index output = 0; upstream_too && output < std::ssize(point.upstream); ++output) {
+    Tensor& upstream = between.upstream[output];
+    if (may_be_quantised(upstream))
+      upstream = spread_out(upstream, Domain::normal(), random.stream(~output));
+  }
+  return between;
 }
 
 }  // namespace gradcheck::detail

@@ -18,8 +18,8 @@ std::vector<int> operands_of(const CasePoint& point);
 /// sizes, and their signs if they have but one.
 CasePoint held_exactly(const CasePoint& point, Doubled doubled);
 
-/// For a tensor of such a point, with none doubled: most values lie anywhere between the levels.
-/// Each block keeps its scale, so none is clipped.
-Tensor between_levels(const Tensor& exact, const Domain& domain, Random random);
+/// The same with none doubled, but most values of these inputs, and of the upstream gradients if
+/// asked, lie anywhere between the levels. Each block keeps its exact scale, so none is clipped.
+CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs, bool upstream_too);
 
 }  // namespace gradcheck::detail

@@ -52,7 +52,7 @@ std::string Experiment::run(bool is_rerun) {
     scaled_upstream_ = times_power_of_two(upstream(), exponent);
     run_ = KernelRun(kernels_.point(), upstream(), watch);
   }
-  if (point_.is_held_exactly && Computation::of(point_).is_stochastic)
+  if (point_.quantiser_fit == QuantiserFit::Exact && Computation::of(point_).is_stochastic)
     run_ = KernelRun(median_over_seeds(kernels_, upstream()));
   output_overflows_ = overflow_spoils_gradients();
   if (exponent == 0) return "";

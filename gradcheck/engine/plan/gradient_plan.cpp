@@ -1,13 +1,13 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/plan/flat_inputs.hpp>
 #include <gradcheck/engine/plan/gradient_plan.hpp>
 #include <gradcheck/engine/plan/long_sums.hpp>
 #include <gradcheck/engine/plan/mean_over_seeds.hpp>
 #include <gradcheck/engine/plan/quantised.hpp>
 #include <gradcheck/engine/plan/redraws.hpp>
 #include <gradcheck/engine/plan/varied_inputs.hpp>
-#include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/definition.hpp>
 #include <gradcheck/op/guarded_call.hpp>
 
@@ -60,25 +60,15 @@ std::optional<Judgements> check_varied_twin(Experiment& first) {
   return is_decided ? std::optional(judgements) : std::nullopt;
 }
 
-// Where the truth is zero throughout, and the kernel's gradient is not.
-Judgements with_flat_inputs_named(Experiment& first, const Judgements& judgements) {
-  std::vector<std::string> names;
-  for (int input = 0; input < std::ssize(first.point().inputs); ++input) {
-    if (first.check().findings()[input].judgement.verdict > Verdict::Pass &&
-        first.check().model(input).rule().truth_is_zero &&
-        quantile(first.gradients()[input].values(), 1) >
-            kPolicy.most_lost_to_f32_values * largest_magnitude(first.upstream()))
-      names.push_back(first.point().signature.inputs[input].name);
-  }
-  return names.empty() ? judgements
-                       : explained(judgements, Reason::FlatFunction, join(names, ", "));
-}
-
-// For a fault at the case's own values. It stands, whatever becomes of these runs.
+// For a fault or a doubt at the case's own values. It stands, whatever becomes of these runs.
 Judgements with_cause(Experiment& first, Judgements judgements) {
+  const OpDefinition& op = OpDefinition::of(first.point().signature.op);
   try {
-    name_ignored_upstream(first, judgements);
-    if (has_reason(judgements, Reason::FlatFunction)) return judgements;
+    if (has_fault(judgements)) name_ignored_upstream(first, judgements);
+    if (!op.surrogate && !op.quantised) {
+      if (const std::vector<std::string> names = flat_inputs(first, false); !names.empty())
+        return explained(judgements, Reason::FlatFunction, join(names, ", "));
+    }
     if (const std::optional<std::string> declaration = fitting_declaration(first))
       return explained(judgements, Reason::UndeclaredQuantisation, *declaration);
   } catch (const OpFailure&) {
@@ -87,6 +77,18 @@ Judgements with_cause(Experiment& first, Judgements judgements) {
     return judgements;
   }
   return judgements;
+}
+
+// The gradients that such a kernel means to give are those of a function that does not round.
+void require_unrounded_truth(Experiment& first) {
+  const OpDefinition& op = OpDefinition::of(first.point().signature.op);
+  if (op.surrogate || !(op.quantised || op.rounds_stochastically)) return;
+  if (!first.kernels().has_precise_values() || !flat_inputs(first, true).empty()) {
+    throw Undecidable(
+        Reason::NoTruth,
+        "to difference but a function that rounds, whose slope is zero almost everywhere; "
+        "give a reference or a surrogate that does not");
+  }
 }
 
 // Single terms of long sums, values that are not constant, and a bias that one draw cannot show.
@@ -110,22 +112,15 @@ Judgements check_further(Experiment& first, Judgements judgements) {
 
 Judgements check_gradients(Experiment& first) {
   const OpDefinition& op = OpDefinition::of(first.point().signature.op);
+  require_unrounded_truth(first);
   Judgements judgements = first.judge_gradients();
-  if (verdict_of(judgements) > Verdict::Pass && !op.surrogate)
-    judgements = with_flat_inputs_named(first, judgements);
   const std::optional<PreciseForward>& truth = first.kernels().truth();
   const GradientCheckConfig& config = first.config();
   // Long steps and a fixed tolerance are both too coarse to show more.
-  if (!truth || config.rtol || config.atol) return judgements;
-  if (truth->is_coarse()) {
-    if (op.quantised || op.rounds_stochastically) {
-      throw Undecidable(Reason::NoTruth,
-                        "unrounded to difference; give the op a reference or a surrogate");
-    }
-    return judgements;
-  }
+  if (!truth || truth->is_coarse() || config.rtol || config.atol) return judgements;
   if (has_reason(judgements, Reason::RoundedChoices)) return judgements;
-  if (has_fault(judgements)) return with_cause(first, judgements);
+  if (verdict_of(judgements) > Verdict::Pass) judgements = with_cause(first, judgements);
+  if (has_fault(judgements)) return judgements;
   if (op.has_passed) return judgements;
   judgements = op.quantised ? check_quantised(first, judgements) : check_further(first, judgements);
   if (verdict_of(judgements) != Verdict::Pass) return judgements;

@@ -22,18 +22,12 @@ enum class Answer : std::uint8_t {
 std::vector<CasePoint> points_to_average(const Experiment& first) {
   CasePoint given = first.point();
   given.upstream = first.upstream();
-  if (OpDefinition::of(given.signature.op).quantised != Quantised::Operands) return {given};
-  CasePoint exact = held_exactly(given, Doubled::None);
-  exact.is_held_exactly = false;
-  const Random random = exact.random.stream("between");
-  std::vector points{exact};
-  for (Tensor& upstream : points[0].upstream) {
-    if (is_float(upstream.dtype())) upstream = between_levels(upstream, Domain::normal(), random);
-  }
-  for (const int input : operands_of(given)) {
-    points.emplace_back(exact).inputs[input] = between_levels(
-        exact.inputs[input], exact.signature.inputs[input].domain, random.stream(input));
-  }
+  const std::optional<Quantised> quantised = OpDefinition::of(given.signature.op).quantised;
+  if (!quantised) return {given};
+  const std::vector<int> operands = operands_of(given);
+  if (quantised == Quantised::Intermediates) return {between_levels(given, operands, true)};
+  std::vector points{between_levels(given, {}, true)};
+  for (const int input : operands) points.push_back(between_levels(given, {input}, false));
   return points;
 }
 
@@ -57,8 +51,10 @@ Computation computation_of_mean(const CasePoint& point, DType dtype, Answer answ
     computation.bias = least;
   } else {
     const double of_nearest = levels.unit * levels.unit / 2;
-    computation.bias = answer == Answer::Stays ? least + of_nearest : levels.unit / 16;
-    if (own > kBF16Unit) *computation.bias += own;
+    computation.bias =
+        answer == Answer::Stays ? least + of_nearest : std::max(kBF16Unit / 4, of_nearest);
+    *computation.bias +=
+        (own > kBF16Unit ? own : 0) + (answer == Answer::Stays ? shared_bias(point) : 0);
   }
   return computation;
 }

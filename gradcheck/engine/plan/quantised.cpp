@@ -48,23 +48,25 @@ Judgements judge_at_exact_values(const Experiment& first, const CasePoint& point
   return all;
 }
 
-CasePoint with_drawn_upstream(CasePoint point) {
-  const std::vector<Tensor> drawn = point.draw_upstream(point.random.stream("upstream"));
-  for (std::size_t k = 0; k < drawn.size(); ++k) {
-    const double size = root_mean_square(point.upstream[k].values());
-    const std::vector<double> values = drawn[k].values();
-    point.upstream[k] = tabulate(drawn[k].dtype(), drawn[k].shape(), [&](Index i) {
-      return point.upstream[k].at(i) == 0 ? 0 : size * values[i];
-    });
-  }
-  point.upstream_is_given = false;
-  return point;
+// The draws that follow the op's declaration.
+Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& point,
+                                  const Judge& judge) {
+  if (OpDefinition::of(point.signature.op).quantised == Quantised::Operands)
+    return judge_at_exact_values(first, point, judge);
+  const Judgements judgements =
+      judge_at(first, between_levels(point, operands_of(point), true), judge);
+  return has_fault(judgements) ? explained(judgements, Reason::SpreadValues, "") : judgements;
+}
+
+bool has_wide_fault(const InputFindings& found) {
+  return found.judgement.fault && found.judgement.fault->count != 1;
 }
 
 // A formula, right or wrong, is smooth. Where values are rounded to few levels, the second
 // difference over a short line is about as large as that rounding.
 bool is_rough(Experiment& first) {
   constexpr double kMove = 0x1p-5;
+  if (std::ranges::none_of(first.check().findings(), has_wide_fault)) return false;
   const CasePoint& point = first.point();
   const auto gradients_at = [&](double move) {
     const auto moved = [&](const Tensor& tensor, Random random) {
@@ -84,7 +86,7 @@ bool is_rough(Experiment& first) {
   const std::array sides{gradients_at(kMove), gradients_at(-kMove)};
   const double least = std::max(2 * working_unit_of(point.signature.inputs), kBF16Unit);
   for (std::size_t k = 0; k < point.inputs.size(); ++k) {
-    if (!first.check().findings()[k].judgement.fault) continue;
+    if (!has_wide_fault(first.check().findings()[k])) continue;
     const std::vector<double> middle = first.gradients()[k].values();
     std::vector<double> bends = sides[0][k].values();
     const std::vector<double> behind = sides[1][k].values();
@@ -98,60 +100,64 @@ bool is_rough(Experiment& first) {
 
 Judgements check_quantised(Experiment& first, Judgements coarse) {
   const CasePoint& point = first.point();
-  if (OpDefinition::of(point.signature.op).quantised == Quantised::Intermediates) {
-    if (point.upstream_is_given && verdict_of(coarse) == Verdict::Pass)
-      coarse = judge_at(first, with_drawn_upstream(point), judge_dense);
-    if (verdict_of(coarse) == Verdict::Pass) {
-      coarse.push_back(
-          {Verdict::Pass,
-           "intermediate values are quantised, so only a bias or a gross error shows"});
-    }
-    return coarse;
-  }
-  Judgements judgements = judge_at_exact_values(first, point, judge_dense_and_sparse);
+  const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
+  Judgements judgements =
+      judge_at_fitted_values(first, point, are_exact ? judge_dense_and_sparse : judge_dense);
   if (has_fault(judgements)) return judgements;
   for (Judgement& judgement : coarse) {
-    // The exact values make up for a resolution that is too coarse, but for nothing else.
-    if (judgement.verdict <= Verdict::Pass || judgement.resolution)
-      judgement = {.verdict = Verdict::Skipped, .coarse_resolution = judgement.resolution};
+    // Those values make up for a resolution that is too coarse, but for nothing else.
+    if (judgement.verdict <= Verdict::Pass || judgement.resolution) {
+      judgement = {.verdict = Verdict::Skipped,
+                   .coarse_resolution = are_exact ? judgement.resolution : std::nullopt};
+    }
   }
   append(judgements, coarse);
+  if (!are_exact) {
+    judgements.push_back(
+        {Verdict::Pass,
+         "intermediate values are quantised, so only a bias or a gross error shows"});
+  }
   return judgements;
 }
 
 Judgements check_outputs(Experiment& first) {
   Judgements judgements = first.judge_outputs();
-  if (has_fault(judgements) ||
-      OpDefinition::of(first.point().signature.op).quantised != Quantised::Operands)
+  if (has_fault(judgements) || !OpDefinition::of(first.point().signature.op).quantised)
     return judgements;
-  append(judgements, judge_at_exact_values(first, first.point(), &Experiment::judge_outputs));
+  CasePoint forward = first.point();
+  forward.signature.op =
+      OpDefinition::changed(forward.signature.op, [](OpDefinition& op) { op.backward.clear(); });
+  append(judgements, judge_at_fitted_values(first, forward, &Experiment::judge_outputs));
   return judgements;
 }
 
 std::optional<std::string> fitting_declaration(Experiment& first) {
-  struct Family {
+  struct Declaration {
     Arithmetic arithmetic;
+    Quantised quantised;
     const char* names;
   };
-  constexpr std::array kFromFinest{Family{Arithmetic::Int8, "int8"},
-                                   Family{Arithmetic::FP8, "fp8 or mxfp8"},
-                                   Family{Arithmetic::NVFP4, "nvfp4 or mxfp4"}};
+  // From the strictest. Only exact values tell int8 from fp8.
+  constexpr std::array kDeclarations{
+      Declaration{Arithmetic::Int8, Quantised::Operands, "int8"},
+      Declaration{Arithmetic::FP8, Quantised::Operands, "fp8 or mxfp8"},
+      Declaration{Arithmetic::NVFP4, Quantised::Operands, "nvfp4 or mxfp4"},
+      Declaration{Arithmetic::FP8, Quantised::Intermediates, "fp8, mxfp8 or int8"},
+      Declaration{Arithmetic::NVFP4, Quantised::Intermediates, "nvfp4 or mxfp4"}};
   const Op& op = first.point().signature.op;
   if (OpDefinition::of(op).quantised || !is_rough(first)) return std::nullopt;
-  for (const Quantised quantised : {Quantised::Operands, Quantised::Intermediates}) {
-    for (const auto& [arithmetic, names] : kFromFinest) {
-      CasePoint point = first.point();
-      point.signature.op = op.with_arithmetic(arithmetic, quantised);
-      if (verdict_of(judge_at(first, point, judge_dense)) != Verdict::Pass) continue;
-      if (quantised == Quantised::Intermediates) {
-        return fmt::format(
-            "to {}, and is not exact where that format is; if it rotates its operands or quantises "
-            "intermediates, declare that and the arithmetic",
-            names);
-      }
-      if (verdict_of(judge_at_exact_values(first, point, judge_dense)) == Verdict::Pass)
-        return fmt::format("its operands; if that is meant, declare the arithmetic {}", names);
-    }
+  for (const auto& [arithmetic, quantised, names] : kDeclarations) {
+    CasePoint point = first.point();
+    point.signature.op = op.with_arithmetic(arithmetic, quantised);
+    if (has_fault(judge_at(first, point, judge_dense)) ||
+        verdict_of(judge_at_fitted_values(first, point, judge_dense)) != Verdict::Pass)
+      continue;
+    if (quantised == Quantised::Operands)
+      return fmt::format("its operands; if that is meant, declare the arithmetic {}", names);
+    return fmt::format(
+        "to {}, but it is not exact where those are; if it rotates its operands or quantises "
+        "intermediates, declare that and the arithmetic",
+        names);
   }
   return std::nullopt;
 }

@@ -89,7 +89,7 @@ class Redraws {
 }  // namespace
 
 bool may_be_redrawn(const CasePoint& point) {
-  return !point.upstream_is_given && !point.is_held_exactly &&
+  return !point.upstream_is_given && point.quantiser_fit == QuantiserFit::None &&
          total_size(point.signature.inputs) <= kLargestToRedraw;
 }
 

@@ -2,6 +2,7 @@
 
 #include <gradcheck/engine/plan/point_check.hpp>
 #include <gradcheck/engine/plan/second_order.hpp>
+#include <gradcheck/op/definition.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -24,9 +25,8 @@ bool is_trustworthy(const CasePoint& point, const CaseKernels& wide,
       if (slot.differentiable && slot.domain.constraint() == Constraint::None)
         moved.inputs[i] = Tensor(DType::F64, slot.shape, nearby[i].download());
     }
-    const CaseKernels there = wide.at(moved.inputs);
-    const std::vector<Tensor> gradients = there.gradients(upstream);
-    PointCheck check(moved, there.truth(), Device::cpu(), upstream, config, budget);
+    const std::vector<Tensor> gradients = wide.at(moved.inputs).gradients(upstream);
+    PointCheck check(moved, wide.truth(), Device::cpu(), upstream, config, budget);
     if (verdict_of(check.check(Gradients(gradients))) != Verdict::Pass) return false;
   }
   return true;
@@ -93,8 +93,9 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
                                   EvaluationBudget& budget) {
   const std::optional<PreciseForward>& truth = kernels.truth();
   const std::optional<CaseKernels> wide = kernels.widened();
-
+  // A surrogate's backward pass would detach its values anew at each of the moved inputs.
   const bool has_backward = truth && !truth->is_coarse() && wide &&
+                            !OpDefinition::of(point.signature.op).surrogate &&
                             is_trustworthy(point, *wide, upstream, config, budget);
   const Signature& signature = point.signature;
   if (!has_backward &&

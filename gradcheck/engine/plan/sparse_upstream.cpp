@@ -99,8 +99,9 @@ std::vector<Tensor> SparseUpstream::draw(const CasePoint& point) const {
   upstream.reserve(point.upstream.size());
   for (const Slot& slot : point.signature.outputs) upstream.emplace_back(slot.dtype, slot.shape);
   // Values of one magnitude are exact in any block.
-  const double exact =
-      point.is_held_exactly ? largest_magnitude(std::vector{point.upstream[output]}) : 0;
+  const double exact = point.quantiser_fit == QuantiserFit::Exact
+                           ? largest_magnitude(std::vector{point.upstream[output]})
+                           : 0;
   dispatch_any_float(upstream[output].dtype(), [&]<class T>(T) {
     T* const values = upstream[output].data<T>();
     for (Index turn = 0; turn < lanes * kept; ++turn) {

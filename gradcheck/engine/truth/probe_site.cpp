@@ -13,8 +13,10 @@ namespace gradcheck::detail {
 Device first_probe_device(const Signature& signature, const GradientCheckConfig& config,
                           Device device) {
   const OpDefinition& op = OpDefinition::of(signature.op);
+  // The f64 forward kernel of the last two is not the function that has the slopes.
   return !config.probe_on_host && !signature.has_constraint() && !op.reference_kernel &&
-                 !op.surrogate && signature.op.forward(widest(signature.dtype), device)
+                 !op.surrogate && !op.quantised &&
+                 signature.op.forward(widest(signature.dtype), device)
              ? device
              : Device::cpu();
 }

@@ -49,7 +49,9 @@ class Holding(TorchFunctionMode):
         held = next(self._held, None)
         if type(held) is float and isinstance(value, float):
             return held
-        if not isinstance(held, Tensor) or held.shape != torch.as_tensor(value).shape:
+        if not (
+            isinstance(held, Tensor) and isinstance(value, Tensor) and held.shape == value.shape
+        ):
             raise RuntimeError("the surrogate detaches other values at nearby inputs")
-        is_in_place = bool(args) and value is args[0] and not args[0].requires_grad
-        return args[0].copy_(held) if is_in_place else held.clone()
+        is_in_place = bool(args) and value is args[0] and not value.requires_grad
+        return value.copy_(held) if is_in_place else held.to(value.dtype, copy=True)

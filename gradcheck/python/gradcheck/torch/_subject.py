@@ -133,17 +133,24 @@ class TorchSubject(Subject):
     def surrogate(self, function: Callable[..., Any]) -> Kernels:
         call = self._bound_in_f64(function)
 
-        def under(mode: Callable[[Arrays | None], Holding]) -> TorchKernels:
-            kernels = self._in_f64(call)
-            kernels.is_reference, kernels.mode_at = True, mode
-            return kernels
+        kernels, noter = self._as_given_truth(call, "surrogate"), self._in_f64(call)
+        noter.is_reference = True
+
+        def noted_at(inputs: Arrays | None) -> list[Any]:
+            noting = Holding()
+            noter.mode_at = lambda _: noting
+            noter.outputs_at(inputs)
+            return noting.noted
 
         def held_at(inputs: Arrays) -> Kernels:
-            noting = Holding()
-            under(lambda _: noting).outputs_at(inputs)
-            return under(lambda _: Holding(noting.noted))
+            held, noted = self._in_f64(call), noted_at(inputs)
+            held.is_reference, held.mode_at = True, lambda _: Holding(noted)
+            return held
 
-        kernels = self._as_given_truth(call, "surrogate")
+        # It then rounds as the function does, and the levels that it picks are the function's.
+        if self._has_narrow_inputs() and self._gives_same_outputs(self.flat.bind(function)):
+            noter = self._kernels(self.flat.bind(function))
+            kernels.mode_at = lambda inputs: Holding(noted_at(inputs))
         kernels.held_at = held_at
         return kernels
 
@@ -254,6 +261,17 @@ class TorchSubject(Subject):
             True for _ in function.buffers()
         )
         return widening if has_buffers else call
+
+    def _gives_same_outputs(self, call: Call) -> bool:
+        """In the inputs' own dtype."""
+        try:
+            outputs = self._kernels(call).outputs_at(None)
+        except Exception:
+            return False
+        return all(
+            y.dtype == own.dtype and _flat.are_equal(y.to(own.device), own)
+            for y, own in zip(outputs, self.trial.values(), strict=True)
+        )
 
     def _as_given_truth(self, call: Call, role: str) -> TorchKernels:
         kernels = self._in_f64(call)

@@ -72,12 +72,10 @@ struct Policy {
   double standard_errors = 2;
   double repeated_standard_errors = 4;
 
-  /// Roundings of a quantised format that the slope of error against truth may be off, where values
-  /// that are all alike may all round one way, or be clipped: an eighth for each 8-bit operand.
-  double quantised_bias = 4;
-  /// Among varied values that is this many times the square of a rounding. Most of it comes of the
-  /// MX formats' scales, which clip the largest values.
-  double varied_quantised_bias = 2;
+  /// The slope of error against truth that quantisation may leave at evenly spread values, in
+  /// squares of the format's rounding. Most of it comes of the MX formats' scales, which clip the
+  /// largest values. At other values there is no limit: those that are alike all round one way.
+  double quantised_bias = 2;
   /// And this many roundings over the root of the smallest operand's size, since all the elements
   /// that it reaches share its errors.
   double shared_quantised_bias = 2;

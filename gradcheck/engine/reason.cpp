@@ -64,6 +64,10 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"same_for_each_seed",
      "no gradient changes with the seed, so none is rounded stochastically; draw from call.seed(), "
      "the framework's generator, or a generator or key among the arguments"},
+    {"quantiser_range",
+     "{} cannot hold the smallest values beside the largest, and the errors go when those are set "
+     "to "
+     "zero; use inputs of a narrower range"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",
      "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "

@@ -37,6 +37,7 @@ enum class Reason : std::uint8_t {
   TimeSpent,
   TooLarge,
   SameForEachSeed,
+  QuantiserRange,
   AnotherFunction,
   SparseUpstream,
   VariedInputs,

@@ -18,7 +18,7 @@ Judgement judge_tangent(const Oracle& oracle, const TangentTruths& truths,
   const Slot& slot = problem.outputs[number];
   if (!is_float(slot.dtype)) return {Verdict::Skipped};
   const Index first = total_size(std::span(problem.outputs).first(number));
-  ErrorModel model(slot.dtype, computation, oracle.config(), tangent.size());
+  ErrorModel model(slot.dtype, computation, oracle.config());
   // A kernel may compute from its rounded output.
   const auto output_rounding = [&](Index j) {
     return std::max(

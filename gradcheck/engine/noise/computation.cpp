@@ -10,11 +10,11 @@ namespace gradcheck::detail {
 
 const Levels& Levels::of(Arithmetic arithmetic) {
   // The largest e4m3 and the largest e5m2 are both 7 times a power of two.
-  static constexpr Levels kFp8{0x1p-4, {1, 2, 3, 4, 7}};
-  static constexpr Levels kFp4{0x1p-2, {1, 2, 3, 4, 6}};
+  static constexpr Levels kFp8{0x1p-4, {1, 2, 3, 4, 7}, 448 * 0x1p6, 57344 * 0x1p14};
+  static constexpr Levels kFp4{0x1p-2, {1, 2, 3, 4, 6}, 12, 12};
   // A step is 1/127 of the largest value, which may be 8 times a typical one. No values are exact
   // under two scales, nor for all of the divisors 127, 127.5 and 128 that are in use.
-  static constexpr Levels kInt8{0x1p-5, {22, 46, 74, 102, 127}, 0x1p-7};
+  static constexpr Levels kInt8{0x1p-5, {22, 46, 74, 102, 127}, 32, 32, 0x1p-7};
   if (arithmetic == Arithmetic::Int8) return kInt8;
   return arithmetic == Arithmetic::FP8 || arithmetic == Arithmetic::MXFP8 ? kFp8 : kFp4;
 }
@@ -30,9 +30,9 @@ Computation Computation::of(const CasePoint& point) {
   // At random, the rms error is the root of 2 times that of rounding to nearest.
   computation.unit = (op.rounds_stochastically ? 1.5 : 1) * levels.unit;
   computation.bias = point.quantiser_fit == QuantiserFit::BetweenLevels
-                         ? kPolicy.varied_quantised_bias * levels.unit * levels.unit +
+                         ? kPolicy.quantised_bias * levels.unit * levels.unit +
                                kPolicy.narrow_bias * kBF16Unit + shared_bias(point)
-                         : kPolicy.quantised_bias * levels.unit;
+                         : HUGE_VAL;
   return computation;
 }
 

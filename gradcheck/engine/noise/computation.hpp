@@ -16,6 +16,10 @@ struct Levels {
   double unit;
   /// Magnitudes that it holds exactly, beside the last one as a block's largest.
   std::array<double, 5> codes;
+  /// A value that is this many times smaller than a tensor's largest may be off by much more than
+  /// `unit`. An upstream gradient that needs it has the wider 8-bit format.
+  double input_range;
+  double upstream_range;
   /// What is left of `unit` at those.
   double unit_at_codes = 0;
 };

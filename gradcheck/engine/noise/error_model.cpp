@@ -83,7 +83,7 @@ double ErrorModel::relative_budget() const {
 }
 
 std::optional<double> ErrorModel::bias_budget(Index term_count) const {
-  if (rule_.is_fixed) return std::nullopt;
+  if (rule_.is_fixed || std::isinf(bias_unit_)) return std::nullopt;
   const double from_inputs = kPolicy.wide_bias * rule_.accumulator_unit() * scale_.condition;
   return rule_.factor *
          std::hypot(std::max({bias_unit_, rule_.accumulation(term_count) / 2, from_inputs}),

@@ -68,7 +68,7 @@ class ErrorModel {
 
   /// The tightest budget of a typical element, relative to it.
   double relative_budget() const;
-  /// The slope of error against truth that is allowed. Nothing under a fixed tolerance.
+  /// The slope of error against truth that is allowed. Nothing if there is no limit.
   std::optional<double> bias_budget(Index term_count) const;
 
   /// What that slope is a share of. Many elements share the errors of one quantised operand, which

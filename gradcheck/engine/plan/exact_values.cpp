@@ -141,4 +141,23 @@ CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs,
   return between;
 }
 
+CasePoint within_range(const CasePoint& point) {
+  const Levels& levels = Levels::of(OpDefinition::of(point.signature.op).arithmetic.value());
+  const auto flush = [](Tensor& tensor, double range) {
+    if (!may_be_quantised(tensor)) return;
+    const std::vector<double> values = tensor.values();
+    const double least = quantile(values, 1) / range;
+    tensor = tabulate(tensor.dtype(), tensor.shape(),
+                      [&](Index i) { return std::abs(values[i]) < least ? 0 : values[i]; });
+  };
+  CasePoint flushed = point;
+  for (const int input : operands_of(point)) {
+    if (point.signature.inputs[input].domain.has_inside(0) ||
+        !point.signature.inputs[input].differentiable)
+      flush(flushed.inputs[input], levels.input_range);
+  }
+  for (Tensor& upstream : flushed.upstream) flush(upstream, levels.upstream_range);
+  return flushed;
+}
+
 }  // namespace gradcheck::detail

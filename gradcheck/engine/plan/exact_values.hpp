@@ -22,4 +22,7 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled);
 /// asked, lie anywhere between the levels. Each block keeps its exact scale, so none is clipped.
 CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs, bool upstream_too);
 
+/// With zeros for the values that the arithmetic may lose beside their tensor's largest.
+CasePoint within_range(const CasePoint& point);
+
 }  // namespace gradcheck::detail

@@ -65,7 +65,7 @@ Judgements with_cause(Experiment& first, Judgements judgements) {
   const OpDefinition& op = OpDefinition::of(first.point().signature.op);
   try {
     if (has_fault(judgements)) name_ignored_upstream(first, judgements);
-    if (!op.surrogate && !op.quantised) {
+    if (!op.surrogate) {
       if (const std::vector<std::string> names = flat_inputs(first, false); !names.empty())
         return explained(judgements, Reason::FlatFunction, join(names, ", "));
     }
@@ -119,10 +119,13 @@ Judgements check_gradients(Experiment& first) {
   // Long steps and a fixed tolerance are both too coarse to show more.
   if (!truth || truth->is_coarse() || config.rtol || config.atol) return judgements;
   if (has_reason(judgements, Reason::RoundedChoices)) return judgements;
-  if (verdict_of(judgements) > Verdict::Pass) judgements = with_cause(first, judgements);
-  if (has_fault(judgements)) return judgements;
-  if (op.has_passed) return judgements;
-  judgements = op.quantised ? check_quantised(first, judgements) : check_further(first, judgements);
+  if (op.quantised) {
+    judgements = check_quantised(first, judgements);
+  } else {
+    if (verdict_of(judgements) > Verdict::Pass) judgements = with_cause(first, judgements);
+    if (has_fault(judgements) || op.has_passed) return judgements;
+    judgements = check_further(first, judgements);
+  }
   if (verdict_of(judgements) != Verdict::Pass) return judgements;
   if (op.rounds_stochastically) {
     const Judgements of_mean = check_mean_over_seeds(first);

@@ -58,6 +58,21 @@ Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& poin
   return has_fault(judgements) ? explained(judgements, Reason::SpreadValues, "") : judgements;
 }
 
+// A fault at the case's own values may be no more than the format's short range.
+Judgements allowing_for_range(const Experiment& first, const CasePoint& point,
+                              Judgements judgements, const Judge& judge) {
+  const auto is_finite = [](const Judgement& each) {
+    return !each.fault || are_finite(each.fault->worst);
+  };
+  if (!has_fault(judgements) || !std::ranges::all_of(judgements, is_finite)) return judgements;
+  const CasePoint flushed = within_range(point);
+  if ((flushed.inputs == point.inputs && flushed.upstream == point.upstream) ||
+      has_fault(judge_at(first, flushed, judge)))
+    return judgements;
+  return {Judgement::inconclusive(
+      Reason::QuantiserRange, to_string(OpDefinition::of(point.signature.op).arithmetic.value()))};
+}
+
 bool has_wide_fault(const InputFindings& found) {
   return found.judgement.fault && found.judgement.fault->count != 1;
 }
@@ -100,6 +115,8 @@ bool is_rough(Experiment& first) {
 
 Judgements check_quantised(Experiment& first, Judgements coarse) {
   const CasePoint& point = first.point();
+  coarse = allowing_for_range(first, point, coarse, judge_dense);
+  if (has_fault(coarse)) return coarse;
   const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
   Judgements judgements =
       judge_at_fitted_values(first, point, are_exact ? judge_dense_and_sparse : judge_dense);
@@ -122,11 +139,12 @@ Judgements check_quantised(Experiment& first, Judgements coarse) {
 
 Judgements check_outputs(Experiment& first) {
   Judgements judgements = first.judge_outputs();
-  if (has_fault(judgements) || !OpDefinition::of(first.point().signature.op).quantised)
-    return judgements;
+  if (!OpDefinition::of(first.point().signature.op).quantised) return judgements;
   CasePoint forward = first.point();
   forward.signature.op =
       OpDefinition::changed(forward.signature.op, [](OpDefinition& op) { op.backward.clear(); });
+  judgements = allowing_for_range(first, forward, judgements, &Experiment::judge_outputs);
+  if (has_fault(judgements)) return judgements;
   append(judgements, judge_at_fitted_values(first, forward, &Experiment::judge_outputs));
   return judgements;
 }
@@ -145,7 +163,7 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
       Declaration{Arithmetic::FP8, Quantised::Intermediates, "fp8, mxfp8 or int8"},
       Declaration{Arithmetic::NVFP4, Quantised::Intermediates, "nvfp4 or mxfp4"}};
   const Op& op = first.point().signature.op;
-  if (OpDefinition::of(op).quantised || !is_rough(first)) return std::nullopt;
+  if (!is_rough(first)) return std::nullopt;
   for (const auto& [arithmetic, quantised, names] : kDeclarations) {
     CasePoint point = first.point();
     point.signature.op = op.with_arithmetic(arithmetic, quantised);

@@ -8,7 +8,7 @@
 
 namespace gradcheck::detail {
 
-/// For an op with a quantised arithmetic. `coarse` are the judgements of `first`, with no fault.
+/// For an op with a quantised arithmetic. `coarse` are the judgements of `first`.
 Judgements check_quantised(Experiment& first, Judgements coarse);
 
 /// The outputs, and for quantised operands those at exact values too.

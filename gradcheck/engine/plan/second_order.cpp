@@ -124,6 +124,9 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
   Judgements judgements = check.check(Gradients(gradients), &roundings);
   for (Judgement& judgement : judgements) {
     if (judgement.fault) judgement.fault->quantity = "second gradient";
+    // No exact values follow, as they do for a first gradient.
+    if (judgement.verdict == Verdict::Pass && Computation::of(point).is_quantised)
+      judgement = Judgement::inconclusive(Reason::CoarseDtype, "a gross error could hide");
   }
   return judgements;
 }

@@ -148,7 +148,7 @@ class TorchSubject(Subject):
             return held
 
         # It then rounds as the function does, and the levels that it picks are the function's.
-        if self._has_narrow_inputs() and self._gives_same_outputs(self.flat.bind(function)):
+        if self._has_narrow_inputs() and self._is_built_in and self._gives_same_gradients(self.flat.bind(function)):
             noter = self._kernels(self.flat.bind(function))
             kernels.mode_at = lambda inputs: Holding(noted_at(inputs))
         kernels.held_at = held_at
@@ -262,16 +262,19 @@ class TorchSubject(Subject):
         )
         return widening if has_buffers else call
 
-    def _gives_same_outputs(self, call: Call) -> bool:
-        """In the inputs' own dtype."""
+    def _gives_same_gradients(self, call: Call) -> bool:
+        """As the function, to the bit, in the inputs' own dtype."""
+        wanted = [leaf.differentiable for leaf in self.flat.leaves]
+
+        def gradients(kernels: TorchKernels) -> Arrays:
+            upstream = _flat.normal_like(self.trial.values(), 0)
+            return kernels.backward(kernels.forward(None, None)[1], upstream, wanted)
+
         try:
-            outputs = self._kernels(call).outputs_at(None)
+            pairs = zip(*(gradients(self._kernels(f)) for f in (call, self.flat.call)), strict=True)
+            return all(a is b or _flat.are_equal(a, b) for a, b in pairs)
         except Exception:
             return False
-        return all(
-            y.dtype == own.dtype and _flat.are_equal(y.to(own.device), own)
-            for y, own in zip(outputs, self.trial.values(), strict=True)
-        )
 
     def _as_given_truth(self, call: Call, role: str) -> TorchKernels:
         kernels = self._in_f64(call)

@@ -66,6 +66,7 @@ FAULTS = (
     "scales of the wrong axis",
     "a dropped term",
     "a scale 3% off",
+    "a divisor 3% off",
     "an unhandled partial block",
     "the wrong 8-bit format",
 )
@@ -106,7 +107,8 @@ def quantised(x: Tensor, recipe: Recipe, rounding: str = "nearest", fault: str =
         scales = scales_of(x, replace(recipe, grid=E5M2))
         return E4M3.rounded(x / scales) * scales
     scales = scales_of(x, recipe)
-    codes = recipe.grid.rounded(x / scales, rounding)
+    divisors = 1.03 * scales if fault == "a divisor 3% off" else scales
+    codes = recipe.grid.rounded(x / divisors, rounding)
     if fault == "a neighbouring row's scale":
         scales = scales.roll(1, 0)
     elif fault == "a neighbouring block's scale":

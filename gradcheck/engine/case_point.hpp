@@ -28,6 +28,8 @@ struct CasePoint {
   std::vector<int> given_inputs{};
   bool upstream_is_given = false;
   QuantiserFit quantiser_fit = QuantiserFit::None;
+  /// The size of the smallest tensor that lies between the levels.
+  Index spread_size = 0;
 };
 
 }  // namespace gradcheck::detail

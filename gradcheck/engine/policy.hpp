@@ -73,11 +73,13 @@ struct Policy {
   double repeated_standard_errors = 4;
 
   /// The slope of error against truth that quantisation may leave at evenly spread values, in
-  /// squares of the format's rounding. Most of it comes of the MX formats' scales, which clip the
-  /// largest values. At other values there is no limit: those that are alike all round one way.
-  double quantised_bias = 2;
-  /// And this many roundings over the root of the smallest operand's size, since all the elements
-  /// that it reaches share its errors.
+  /// squares of the format's rounding, beside one rounding of bf16. At other values there is no
+  /// limit: those that are alike all round one way. An operand's comes of rounding to nearest,
+  double operand_bias = 1.0 / 16;
+  /// and most of an intermediate value's of the MX formats' scales, which clip the largest values.
+  double intermediate_bias = 2;
+  /// Both grow by this many roundings over the root of the spread tensor's size, since all the
+  /// elements that it reaches share its errors.
   double shared_quantised_bias = 2;
   /// An 8-bit result is rounded once, but that alone takes a resolution of 2.5 roundings. It passes
   /// at up to this many of its budgets.

@@ -77,7 +77,9 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"exact_values",
      "it shows at values that {} holds exactly; if the kernel rotates its operands, quantises what "
      "it has computed, or has a fixed scale, declare that it quantises intermediates"},
-    {"spread_values", "it shows at evenly spread values, whose quantisation has little bias"},
+    {"spread_values",
+     "it shows at values that are spread between the levels, where rounding has little bias; look "
+     "at how values are scaled and rounded"},
     {"mean_over_seeds", "it shows in the mean over {}"},
     {"undeclared_quantisation", "the errors are those of a kernel that quantises {}"},
     {"flat_function",

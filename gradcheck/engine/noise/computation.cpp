@@ -1,6 +1,4 @@
 #include <cmath>
-#include <limits>
-#include <utility>
 
 #include <gradcheck/engine/noise/computation.hpp>
 #include <gradcheck/engine/policy.hpp>
@@ -29,25 +27,15 @@ Computation Computation::of(const CasePoint& point) {
   computation.is_quantised = true;
   // At random, the rms error is the root of 2 times that of rounding to nearest.
   computation.unit = (op.rounds_stochastically ? 1.5 : 1) * levels.unit;
-  computation.bias = point.quantiser_fit == QuantiserFit::BetweenLevels
-                         ? kPolicy.quantised_bias * levels.unit * levels.unit +
-                               kPolicy.narrow_bias * kBF16Unit + shared_bias(point)
-                         : HUGE_VAL;
-  return computation;
-}
-
-double shared_bias(const CasePoint& point) {
-  // A vector beside matrices is a bias, which is not quantised.
-  std::pair<bool, Index> smallest{true, std::numeric_limits<Index>::max()};
-  for (const auto* tensors : {&point.inputs, &point.upstream}) {
-    for (const Tensor& tensor : *tensors) {
-      if (is_float(tensor.dtype()) && tensor.size() > 0)
-        smallest = std::min(smallest, {tensor.shape().rank() < 2, tensor.size()});
-    }
+  computation.bias = HUGE_VAL;
+  if (point.quantiser_fit == QuantiserFit::BetweenLevels) {
+    const double squares =
+        op.quantised == Quantised::Operands ? kPolicy.operand_bias : kPolicy.intermediate_bias;
+    computation.bias = levels.least_bias() + squares * levels.unit * levels.unit +
+                       kPolicy.shared_quantised_bias * levels.unit /
+                           std::sqrt(static_cast<double>(point.spread_size));
   }
-  return kPolicy.shared_quantised_bias *
-         Levels::of(OpDefinition::of(point.signature.op).arithmetic.value()).unit /
-         std::sqrt(static_cast<double>(smallest.second));
+  return computation;
 }
 
 double arithmetic_unit(const Op& op) {

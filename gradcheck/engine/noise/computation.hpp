@@ -1,6 +1,7 @@
 // How coarsely a kernel computes, beyond what its tensors' dtypes say. Private.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -11,6 +12,9 @@ namespace gradcheck::detail {
 /// What a quantised arithmetic rounds its scaled values to.
 struct Levels {
   static const Levels& of(Arithmetic arithmetic);
+
+  /// The slope of error against truth that a rounded scale may leave.
+  double least_bias() const { return std::max(kBF16Unit, unit_at_codes); }
 
   /// Stands for the unit roundoff, in every budget.
   double unit;
@@ -41,10 +45,9 @@ struct Computation {
   /// Its rounding hides much of a single element, so only many together can be judged.
   bool is_quantised = false;
   bool is_stochastic = false;
+  /// What is judged is a mean over seeds, which an 8-bit result's last rounding does not bias.
+  bool is_mean = false;
 };
-
-/// For a quantised op: the slope of error against truth that an operand of few values may leave.
-double shared_bias(const CasePoint& point);
 
 /// The unit roundoff of the coarser arithmetic that the op declares. 0 for none, or a quantised
 /// one.

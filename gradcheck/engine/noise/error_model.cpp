@@ -26,7 +26,8 @@ ErrorModel::ErrorModel(DType dtype, const Computation& computation,
                (computation.is_stochastic ? 2 : 1) * last,
            .believable_share = kPolicy.believable_share * widening};
   bias_unit_ = computation.bias.value_or(
-      std::max(least, (narrow ? kPolicy.narrow_bias : kPolicy.wide_bias) * working) + last);
+                   std::max(least, (narrow ? kPolicy.narrow_bias : kPolicy.wide_bias) * working)) +
+               (computation.is_mean ? 0 : last);
 
   double coarsest = kPolicy.coarsest_resolution;
   if (computation.is_quantised) {

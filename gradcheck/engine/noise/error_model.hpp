@@ -74,7 +74,7 @@ class ErrorModel {
   /// What that slope is a share of. Many elements share the errors of one quantised operand, which
   /// do not cancel when their terms do.
   double bias_scale(const Estimate& truth) const {
-    return std::max(std::abs(truth.value), is_quantised_ ? truth.terms : 0);
+    return std::max(std::abs(truth.value), is_quantised_ ? truth.terms / 2 : 0);
   }
 
   /// What a pass needs. A config that widens the budgets widens this too.

@@ -124,21 +124,27 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
   return exact;
 }
 
-CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs,
-                         bool upstream_too) {
-  CasePoint between = held_exactly(point, Doubled::None);
-  between.quantiser_fit = QuantiserFit::BetweenLevels;
-  const Random random = between.random.stream("between");
-  for (const int input : inputs) {
-    between.inputs[input] = spread_out(between.inputs[input], point.signature.inputs[input].domain,
-                                       random.stream(input));
-  }
-  for (Index output = 0; upstream_too && output < std::ssize(point.upstream); ++output) {
-    Tensor& upstream = between.upstream[output];
+std::vector<CasePoint> between_levels(const CasePoint& point) {
+  CasePoint exact = held_exactly(point, Doubled::None);
+  exact.quantiser_fit = QuantiserFit::BetweenLevels;
+  const Random random = exact.random.stream("between");
+  std::vector points{exact};
+  points[0].spread_size = std::max<Index>(1, total_size(point.signature.outputs));
+  for (Index output = 0; output < std::ssize(point.upstream); ++output) {
+    Tensor& upstream = points[0].upstream[output];
     if (may_be_quantised(upstream))
       upstream = spread_out(upstream, Domain::normal(), random.stream(~output));
   }
-  return between;
+  const bool is_apart = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
+  for (const int input : operands_of(point)) {
+    const InputSlot& slot = point.signature.inputs[input];
+    CasePoint& own = is_apart ? points.emplace_back(exact) : points[0];
+    own.inputs[input] = spread_out(exact.inputs[input], slot.domain, random.stream(input));
+    // A vector beside the others is a bias, which is not quantised.
+    if (is_apart || (slot.shape.rank() > 1 && slot.shape.size() < own.spread_size))
+      own.spread_size = slot.shape.size();
+  }
+  return points;
 }
 
 CasePoint within_range(const CasePoint& point) {

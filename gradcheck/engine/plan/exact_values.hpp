@@ -18,9 +18,10 @@ std::vector<int> operands_of(const CasePoint& point);
 /// sizes, and their signs if they have but one.
 CasePoint held_exactly(const CasePoint& point, Doubled doubled);
 
-/// The same with none doubled, but most values of these inputs, and of the upstream gradients if
-/// asked, lie anywhere between the levels. Each block keeps its exact scale, so none is clipped.
-CasePoint between_levels(const CasePoint& point, const std::vector<int>& inputs, bool upstream_too);
+/// The same with none doubled, but most values of a tensor lie anywhere between the levels. Each
+/// block keeps its exact scale, so none is clipped. Quantised operands get a point each, and so do
+/// the upstream gradients. Where intermediates are quantised, one point has them all.
+std::vector<CasePoint> between_levels(const CasePoint& point);
 
 /// With zeros for the values that the arithmetic may lose beside their tensor's largest.
 CasePoint within_range(const CasePoint& point);

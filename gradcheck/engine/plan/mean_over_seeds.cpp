@@ -22,39 +22,28 @@ enum class Answer : std::uint8_t {
 std::vector<CasePoint> points_to_average(const Experiment& first) {
   CasePoint given = first.point();
   given.upstream = first.upstream();
-  const std::optional<Quantised> quantised = OpDefinition::of(given.signature.op).quantised;
-  if (!quantised) return {given};
-  const std::vector<int> operands = operands_of(given);
-  if (quantised == Quantised::Intermediates) return {between_levels(given, operands, true)};
-  std::vector points{between_levels(given, {}, true)};
-  for (const int input : operands) points.push_back(between_levels(given, {input}, false));
-  return points;
+  return OpDefinition::of(given.signature.op).quantised ? between_levels(given)
+                                                        : std::vector{given};
 }
 
 Computation computation_of_mean(const CasePoint& point, DType dtype, Answer answer) {
   const OpDefinition& op = OpDefinition::of(point.signature.op);
   Computation computation = Computation::of(point);
+  computation.is_mean = answer != Answer::Stays;
   if (op.quantised == Quantised::Intermediates) return computation;
-  const double own = float_format(dtype).unit_roundoff;
   if (!op.quantised) {
-    const double working = std::max(std::min(own, kBF16Unit), computation.unit);
-    if (answer == Answer::Varies && own > working) computation.bias = kPolicy.narrow_bias * working;
     // Truncation loses 0.7 roundings on average.
-    if (answer == Answer::NoneVaries && std::max(own, working) > kF32Unit)
-      computation.bias = std::max(own, working) / 4;
+    const double unit = std::max(float_format(dtype).unit_roundoff, computation.unit);
+    if (answer == Answer::NoneVaries && unit > kF32Unit) computation.bias = unit / 4;
     return computation;
   }
   const Levels& levels = Levels::of(op.arithmetic.value());
-  const double least = std::max(kBF16Unit, levels.unit_at_codes);
   if (answer == Answer::Varies) {
     computation.unit /= std::sqrt(kPolicy.stochastic_seeds) / 2;
-    computation.bias = least;
-  } else {
-    const double of_nearest = levels.unit * levels.unit / 2;
-    computation.bias =
-        answer == Answer::Stays ? least + of_nearest : std::max(kBF16Unit / 4, of_nearest);
-    *computation.bias +=
-        (own > kBF16Unit ? own : 0) + (answer == Answer::Stays ? shared_bias(point) : 0);
+    computation.bias = levels.least_bias();
+  } else if (answer == Answer::NoneVaries) {
+    // Truncation to int8 loses less than a rounded scale may.
+    computation.bias = computation.bias.value_or(0) - levels.least_bias() + kBF16Unit / 8;
   }
   return computation;
 }

@@ -48,14 +48,20 @@ Judgements judge_at_exact_values(const Experiment& first, const CasePoint& point
   return all;
 }
 
-// The draws that follow the op's declaration.
+// Exact values are rounded back to themselves after a small error, as that of a wrong divisor is.
+// Such an error shows as a bias at values between the levels. `judge_terms` is for the exact ones.
 Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& point,
-                                  const Judge& judge) {
-  if (OpDefinition::of(point.signature.op).quantised == Quantised::Operands)
-    return judge_at_exact_values(first, point, judge);
-  const Judgements judgements =
-      judge_at(first, between_levels(point, operands_of(point), true), judge);
-  return has_fault(judgements) ? explained(judgements, Reason::SpreadValues, "") : judgements;
+                                  const Judge& judge, const Judge& judge_terms) {
+  const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
+  Judgements judgements =
+      are_exact ? judge_at_exact_values(first, point, judge_terms) : Judgements();
+  if (has_fault(judgements)) return judgements;
+  for (const CasePoint& spread : between_levels(point)) {
+    const Judgements of_bias = judge_at(first, spread, judge);
+    if (has_fault(of_bias)) return explained(of_bias, Reason::SpreadValues, "");
+    if (!are_exact) append(judgements, of_bias);
+  }
+  return judgements;
 }
 
 // A fault at the case's own values may be no more than the format's short range.
@@ -118,8 +124,7 @@ Judgements check_quantised(Experiment& first, Judgements coarse) {
   coarse = allowing_for_range(first, point, coarse, judge_dense);
   if (has_fault(coarse)) return coarse;
   const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
-  Judgements judgements =
-      judge_at_fitted_values(first, point, are_exact ? judge_dense_and_sparse : judge_dense);
+  Judgements judgements = judge_at_fitted_values(first, point, judge_dense, judge_dense_and_sparse);
   if (has_fault(judgements)) return judgements;
   for (Judgement& judgement : coarse) {
     // Those values make up for a resolution that is too coarse, but for nothing else.
@@ -145,7 +150,8 @@ Judgements check_outputs(Experiment& first) {
       OpDefinition::changed(forward.signature.op, [](OpDefinition& op) { op.backward.clear(); });
   judgements = allowing_for_range(first, forward, judgements, &Experiment::judge_outputs);
   if (has_fault(judgements)) return judgements;
-  append(judgements, judge_at_fitted_values(first, forward, &Experiment::judge_outputs));
+  append(judgements, judge_at_fitted_values(first, forward, &Experiment::judge_outputs,
+                                            &Experiment::judge_outputs));
   return judgements;
 }
 
@@ -168,7 +174,7 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
     CasePoint point = first.point();
     point.signature.op = op.with_arithmetic(arithmetic, quantised);
     if (has_fault(judge_at(first, point, judge_dense)) ||
-        verdict_of(judge_at_fitted_values(first, point, judge_dense)) != Verdict::Pass)
+        verdict_of(judge_at_fitted_values(first, point, judge_dense, judge_dense)) != Verdict::Pass)
       continue;
     if (quantised == Quantised::Operands)
       return fmt::format("its operands; if that is meant, declare the arithmetic {}", names);

@@ -148,7 +148,11 @@ class TorchSubject(Subject):
             return held
 
         # It then rounds as the function does, and the levels that it picks are the function's.
-        if self._has_narrow_inputs() and self._is_built_in and self._gives_same_gradients(self.flat.bind(function)):
+        if (
+            self._has_narrow_inputs()
+            and self._is_built_in
+            and self._gives_same_gradients(self.flat.bind(function))
+        ):
             noter = self._kernels(self.flat.bind(function))
             kernels.mode_at = lambda inputs: Holding(noted_at(inputs))
         kernels.held_at = held_at

@@ -30,7 +30,8 @@ Op bend(const Tensor& output) {
   };
   return Op("bend")
       .with_elementwise_reference([c](auto y) { return y + y * (y / (math::hypot(c, y) + c)) / 2; })
-      .with_backward(float_dtypes(), Device::cpu(), backward);
+      .with_backward(float_dtypes(), Device::cpu(), backward)
+      .with_backward(float8_dtypes(), Device::cpu(), backward);
 }
 
 PropertyResult check_chain_rule(CheckContext& context) {

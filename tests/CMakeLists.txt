@@ -68,6 +68,8 @@ endforeach()
 # pytest builds it against the wheel. This target is for the linters.
 add_executable(copy_tensors EXCLUDE_FROM_ALL python/copy_tensors.cpp)
 target_link_libraries(copy_tensors PRIVATE gradcheck)
+add_executable(round_to_float8 EXCLUDE_FROM_ALL python/round_to_float8.cpp)
+target_link_libraries(round_to_float8 PRIVATE gradcheck)
 
 if(GRADCHECK_HAS_CUDA)
   set(cuda_option -D CUDA=-DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER})

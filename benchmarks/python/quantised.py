@@ -62,13 +62,12 @@ def measure_layers(dtype: torch.dtype, right: range, wrong: range) -> None:
                 layers.learned_step(fault), inputs, surrogate=layers.straight_through, seed=seed
             )
 
-        print(
-            f"{'learned step, ' + (fault or 'right'):56}{verdicts(check, wrong if fault else right)}"
-        )
+        name = f"learned step, {fault or 'right'}"
+        print(f"{name:56}{verdicts(check, wrong if fault else right)}")
 
 
 def error_beside_autograd(case: Case) -> float:
-    """With no part of gradcheck: the largest error beside f64 autograd of the formula, over the rms.
+    """Without gradcheck: the largest error beside f64 autograd of the formula, over the rms.
     Quantised operands have one magnitude in all, which any scale holds."""
     top = 0.75 if "fp4" in (case.arithmetic or "") else 0.875
     inputs = [x.sign() * top if case.arithmetic else x for x in case.inputs]

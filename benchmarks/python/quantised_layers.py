@@ -145,7 +145,7 @@ def linear(recipe: Recipe, fault: str = "") -> Callable[[Tensor, Tensor], Tensor
             )
 
     def quantised_linear(x: Tensor, weight: Tensor) -> Tensor:
-        y: Tensor = QuantisedLinear.apply(x, weight)
+        y: Tensor = QuantisedLinear.apply(x, weight)  # type: ignore[no-untyped-call]
         return y
 
     return quantised_linear
@@ -179,7 +179,7 @@ def learned_step(fault: str = "") -> Callable[[Tensor, Tensor], Tensor]:
             return upstream * inside, (upstream * slopes).sum_to_size(step.shape).to(step.dtype)
 
     def fake_quantise(x: Tensor, step: Tensor) -> Tensor:
-        y: Tensor = LearnedStep.apply(x, step)
+        y: Tensor = LearnedStep.apply(x, step)  # type: ignore[no-untyped-call]
         return y
 
     return fake_quantise

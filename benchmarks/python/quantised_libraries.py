@@ -86,15 +86,14 @@ def torchao_cases(dtype: torch.dtype, seed: int) -> Iterator[Case]:
     def in_groups(w: Tensor, scale: Tensor) -> Tensor:
         return straight_through(w, scale.repeat_interleave(32, 1))
 
+    int4 = torch.int4  # type: ignore[attr-defined]
     learned = qat.IntxFakeQuantizer(
-        qat.IntxFakeQuantizeConfig(torch.int4, group_size=32, is_dynamic=False, range_learning=True)
+        qat.IntxFakeQuantizeConfig(int4, group_size=32, is_dynamic=False, range_learning=True)
     )
     qat.initialize_fake_quantizers(learned, (weight,))
     inputs = weight, 0.7 * learned.scale.detach()
     yield Case("QAT int4, learned range", partial(with_learned_range, learned), inputs, in_groups)
-    fixed = qat.IntxFakeQuantizer(
-        qat.IntxFakeQuantizeConfig(torch.int4, group_size=32, is_dynamic=False)
-    )
+    fixed = qat.IntxFakeQuantizer(qat.IntxFakeQuantizeConfig(int4, group_size=32, is_dynamic=False))
     fixed(0.7 * weight)
     yield Case(
         "QAT int4, fixed range", fixed, (weight,), lambda w: in_groups(w, fixed.scale.double())

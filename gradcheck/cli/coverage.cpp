@@ -20,6 +20,10 @@ detail::CoverageScope scope_of(const Library& library, const RunOptions& options
   }
   if (scope.dtypes.empty()) {
     scope.dtypes = float_dtypes();
+    std::ranges::copy_if(float8_dtypes(), std::back_inserter(scope.dtypes), [&](DType dtype) {
+      return std::ranges::any_of(scope.ops,
+                                 [&](const Op& op) { return !op.devices(dtype).empty(); });
+    });
     std::ranges::copy(complex_dtypes(), std::back_inserter(scope.dtypes));
   }
   if (scope.devices.empty()) scope.devices = {Device::cpu(), Device::cuda()};

@@ -31,7 +31,7 @@ Op Diff::as_op(const std::vector<Device>& devices) const {
       Op("diff").with_input("x").with_output("y").with_reference(identity).with_complex_reference(
           identity);
   for (const Device device : devices) {
-    for (const std::vector<DType>& dtypes : {float_dtypes(), complex_dtypes()})
+    for (const std::vector<DType>& dtypes : {float_dtypes(), float8_dtypes(), complex_dtypes()})
       op = op.with_forward(dtypes, device, forward).with_backward(dtypes, device, backward);
   }
   // Not result(), which cases that run side by side share.

@@ -396,6 +396,7 @@ std::vector<std::string> Op::input_names() const {
 
 std::vector<DType> Op::dtypes() const {
   std::vector<DType> dtypes = float_dtypes();
+  std::ranges::copy(float8_dtypes(), std::back_inserter(dtypes));
   std::ranges::copy(complex_dtypes(), std::back_inserter(dtypes));
   std::erase_if(dtypes, [&](DType dtype) { return devices(dtype).empty(); });
   return dtypes;

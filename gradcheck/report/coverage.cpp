@@ -22,7 +22,7 @@ constexpr std::array kLabels{
     Label{"?", "unchecked", "a kernel, but its checks could not run"},
     Label{"-", "missing", "no kernel"},
     Label{"n/a", "not_applicable", "not differentiable, or takes no complex numbers"}};
-constexpr int kColumnWidth = 5;
+constexpr std::size_t kColumnWidth = 5;
 // So that a header is in sight on any screen of the table.
 constexpr std::size_t kRowsPerHeader = 25;
 
@@ -81,16 +81,17 @@ std::string table_of(const CoverageScope& scope, const std::vector<Cell>& cells)
   std::size_t name_width = 0;
   for (const Op& op : scope.ops) name_width = std::max(name_width, op.name().size());
   const std::size_t dtypes = scope.dtypes.size();
+  std::size_t width = kColumnWidth;
+  for (const DType dtype : scope.dtypes) width = std::max(width, to_string(dtype).size() + 1);
   const auto line = [&](std::string_view name, const auto& text_of_column) {
     std::string text = fmt::format("{:<{}}", name, name_width);
     for (std::size_t device = 0; device < scope.devices.size(); ++device) {
       std::string group;
       for (std::size_t dtype = 0; dtype < dtypes; ++dtype)
-        group += fmt::format("{:<{}}", text_of_column(device, dtype), kColumnWidth);
+        group += fmt::format("{:<{}}", text_of_column(device, dtype), width);
       // A device's name may be wider than its one column.
-      text +=
-          fmt::format("  | {:<{}}", group.erase(group.find_last_not_of(' ') + 1),
-                      std::max(dtypes * kColumnWidth - 1, to_string(scope.devices[device]).size()));
+      text += fmt::format("  | {:<{}}", group.erase(group.find_last_not_of(' ') + 1),
+                          std::max(dtypes * width - 1, to_string(scope.devices[device]).size()));
     }
     return text.erase(text.find_last_not_of(' ') + 1) + "\n";
   };

@@ -107,3 +107,30 @@ def test_a_bad_file_is_bad_usage(tmp_path, source, message):
     status, _, error = run(tmp_path, "check", *plugin(tmp_path, source))
     assert status == 2
     assert message in error.splitlines()[-1]
+
+
+def test_an_op_declares_its_quantisation_and_has_8_bit_dtypes(tmp_path):
+    ops = plugin(
+        tmp_path,
+        """
+        import torch, gradcheck.torch
+        from gradcheck.torch import Op
+
+        def rounded(x):
+            return x + (x.round() - x).detach()
+
+        common = {"examples": [[(16, 32)]], "fuzz_shapes": "elementwise"}
+        OPS = [
+            Op("right", rounded, surrogate=rounded, **common),
+            Op("wrong", rounded, surrogate=lambda x: 2 * x, **common),
+            Op("declared", torch.neg, arithmetic="nvfp4", **common),
+            Op("narrow", lambda x: x.float().sin(), dtypes=[torch.float8_e5m2], **common),
+        ]
+        """,
+    )
+    cases = {case["op"]: case for case in run(tmp_path, "check", *ops)[1]}
+    assert [op for op, case in cases.items() if case["verdict"] != "pass"] == ["wrong"]
+    assert cases["wrong"]["verdict"] == "fail"
+    assert cases["declared"]["coarse_resolution"] > 1
+    assert cases["narrow"]["dtype"] == "f8_e5m2"
+    assert run(tmp_path, "fuzz", "right", "narrow", *ops, "--cases", "60")[0] == 0

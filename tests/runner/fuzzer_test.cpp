@@ -183,6 +183,32 @@ TEST_CASE("the draws aim where kernels break") {
   CHECK(kinds.size() == 10);
 }
 
+TEST_CASE("a quantiser's draws have block edges, zero blocks, outliers and clipping limits") {
+  using Kind = detail::ValuePattern::Kind;
+  const Op op = catalogue("quantized_linear");
+  std::set<Index> widths;
+  std::set<Kind> kinds;
+  for (const detail::Trial& trial : draws_of(op, 600)) {
+    widths.insert(trial.example.shapes[0][-1]);
+    kinds.insert(trial.patterns[0].kind);
+  }
+  for (const Index width : {15, 16, 17, 31, 32, 33, 129}) CHECK(widths.contains(width));
+  for (const Kind kind : {Kind::ZeroBlock, Kind::Outlier, Kind::AtLimit})
+    CHECK(kinds.contains(kind));
+
+  const detail::Signature signature(op, DType::F32, {{32, 32}, {32, 32}}, {});
+  const auto count_in = [&](detail::ValuePattern pattern, double value) {
+    const Tensor ones(DType::F32, {32, 32}, Values(1024, 1));
+    return std::ranges::count(
+        pattern.applied_to(ones, Domain::normal(), signature, Random(0)).values(), value);
+  };
+  CHECK(count_in({Kind::ZeroBlock, 16}, 0) >= 160);
+  CHECK(count_in({Kind::Outlier, 256}, 256) > 0);
+  CHECK(count_in({Kind::Outlier, 256}, 256) < 32);
+  CHECK(count_in({Kind::AtLimit, 0.5}, 448) > 0);
+  CHECK(count_in({Kind::AtLimit, 0.5}, 448.5) > 0);
+}
+
 TEST_CASE("a seed gives the same cases everywhere") {
   std::string all;
   for (const char* name : {"conv2d", "where", "cross_entropy"}) {

@@ -65,12 +65,14 @@ Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& level
   });
 }
 
-Tensor spread_out(const Tensor& exact, const Domain& domain, Random random) {
+Tensor spread_out(const Tensor& exact, const Domain& domain, Doubled doubled, Random random) {
   const std::vector<double> values = exact.values();
-  const double largest = quantile(values, 1);
+  const Matrix matrix(exact.shape(), doubled);
+  // The first value is a largest code, and is not doubled.
+  const double top = std::abs(values[0]);
   return tabulate(exact.dtype(), exact.shape(), [&](Index i) {
-    const double moved = std::copysign(largest * random.uniform(i), values[i]);
-    return std::abs(values[i]) < largest && domain.has_inside(moved) ? moved : values[i];
+    const double moved = std::copysign(top * matrix.factor(i) * random.uniform(i), values[i]);
+    return !matrix.has_largest(i) && domain.has_inside(moved) ? moved : values[i];
   });
 }
 
@@ -87,6 +89,28 @@ bool is_frozen_weight(const Tensor& tensor) {
   const std::vector<double> values = tensor.values();
   const auto [least, most] = std::ranges::minmax(values);
   return std::ranges::any_of(values, [&](double value) { return least < value && value < most; });
+}
+
+CasePoint with_spread(const CasePoint& point, Doubled doubled, const std::vector<int>& inputs,
+                      bool upstream_too) {
+  CasePoint spread = held_exactly(point, doubled);
+  spread.quantiser_fit = QuantiserFit::BetweenLevels;
+  const Random random = spread.random.stream("between");
+  for (Index output = 0; upstream_too && output < std::ssize(point.upstream); ++output) {
+    Tensor& upstream = spread.upstream[output];
+    if (may_be_quantised(upstream))
+      upstream = spread_out(upstream, Domain::normal(), doubled, random.stream(~output));
+    spread.spread_size += upstream.size();
+  }
+  for (const int input : inputs) {
+    const InputSlot& slot = point.signature.inputs[input];
+    spread.inputs[input] =
+        spread_out(spread.inputs[input], slot.domain, doubled, random.stream(input));
+    // A vector beside the others is a bias, which is not quantised.
+    if (!upstream_too || (slot.shape.rank() > 1 && slot.shape.size() < spread.spread_size))
+      spread.spread_size = slot.shape.size();
+  }
+  return spread;
 }
 
 }  // namespace
@@ -125,25 +149,14 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
 }
 
 std::vector<CasePoint> between_levels(const CasePoint& point) {
-  CasePoint exact = held_exactly(point, Doubled::None);
-  exact.quantiser_fit = QuantiserFit::BetweenLevels;
-  const Random random = exact.random.stream("between");
-  std::vector points{exact};
-  points[0].spread_size = std::max<Index>(1, total_size(point.signature.outputs));
-  for (Index output = 0; output < std::ssize(point.upstream); ++output) {
-    Tensor& upstream = points[0].upstream[output];
-    if (may_be_quantised(upstream))
-      upstream = spread_out(upstream, Domain::normal(), random.stream(~output));
+  const std::vector<int> operands = operands_of(point);
+  if (OpDefinition::of(point.signature.op).quantised == Quantised::Intermediates) {
+    return {with_spread(point, Doubled::Rows, operands, true),
+            with_spread(point, Doubled::Columns, operands, true)};
   }
-  const bool is_apart = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
-  for (const int input : operands_of(point)) {
-    const InputSlot& slot = point.signature.inputs[input];
-    CasePoint& own = is_apart ? points.emplace_back(exact) : points[0];
-    own.inputs[input] = spread_out(exact.inputs[input], slot.domain, random.stream(input));
-    // A vector beside the others is a bias, which is not quantised.
-    if (is_apart || (slot.shape.rank() > 1 && slot.shape.size() < own.spread_size))
-      own.spread_size = slot.shape.size();
-  }
+  std::vector points{with_spread(point, Doubled::None, {}, true)};
+  for (const int input : operands)
+    points.push_back(with_spread(point, Doubled::None, {input}, false));
   return points;
 }
 

@@ -18,9 +18,10 @@ std::vector<int> operands_of(const CasePoint& point);
 /// sizes, and their signs if they have but one.
 CasePoint held_exactly(const CasePoint& point, Doubled doubled);
 
-/// The same with none doubled, but most values of a tensor lie anywhere between the levels. Each
-/// block keeps its exact scale, so none is clipped. Quantised operands get a point each, and so do
-/// the upstream gradients. Where intermediates are quantised, one point has them all.
+/// The same, but most values of a tensor lie anywhere between the levels. Each block keeps its
+/// exact scale, so none is clipped. Quantised operands get a point each, and so do the upstream
+/// gradients. Where intermediates are quantised, all are spread at once, with rows and then columns
+/// doubled.
 std::vector<CasePoint> between_levels(const CasePoint& point);
 
 /// With zeros for the values that the arithmetic may lose beside their tensor's largest.

@@ -79,15 +79,17 @@ Judgements allowing_for_range(const Experiment& first, const CasePoint& point,
       Reason::QuantiserRange, to_string(OpDefinition::of(point.signature.op).arithmetic.value()))};
 }
 
-bool has_wide_fault(const InputFindings& found) {
-  return found.judgement.fault && found.judgement.fault->count != 1;
+// Noise puts many elements over their budgets, or a single one barely.
+bool may_be_noise(const InputFindings& found) {
+  const std::optional<Fault>& fault = found.judgement.fault;
+  return fault && (fault->count != 1 || fault->worst.front().budget_used < 2);
 }
 
 // A formula, right or wrong, is smooth. Where values are rounded to few levels, the second
 // difference over a short line is about as large as that rounding.
 bool is_rough(Experiment& first) {
   constexpr double kMove = 0x1p-5;
-  if (std::ranges::none_of(first.check().findings(), has_wide_fault)) return false;
+  if (std::ranges::none_of(first.check().findings(), may_be_noise)) return false;
   const CasePoint& point = first.point();
   const auto gradients_at = [&](double move) {
     const auto moved = [&](const Tensor& tensor, Random random) {
@@ -107,7 +109,7 @@ bool is_rough(Experiment& first) {
   const std::array sides{gradients_at(kMove), gradients_at(-kMove)};
   const double least = std::max(2 * working_unit_of(point.signature.inputs), kBF16Unit);
   for (std::size_t k = 0; k < point.inputs.size(); ++k) {
-    if (!has_wide_fault(first.check().findings()[k])) continue;
+    if (!may_be_noise(first.check().findings()[k])) continue;
     const std::vector<double> middle = first.gradients()[k].values();
     std::vector<double> bends = sides[0][k].values();
     const std::vector<double> behind = sides[1][k].values();
@@ -170,11 +172,16 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
       Declaration{Arithmetic::NVFP4, Quantised::Intermediates, "nvfp4 or mxfp4"}};
   const Op& op = first.point().signature.op;
   if (!is_rough(first)) return std::nullopt;
+  bool fits_8_bits = false;
   for (const auto& [arithmetic, quantised, names] : kDeclarations) {
     CasePoint point = first.point();
     point.signature.op = op.with_arithmetic(arithmetic, quantised);
-    if (has_fault(judge_at(first, point, judge_dense)) ||
-        verdict_of(judge_at_fitted_values(first, point, judge_dense, judge_dense)) != Verdict::Pass)
+    // A coarser format than the errors call for would only hide a fault.
+    if (quantised == Quantised::Intermediates && arithmetic == Arithmetic::NVFP4 && fits_8_bits)
+      break;
+    if (has_fault(judge_at(first, point, judge_dense))) continue;
+    fits_8_bits = fits_8_bits || arithmetic == Arithmetic::FP8;
+    if (verdict_of(judge_at_fitted_values(first, point, judge_dense, judge_dense)) != Verdict::Pass)
       continue;
     if (quantised == Quantised::Operands)
       return fmt::format("its operands; if that is meant, declare the arithmetic {}", names);

@@ -78,7 +78,13 @@ def source_of(function: Any) -> str | None:
 
 def short_dtype(dtype: object) -> str:
     """As reports have it: "bf16" for torch.bfloat16."""
-    return str(dtype).removeprefix("torch.").replace("float", "f").replace("complex", "c")
+    return (
+        str(dtype)
+        .removeprefix("torch.")
+        .removesuffix("fn")
+        .replace("float", "f")
+        .replace("complex", "c")
+    )
 
 
 def distinct(names: Iterable[str]) -> list[str]:

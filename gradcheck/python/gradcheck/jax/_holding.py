@@ -15,7 +15,8 @@ def held_at(call: Call, arrays: Sequence[Array]) -> Call:
     # That inlines calls and unrolls scans.
     with jax.disable_jit():
         closed = jax.make_jaxpr(function)(*primals)
-    stops, others = [], []
+    stops: list[core.JaxprEqn] = []
+    others: list[core.JaxprEqn] = []
     for equation in closed.jaxpr.eqns:
         name = equation.primitive.name
         if not name.startswith("custom_") and "stop_gradient" in str(equation.params):

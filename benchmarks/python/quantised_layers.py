@@ -28,6 +28,8 @@ class Grid:
             size = size.round()
         elif rounding == "truncated":
             size = size.floor()
+        elif rounding == "down":
+            size = torch.where(x > 0, size.floor(), size.ceil())
         elif rounding == "few random bits":
             size = (size + (4 * torch.rand_like(size)).floor() / 4).floor()
         else:

@@ -30,6 +30,8 @@ struct CasePoint {
   QuantiserFit quantiser_fit = QuantiserFit::None;
   /// The size of the smallest tensor that lies between the levels.
   Index spread_size = 0;
+  /// The unit roundoff of a narrower dtype that a quantised op was seen to give its results in.
+  double product_unit = 0;
 };
 
 }  // namespace gradcheck::detail

@@ -72,12 +72,12 @@ struct Policy {
   double standard_errors = 2;
   double repeated_standard_errors = 4;
 
-  /// The slope of error against truth that quantisation may leave at evenly spread values, in
-  /// squares of the format's rounding, beside one rounding of bf16. At other values there is no
-  /// limit: those that are alike all round one way. An operand's comes of rounding to nearest,
+  /// The slope of error against truth that rounding an operand to nearest may leave at values
+  /// between the levels, in squares of the format's rounding, beside one rounding of bf16. At a
+  /// case's own values there is no limit: those that are alike all round one way.
   double operand_bias = 1.0 / 16;
-  /// and most of an intermediate value's of the MX formats' scales, which clip the largest values.
-  double intermediate_bias = 2;
+  /// With intermediates, a gradient may shrink by this many quantisations: those of three products.
+  double chained_quantisations = 6;
   /// Both grow by this many roundings over the root of the spread tensor's size, since all the
   /// elements that it reaches share its errors.
   double shared_quantised_bias = 2;

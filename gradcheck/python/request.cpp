@@ -39,7 +39,8 @@ Enum enum_field(nb::handle object, const char* name, int count) {
     known.push_back(detail::lower_case(to_string(static_cast<Enum>(i))));
     if (known.back() == detail::lower_case(given)) return static_cast<Enum>(i);
   }
-  throw Error(detail::unknown_name(name, given, known));
+  throw_error("unknown {} '{}'; expected one of: {}", name, detail::printable(given),
+              detail::join(known, ", "));
 }
 
 GradientCheckConfig config_of(nb::handle given) {

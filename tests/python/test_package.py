@@ -74,6 +74,9 @@ def test_require():
 
 
 def test_the_manuals_example_passes(tmp_path):
-    files = [ROOT / "docs/examples" / name for name in ("test_python.py", "test_audit.py")]
+    files = [
+        ROOT / "docs/examples" / name
+        for name in ("test_python.py", "test_audit.py", "test_quantised_example.py")
+    ]
     done = run(sys.executable, "-m", "pytest", "-q", *files, cwd=tmp_path)
     assert done.returncode == 0, done.stdout

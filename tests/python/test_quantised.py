@@ -180,9 +180,48 @@ def test_jax_gets_other_keys(make_key):
         ({"rounding": "up"}, "nearest, stochastic"),
         ({"quantised": "intermediates"}, "need an arithmetic"),
         ({"arithmetic": "tf32", "quantised": "intermediates"}, "expected fp8"),
-        ({"arithmetic": "fp4"}, "unknown arithmetic"),
+        ({"arithmetic": "fp4"}, "mxfp4, nvfp4"),
     ],
 )
 def test_a_wrong_declaration_is_refused(config, words):
     with pytest.raises(ValueError, match=words):
         gradcheck.torch.check(torch.sin, normal(3), config=config)
+
+
+@pytest.mark.parametrize("name", ["fp8 per row", "mxfp4", "nvfp4", "int8"])
+@pytest.mark.parametrize("rounding", ["down", "truncated"])
+def test_rounding_that_leans_one_way_fails(name, rounding):
+    expect(check(replace(RECIPES[name], gradient_rounding=rounding)), "fail", "between the levels")
+
+
+def test_a_largest_value_of_240_is_exact_too():
+    result = check(replace(RECIPES["fp8 per block"], grid=replace(E4M3, largest=240)))
+    expect(result, "pass", "at values that fp8 rounds")
+
+
+def test_products_in_bf16_between_f32_tensors():
+    def with_fault(fault):
+        function = linear(RECIPES["fp8 per row"], fault)
+        return gradcheck.torch.check(
+            lambda x, weight: function(x.bfloat16(), weight.bfloat16()).float(),
+            operands(torch.float32),
+            reference=functional.linear,
+            config={"arithmetic": "fp8"},
+        )
+
+    expect(with_fault(""), "pass")
+    expect(with_fault("a dropped term"), "fail")
+
+
+def test_a_kink_after_a_quantised_product_is_undecided_and_hides_no_gross_fault():
+    def with_fault(fault):
+        function = linear(RECIPES["mxfp8"], fault)
+        return gradcheck.torch.check(
+            lambda x, weight: function(x, weight).relu(),
+            operands(torch.bfloat16, features=64),
+            reference=lambda x, weight: functional.linear(x, weight).relu(),
+            config={"arithmetic": "mxfp8", "quantised": "intermediates"},
+        )
+
+    expect(with_fault(""), "inconclusive", "crosses a kink")
+    expect(with_fault("the wrong 8-bit format"), "fail")

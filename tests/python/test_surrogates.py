@@ -124,3 +124,9 @@ def test_jax(dtype):
     expect(gradcheck.jax.check(quantiser(1), args), "fail", "give a surrogate")
     inside = gradcheck.jax.check(quantiser(1), args, surrogate=jax.checkpoint(surrogate))
     expect(inside, "error", "cannot be held inside")
+
+
+def test_a_cast_to_8_bits_is_part_of_a_fake_quantisers_values():
+    quantiser = custom(lambda x: x.to(torch.float8_e4m3fn).to(x.dtype), lambda g, x: g)
+    expect(check(quantiser, normal(32, 64), surrogate=lambda x: x), "pass")
+    expect(check(quantiser, normal(32, 64)), "fail", "without its casts to 8 bits")

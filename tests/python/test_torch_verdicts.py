@@ -363,3 +363,16 @@ def test_rms_norm_keeps_the_eps_of_its_dtype_in_f64(dtype):
 def test_a_function_that_reads_its_dtype_is_told_to_give_a_reference():
     result = check(lambda x: (x * x + torch.finfo(x.dtype).eps).sqrt(), normal(64) / 64)
     expect(result, "fail", "finfo")
+
+
+def test_a_context_of_any_name_is_no_argument():
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(c, x):
+            return 2 * x
+
+        @staticmethod
+        def backward(c, upstream):
+            return upstream
+
+    assert [fault.tensor for fault in check(Twice.apply, normal(3)).faults] == ["x"]

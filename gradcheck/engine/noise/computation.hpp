@@ -11,7 +11,8 @@ namespace gradcheck::detail {
 
 /// What a quantised arithmetic rounds its scaled values to.
 struct Levels {
-  static const Levels& of(Arithmetic arithmetic);
+  /// The op declares one.
+  static const Levels& of(const Op& op);
 
   /// The slope of error against truth that a rounded scale may leave.
   double least_bias() const { return std::max(kBF16Unit, unit_at_codes); }
@@ -26,6 +27,7 @@ struct Levels {
   double upstream_range;
   /// What is left of `unit` at those.
   double unit_at_codes = 0;
+  bool are_integers = false;
 };
 
 struct Computation {

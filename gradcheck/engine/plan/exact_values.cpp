@@ -17,10 +17,11 @@ constexpr Index kPeriod = 8;
 /// A tensor as a linear layer sees it: its last axis by all the others.
 class Matrix {
  public:
-  Matrix(const Shape& shape, Doubled doubled)
+  Matrix(const Shape& shape, Doubled doubled, Index period = kPeriod)
       : columns_(shape.rank() > 0 ? shape[-1] : 1),
         rows_per_batch_(shape.rank() > 1 ? shape[-2] : 1),
-        doubled_(doubled) {}
+        doubled_(doubled),
+        period_(period) {}
 
   double factor(Index i) const {
     const Index line = doubled_ == Doubled::Rows ? i / columns_ : i % columns_;
@@ -33,9 +34,9 @@ class Matrix {
     const Index row = i / columns_;
     const Index column = i % columns_;
     const auto is_at_end = [&](Index index, Index length) {
-      return length % kPeriod != 0 && index >= length - tile;
+      return length % period_ != 0 && index >= length - tile;
     };
-    return (row / tile + column / tile) % (kPeriod / tile) == 0 || is_at_end(column, columns_) ||
+    return (row / tile + column / tile) % (period_ / tile) == 0 || is_at_end(column, columns_) ||
            is_at_end(row % rows_per_batch_, rows_per_batch_);
   }
 
@@ -43,17 +44,23 @@ class Matrix {
   Index columns_;
   Index rows_per_batch_;
   Doubled doubled_;
+  Index period_;
 };
+
+// 0 if there are both, or neither.
+double only_sign_of(const std::vector<double>& values) {
+  const auto [least, most] = std::ranges::minmax(values);
+  return least >= 0 && most > 0 ? 1 : most <= 0 && least < 0 ? -1 : 0;
+}
 
 Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& levels, Doubled doubled,
                   Random random) {
   const std::vector<double> values = given.values();
-  const auto [least, most] = std::ranges::minmax(values);
-  const double only_sign = least >= 0 && most > 0 ? 1 : most <= 0 && least < 0 ? -1 : 0;
+  const double only_sign = only_sign_of(values);
   const double size = root_mean_square(values);
   const double top = levels.codes.back();
   // Values of one sign are often shares of 1, and stay below their largest.
-  const double wanted = only_sign != 0 ? std::max(most, -least) / 2 : size > 0 ? 1.5 * size : 1;
+  const double wanted = only_sign != 0 ? quantile(values, 1) / 2 : size > 0 ? 1.5 * size : 1;
   const double scale = std::ldexp(1.0, std::ilogb(wanted / top));
   const Matrix matrix(given.shape(), doubled);
   return tabulate(given.dtype(), given.shape(), [&](Index i) {
@@ -65,14 +72,29 @@ Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& level
   });
 }
 
-Tensor spread_out(const Tensor& exact, const Domain& domain, Doubled doubled, Random random) {
+// With a `sign` of 0, each value keeps its own.
+Tensor spread_out(const Tensor& exact, const Domain& domain, const Levels& levels, Doubled doubled,
+                  double sign, Random random) {
+  // Half a step of int8 is too little to show beside a rounded scale. So there the values are
+  // small, few are tops, and each lies just under a level, where truncation loses most.
+  constexpr Index kLongPeriod = 32;
+  constexpr Index kSmallLevels = 32;
+  const Matrix matrix(exact.shape(), doubled, levels.are_integers ? kLongPeriod : kPeriod);
   const std::vector<double> values = exact.values();
-  const Matrix matrix(exact.shape(), doubled);
   // The first value is a largest code, and is not doubled.
   const double top = std::abs(values[0]);
+  const auto share_of_top = [&](Index i) {
+    // For intermediates. An MX scale would clip each top that a kernel makes a little larger.
+    if (doubled != Doubled::None) return std::min(1.0, std::abs(random.normal(i)) / 3);
+    if (matrix.has_largest(i)) return 1.0;
+    return levels.are_integers
+               ? (static_cast<double>(random.below(kSmallLevels, i)) + 0.875) / levels.codes.back()
+               : random.uniform(i);
+  };
   return tabulate(exact.dtype(), exact.shape(), [&](Index i) {
-    const double moved = std::copysign(top * matrix.factor(i) * random.uniform(i), values[i]);
-    return !matrix.has_largest(i) && domain.has_inside(moved) ? moved : values[i];
+    const double size = top * matrix.factor(i) * share_of_top(i);
+    const double moved = std::copysign(size, sign != 0 ? sign : values[i]);
+    return domain.has_inside(moved) ? moved : values[i];
   });
 }
 
@@ -91,21 +113,24 @@ bool is_frozen_weight(const Tensor& tensor) {
   return std::ranges::any_of(values, [&](double value) { return least < value && value < most; });
 }
 
-CasePoint with_spread(const CasePoint& point, Doubled doubled, const std::vector<int>& inputs,
-                      bool upstream_too) {
+CasePoint with_spread(const CasePoint& point, Doubled doubled, double sign,
+                      const std::vector<int>& inputs, bool upstream_too) {
+  const Levels& levels = Levels::of(point.signature.op);
   CasePoint spread = held_exactly(point, doubled);
   spread.quantiser_fit = QuantiserFit::BetweenLevels;
-  const Random random = spread.random.stream("between");
+  const Random random = spread.random.stream(sign < 0 ? "below" : "above");
   for (Index output = 0; upstream_too && output < std::ssize(point.upstream); ++output) {
     Tensor& upstream = spread.upstream[output];
     if (may_be_quantised(upstream))
-      upstream = spread_out(upstream, Domain::normal(), doubled, random.stream(~output));
+      upstream =
+          spread_out(upstream, Domain::normal(), levels, doubled, sign, random.stream(~output));
     spread.spread_size += upstream.size();
   }
   for (const int input : inputs) {
     const InputSlot& slot = point.signature.inputs[input];
-    spread.inputs[input] =
-        spread_out(spread.inputs[input], slot.domain, doubled, random.stream(input));
+    spread.inputs[input] = spread_out(spread.inputs[input], slot.domain, levels, doubled,
+                                      only_sign_of(spread.inputs[input].values()) != 0 ? 0 : sign,
+                                      random.stream(input));
     // A vector beside the others is a bias, which is not quantised.
     if (!upstream_too || (slot.shape.rank() > 1 && slot.shape.size() < spread.spread_size))
       spread.spread_size = slot.shape.size();
@@ -128,7 +153,7 @@ std::vector<int> operands_of(const CasePoint& point) {
 }
 
 CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
-  const Levels& levels = Levels::of(OpDefinition::of(point.signature.op).arithmetic.value());
+  const Levels& levels = Levels::of(point.signature.op);
   CasePoint exact = point;
   exact.random = point.random.stream("exact").stream(static_cast<Index>(doubled));
   exact.quantiser_fit = QuantiserFit::Exact;
@@ -151,17 +176,21 @@ CasePoint held_exactly(const CasePoint& point, Doubled doubled) {
 std::vector<CasePoint> between_levels(const CasePoint& point) {
   const std::vector<int> operands = operands_of(point);
   if (OpDefinition::of(point.signature.op).quantised == Quantised::Intermediates) {
-    return {with_spread(point, Doubled::Rows, operands, true),
-            with_spread(point, Doubled::Columns, operands, true)};
+    return {with_spread(point, Doubled::Rows, 0, operands, true),
+            with_spread(point, Doubled::Columns, 0, operands, true)};
   }
-  std::vector points{with_spread(point, Doubled::None, {}, true)};
-  for (const int input : operands)
-    points.push_back(with_spread(point, Doubled::None, {input}, false));
+  // Among both signs, a lean towards one infinity would cancel.
+  std::vector<CasePoint> points;
+  for (const double sign : {1.0, -1.0}) {
+    points.push_back(with_spread(point, Doubled::None, sign, {}, true));
+    for (const int input : operands)
+      points.push_back(with_spread(point, Doubled::None, sign, {input}, false));
+  }
   return points;
 }
 
 CasePoint within_range(const CasePoint& point) {
-  const Levels& levels = Levels::of(OpDefinition::of(point.signature.op).arithmetic.value());
+  const Levels& levels = Levels::of(point.signature.op);
   const auto flush = [](Tensor& tensor, double range) {
     if (!may_be_quantised(tensor)) return;
     const std::vector<double> values = tensor.values();

@@ -18,10 +18,9 @@ std::vector<int> operands_of(const CasePoint& point);
 /// sizes, and their signs if they have but one.
 CasePoint held_exactly(const CasePoint& point, Doubled doubled);
 
-/// The same, but most values of a tensor lie anywhere between the levels. Each block keeps its
-/// exact scale, so none is clipped. Quantised operands get a point each, and so do the upstream
-/// gradients. Where intermediates are quantised, all are spread at once, with rows and then columns
-/// doubled.
+/// Points at which a right quantiser has little bias. Each quantised operand and the upstream
+/// gradients get one for each sign, with values between the levels and exact scales. Where
+/// intermediates are quantised, all tensors are drawn from a bell curve, doubled as above.
 std::vector<CasePoint> between_levels(const CasePoint& point);
 
 /// With zeros for the values that the arithmetic may lose beside their tensor's largest.

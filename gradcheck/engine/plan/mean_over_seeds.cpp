@@ -37,13 +37,10 @@ Computation computation_of_mean(const CasePoint& point, DType dtype, Answer answ
     if (answer == Answer::NoneVaries && unit > kF32Unit) computation.bias = unit / 4;
     return computation;
   }
-  const Levels& levels = Levels::of(op.arithmetic.value());
+  const Levels& levels = Levels::of(point.signature.op);
   if (answer == Answer::Varies) {
     computation.unit /= std::sqrt(kPolicy.stochastic_seeds) / 2;
     computation.bias = levels.least_bias();
-  } else if (answer == Answer::NoneVaries) {
-    // Truncation to int8 loses less than a rounded scale may.
-    computation.bias = computation.bias.value_or(0) - levels.least_bias() + kBF16Unit / 8;
   }
   return computation;
 }
@@ -54,7 +51,7 @@ Judgements check_mean_over_seeds(Experiment& first) {
   const Signature& signature = first.point().signature;
   const OpDefinition& op = OpDefinition::of(signature.op);
   // Less than this is the rounding of the result, and not of a quantised value.
-  const double least_spread = op.quantised ? Levels::of(op.arithmetic.value()).unit / 16 : 0;
+  const double least_spread = op.quantised ? Levels::of(signature.op).unit / 16 : 0;
   const std::vector<CasePoint> points = points_to_average(first);
   std::vector<MeanOverSeeds> means;
   double largest_spread = 0;

@@ -21,7 +21,76 @@ Judgements judge_at(const Experiment& first, const CasePoint& point, const Judge
   return judge(experiment);
 }
 
-Judgements judge_dense(Experiment& experiment) { return experiment.judge_gradients(); }
+// With each operand and upstream gradient moved by this share of itself, up or down.
+std::vector<Tensor> gradients_nearby(const Experiment& experiment, double move) {
+  const CasePoint& point = experiment.point();
+  const auto moved = [&](const Tensor& tensor, Random random) {
+    const std::vector<double> values = tensor.values();
+    return tabulate(tensor.dtype(), tensor.shape(),
+                    [&](Index i) { return values[i] * (1 + move * random.sign(i)); });
+  };
+  std::vector<Tensor> inputs = point.inputs;
+  std::vector<Tensor> upstream = experiment.upstream();
+  for (const int input : operands_of(point))
+    inputs[input] = moved(inputs[input], point.random.stream("moved inputs").stream(input));
+  for (Tensor& tensor : upstream) {
+    if (is_float(tensor.dtype())) tensor = moved(tensor, point.random.stream("moved upstream"));
+  }
+  return experiment.kernels().at(std::move(inputs)).gradients(upstream);
+}
+
+// Quantisation may take a value across a kink, as a ReLU's, which the format's budget does not
+// cover. Moves of its size then do too. A fault far beyond their effect stands.
+Judgements allowing_for_kinks(Experiment& experiment, Judgements judgements) {
+  // In roundings. Without a kink the rms change is up to about 1.
+  constexpr double kTouchy = 1.5;
+  // Of the largest change: a row may have several values that cross.
+  constexpr double kFarBeyond = 3;
+  const Computation computation = Computation::of(experiment.point());
+  if (!has_fault(judgements) || !computation.is_quantised) return judgements;
+  const std::vector<Tensor> nearby = gradients_nearby(experiment, computation.unit / 2);
+  const std::vector<InputSlot>& inputs = experiment.point().signature.inputs;
+  for (Judgement& judgement : judgements) {
+    if (!judgement.fault) continue;
+    const auto input =
+        std::ranges::find(inputs, judgement.fault->tensor, &Slot::name) - inputs.begin();
+    if (input == std::ssize(inputs)) continue;
+    const std::vector<double> claims = experiment.gradients()[input].values();
+    std::vector<double> changes = nearby[input].values();
+    std::ranges::transform(changes, claims, changes.begin(), std::minus());
+    const double effect = root_mean_square(changes);
+    const double largest = quantile(changes, 1);
+    const auto is_near = [&](const WrongElement& element) {
+      return std::abs(element.actual - element.expected) < kFarBeyond * largest;
+    };
+    if (effect > kTouchy * computation.unit * root_mean_square(claims) &&
+        std::ranges::all_of(judgement.fault->worst, is_near)) {
+      const std::string label = judgement.label;
+      judgement = Judgement::inconclusive(Reason::RoundingCrossesKink);
+      judgement.label = label;
+    }
+  }
+  return judgements;
+}
+
+Judgements judge_dense(Experiment& experiment) {
+  return allowing_for_kinks(experiment, experiment.judge_gradients());
+}
+
+// A kernel may turn its codes into 16 bits for the products, though its tensors are wider.
+CasePoint with_product_unit(CasePoint point, const std::vector<Tensor>& results) {
+  constexpr Index kLeastSize = 8;
+  for (const Tensor& result : results) {
+    if (!is_float(result.dtype()) || size_of(result.dtype()) <= 2 || result.size() < kLeastSize ||
+        largest_magnitude(std::vector{result}) == 0)
+      continue;
+    for (const DType narrow : {DType::BF16, DType::F16}) {
+      if (result.to(narrow).to(result.dtype()) == result)
+        point.product_unit = std::max(point.product_unit, float_format(narrow).unit_roundoff);
+    }
+  }
+  return point;
+}
 
 Judgements judge_dense_and_sparse(Experiment& experiment) {
   Judgements judgements = experiment.judge_gradients();
@@ -59,7 +128,7 @@ Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& poin
   for (const CasePoint& spread : between_levels(point)) {
     const Judgements of_bias = judge_at(first, spread, judge);
     if (has_fault(of_bias)) return explained(of_bias, Reason::SpreadValues, "");
-    if (!are_exact) append(judgements, of_bias);
+    if (!are_exact || has_reason(of_bias, Reason::RoundingCrossesKink)) append(judgements, of_bias);
   }
   return judgements;
 }
@@ -91,22 +160,7 @@ bool is_rough(Experiment& first) {
   constexpr double kMove = 0x1p-5;
   if (std::ranges::none_of(first.check().findings(), may_be_noise)) return false;
   const CasePoint& point = first.point();
-  const auto gradients_at = [&](double move) {
-    const auto moved = [&](const Tensor& tensor, Random random) {
-      const std::vector<double> values = tensor.values();
-      return tabulate(tensor.dtype(), tensor.shape(),
-                      [&](Index i) { return values[i] * (1 + move * random.sign(i)); });
-    };
-    std::vector<Tensor> inputs = point.inputs;
-    std::vector<Tensor> upstream = first.upstream();
-    for (const int input : operands_of(point))
-      inputs[input] = moved(inputs[input], point.random.stream("rough inputs").stream(input));
-    for (Tensor& tensor : upstream) {
-      if (is_float(tensor.dtype())) tensor = moved(tensor, point.random.stream("rough upstream"));
-    }
-    return first.kernels().at(std::move(inputs)).gradients(upstream);
-  };
-  const std::array sides{gradients_at(kMove), gradients_at(-kMove)};
+  const std::array sides{gradients_nearby(first, kMove), gradients_nearby(first, -kMove)};
   const double least = std::max(2 * working_unit_of(point.signature.inputs), kBF16Unit);
   for (std::size_t k = 0; k < point.inputs.size(); ++k) {
     if (!may_be_noise(first.check().findings()[k])) continue;
@@ -122,8 +176,8 @@ bool is_rough(Experiment& first) {
 }  // namespace
 
 Judgements check_quantised(Experiment& first, Judgements coarse) {
-  const CasePoint& point = first.point();
-  coarse = allowing_for_range(first, point, coarse, judge_dense);
+  const CasePoint point = with_product_unit(first.point(), first.gradients());
+  coarse = allowing_for_range(first, point, allowing_for_kinks(first, coarse), judge_dense);
   if (has_fault(coarse)) return coarse;
   const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
   Judgements judgements = judge_at_fitted_values(first, point, judge_dense, judge_dense_and_sparse);
@@ -147,7 +201,7 @@ Judgements check_quantised(Experiment& first, Judgements coarse) {
 Judgements check_outputs(Experiment& first) {
   Judgements judgements = first.judge_outputs();
   if (!OpDefinition::of(first.point().signature.op).quantised) return judgements;
-  CasePoint forward = first.point();
+  CasePoint forward = with_product_unit(first.point(), first.first_run().on_host().outputs);
   forward.signature.op =
       OpDefinition::changed(forward.signature.op, [](OpDefinition& op) { op.backward.clear(); });
   judgements = allowing_for_range(first, forward, judgements, &Experiment::judge_outputs);
@@ -168,17 +222,16 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
       Declaration{Arithmetic::Int8, Quantised::Operands, "int8"},
       Declaration{Arithmetic::FP8, Quantised::Operands, "fp8 or mxfp8"},
       Declaration{Arithmetic::NVFP4, Quantised::Operands, "nvfp4 or mxfp4"},
-      Declaration{Arithmetic::FP8, Quantised::Intermediates, "fp8, mxfp8 or int8"},
-      Declaration{Arithmetic::NVFP4, Quantised::Intermediates, "nvfp4 or mxfp4"}};
+      Declaration{Arithmetic::MXFP8, Quantised::Intermediates, "fp8, mxfp8 or int8"},
+      Declaration{Arithmetic::MXFP4, Quantised::Intermediates, "nvfp4 or mxfp4"}};
   const Op& op = first.point().signature.op;
   if (!is_rough(first)) return std::nullopt;
   bool fits_8_bits = false;
   for (const auto& [arithmetic, quantised, names] : kDeclarations) {
-    CasePoint point = first.point();
+    CasePoint point = with_product_unit(first.point(), first.gradients());
     point.signature.op = op.with_arithmetic(arithmetic, quantised);
     // A coarser format than the errors call for would only hide a fault.
-    if (quantised == Quantised::Intermediates && arithmetic == Arithmetic::NVFP4 && fits_8_bits)
-      break;
+    if (arithmetic == Arithmetic::MXFP4 && fits_8_bits) break;
     if (has_fault(judge_at(first, point, judge_dense))) continue;
     fits_8_bits = fits_8_bits || arithmetic == Arithmetic::FP8;
     if (verdict_of(judge_at_fitted_values(first, point, judge_dense, judge_dense)) != Verdict::Pass)

@@ -51,7 +51,11 @@ def argument_names(function: Callable[..., Any], count: int) -> list[str]:
         )
     except (TypeError, ValueError):
         parameters = []
-    if is_apply and parameters and parameters[0].name in ("ctx", "_ctx", "context", "_"):
+    # Its forward takes a context first, unless the class has a setup_context of its own.
+    setups = [
+        each for each in getattr(owner_of(function), "__mro__", ()) if "setup_context" in vars(each)
+    ]
+    if is_apply and parameters and len(setups) == 1:
         del parameters[0]
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"input{i}" for i in range(count)]

@@ -51,6 +51,9 @@ def outputs_only(flat: Flat, kept: Collection[str]) -> Flat:
 class TorchSubject(Subject):
     has_strides = True
     trial: dict[str, Tensor]
+    _has_surrogate = False
+    """The function in f64 then gives only the values, whose casts to 8 bits are meant."""
+    _has_removed_float8_cast = False
 
     def __init__(self, flat: Flat, state: State, skips_detached: bool = False) -> None:
         """With `skips_detached`, outputs with no graph are left out, unless all are."""
@@ -131,8 +134,7 @@ class TorchSubject(Subject):
         return self._as_given_truth(self._bound_in_f64(function), "reference")
 
     def surrogate(self, function: Callable[..., Any]) -> Kernels:
-        call = self._bound_in_f64(function)
-
+        call, self._has_surrogate = self._bound_in_f64(function), True
         kernels, noter = self._as_given_truth(call, "surrogate"), self._in_f64(call)
         noter.is_reference = True
 
@@ -219,6 +221,11 @@ class TorchSubject(Subject):
             for name, output in self.trial.items()
             if not output.requires_grad
         ]
+        if self._has_removed_float8_cast:
+            remarks.append(
+                "the truth is the function in f64 without its casts to 8 bits; declare the "
+                "arithmetic fp8, and give a reference if it clips, or else give a surrogate"
+            )
         if any(math.isnan(element.actual) for fault in failure.faults for element in fault.worst):
             remarks.append(
                 "torch.empty gives NaN in a further run, so a NaN may be memory never written"
@@ -342,7 +349,9 @@ class TorchSubject(Subject):
         wide.mode_at = following
 
     def _widening(self, shown: torch.dtype | None = None) -> Widening:
-        return Widening(self._has_narrow_inputs(), shown)
+        mode = Widening(self._has_narrow_inputs(), shown)
+        mode.keeps_float8_casts = self._has_surrogate
+        return mode
 
     def _under(self, way: Callable[[], Widening]) -> tuple[TorchKernels, Widening]:
         """The function in f64, and the mode of its first call."""
@@ -364,6 +373,7 @@ class TorchSubject(Subject):
             kernels = self._in_f64(self.flat.call)
         if _launches.is_interpreted():
             kernels.backward_mode = way
+        self._has_removed_float8_cast = mode.has_removed_float8_cast
         kernels.removed_cast = mode.removed_cast()
         kernels.is_f64_inside = self._is_built_in
         if kernels.removed_cast is None and not self._has_narrow_inputs():

@@ -37,6 +37,9 @@ _ARITHMETIC = {
 class Widening(TorchFunctionMode):
     """For one call."""
 
+    keeps_float8_casts = False
+    has_removed_float8_cast = False
+
     def __init__(self, had_narrow_inputs: bool, shown: torch.dtype | None = None) -> None:
         """With `shown`, an f64 tensor says that it has that dtype."""
         super().__init__()
@@ -73,6 +76,10 @@ class Widening(TorchFunctionMode):
         return (input, normalized_shape, weight, eps), {}
 
     def _widened(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value in FLOAT8:
+            if self.keeps_float8_casts:
+                return value
+            self.has_removed_float8_cast = True
         if isinstance(value, torch.dtype) and value in _WIDENED:
             self.was_needed = True
             self._casts.add(value)

@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
 
-#include <gradcheck/core/elements.hpp>
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/engine/plan/exact_values.hpp>
 #include <gradcheck/engine/plan/long_sums.hpp>
 #include <gradcheck/engine/plan/quantised.hpp>
+#include <gradcheck/engine/plan/roughness.hpp>
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/op/definition.hpp>
 
@@ -19,58 +18,6 @@ Judgements judge_at(const Experiment& first, const CasePoint& point, const Judge
   Experiment experiment(point, first.kernels().device(), first.config(), first.budget());
   experiment.run();
   return judge(experiment);
-}
-
-// With each operand and upstream gradient moved by this share of itself, up or down.
-std::vector<Tensor> gradients_nearby(const Experiment& experiment, double move) {
-  const CasePoint& point = experiment.point();
-  const auto moved = [&](const Tensor& tensor, Random random) {
-    const std::vector<double> values = tensor.values();
-    return tabulate(tensor.dtype(), tensor.shape(),
-                    [&](Index i) { return values[i] * (1 + move * random.sign(i)); });
-  };
-  std::vector<Tensor> inputs = point.inputs;
-  std::vector<Tensor> upstream = experiment.upstream();
-  for (const int input : operands_of(point))
-    inputs[input] = moved(inputs[input], point.random.stream("moved inputs").stream(input));
-  for (Tensor& tensor : upstream) {
-    if (is_float(tensor.dtype())) tensor = moved(tensor, point.random.stream("moved upstream"));
-  }
-  return experiment.kernels().at(std::move(inputs)).gradients(upstream);
-}
-
-// Quantisation may take a value across a kink, as a ReLU's, which the format's budget does not
-// cover. Moves of its size then do too. A fault far beyond their effect stands.
-Judgements allowing_for_kinks(Experiment& experiment, Judgements judgements) {
-  // In roundings. Without a kink the rms change is up to about 1.
-  constexpr double kTouchy = 1.5;
-  // Of the largest change: a row may have several values that cross.
-  constexpr double kFarBeyond = 3;
-  const Computation computation = Computation::of(experiment.point());
-  if (!has_fault(judgements) || !computation.is_quantised) return judgements;
-  const std::vector<Tensor> nearby = gradients_nearby(experiment, computation.unit / 2);
-  const std::vector<InputSlot>& inputs = experiment.point().signature.inputs;
-  for (Judgement& judgement : judgements) {
-    if (!judgement.fault) continue;
-    const auto input =
-        std::ranges::find(inputs, judgement.fault->tensor, &Slot::name) - inputs.begin();
-    if (input == std::ssize(inputs)) continue;
-    const std::vector<double> claims = experiment.gradients()[input].values();
-    std::vector<double> changes = nearby[input].values();
-    std::ranges::transform(changes, claims, changes.begin(), std::minus());
-    const double effect = root_mean_square(changes);
-    const double largest = quantile(changes, 1);
-    const auto is_near = [&](const WrongElement& element) {
-      return std::abs(element.actual - element.expected) < kFarBeyond * largest;
-    };
-    if (effect > kTouchy * computation.unit * root_mean_square(claims) &&
-        std::ranges::all_of(judgement.fault->worst, is_near)) {
-      const std::string label = judgement.label;
-      judgement = Judgement::inconclusive(Reason::RoundingCrossesKink);
-      judgement.label = label;
-    }
-  }
-  return judgements;
 }
 
 Judgements judge_dense(Experiment& experiment) {
@@ -148,31 +95,6 @@ Judgements allowing_for_range(const Experiment& first, const CasePoint& point,
       Reason::QuantiserRange, to_string(OpDefinition::of(point.signature.op).arithmetic.value()))};
 }
 
-// Noise puts many elements over their budgets, or a single one barely.
-bool may_be_noise(const InputFindings& found) {
-  const std::optional<Fault>& fault = found.judgement.fault;
-  return fault && (fault->count != 1 || fault->worst.front().budget_used < 2);
-}
-
-// A formula, right or wrong, is smooth. Where values are rounded to few levels, the second
-// difference over a short line is about as large as that rounding.
-bool is_rough(Experiment& first) {
-  constexpr double kMove = 0x1p-5;
-  if (std::ranges::none_of(first.check().findings(), may_be_noise)) return false;
-  const CasePoint& point = first.point();
-  const std::array sides{gradients_nearby(first, kMove), gradients_nearby(first, -kMove)};
-  const double least = std::max(2 * working_unit_of(point.signature.inputs), kBF16Unit);
-  for (std::size_t k = 0; k < point.inputs.size(); ++k) {
-    if (!may_be_noise(first.check().findings()[k])) continue;
-    const std::vector<double> middle = first.gradients()[k].values();
-    std::vector<double> bends = sides[0][k].values();
-    const std::vector<double> behind = sides[1][k].values();
-    for (std::size_t i = 0; i < bends.size(); ++i) bends[i] += behind[i] - 2 * middle[i];
-    if (quantile(bends, 0.5) > least * root_mean_square(middle)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 Judgements check_quantised(Experiment& first, Judgements coarse) {
@@ -200,7 +122,9 @@ Judgements check_quantised(Experiment& first, Judgements coarse) {
 
 Judgements check_outputs(Experiment& first) {
   Judgements judgements = first.judge_outputs();
-  if (!OpDefinition::of(first.point().signature.op).quantised) return judgements;
+  if (!OpDefinition::of(first.point().signature.op).quantised || first.config().rtol ||
+      first.config().atol)
+    return judgements;
   CasePoint forward = with_product_unit(first.point(), first.first_run().on_host().outputs);
   forward.signature.op =
       OpDefinition::changed(forward.signature.op, [](OpDefinition& op) { op.backward.clear(); });

@@ -8,6 +8,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from gradcheck._kernels import Arrays
+from gradcheck.torch._kernels import TorchKernels
+
 _DETACHES = (
     Tensor.detach,
     Tensor.detach_,
@@ -55,3 +58,26 @@ class Holding(TorchFunctionMode):
             raise RuntimeError("the surrogate detaches other values at nearby inputs")
         is_in_place = bool(args) and value is args[0] and not value.requires_grad
         return value.copy_(held) if is_in_place else held.to(value.dtype, copy=True)
+
+
+def hold(
+    surrogate: TorchKernels, anew: Callable[[], TorchKernels], narrow: TorchKernels | None
+) -> None:
+    """Gives a surrogate in f64 its `held_at`. The values are its `narrow` form's, if given."""
+    noter = narrow or anew()
+    noter.is_reference = narrow is None
+
+    def noted_at(inputs: Arrays | None) -> list[Any]:
+        noting = Holding()
+        noter.mode_at = lambda _: noting
+        noter.outputs_at(inputs)
+        return noting.noted
+
+    def held_at(inputs: Arrays) -> TorchKernels:
+        held, noted = anew(), noted_at(inputs)
+        held.is_reference, held.mode_at = True, lambda _: Holding(noted)
+        return held
+
+    surrogate.held_at = held_at
+    if narrow:
+        surrogate.mode_at = lambda inputs: Holding(noted_at(inputs))

@@ -18,12 +18,11 @@ from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.torch import _choices, _flat, _overwriting
+from gradcheck.torch import _choices, _flat, _holding, _overwriting
 from gradcheck.torch._captures import Reads, find_captured
 from gradcheck.torch._choices import Choice, Choosing
 from gradcheck.torch._draws import Replaying
 from gradcheck.torch._flat import Call, Flat
-from gradcheck.torch._holding import Holding
 from gradcheck.torch._kernels import TorchKernels, contiguous
 from gradcheck.torch._overwriting import Writes
 from gradcheck.torch._perturbing import nodes_of
@@ -135,29 +134,15 @@ class TorchSubject(Subject):
 
     def surrogate(self, function: Callable[..., Any]) -> Kernels:
         call, self._has_surrogate = self._bound_in_f64(function), True
-        kernels, noter = self._as_given_truth(call, "surrogate"), self._in_f64(call)
-        noter.is_reference = True
-
-        def noted_at(inputs: Arrays | None) -> list[Any]:
-            noting = Holding()
-            noter.mode_at = lambda _: noting
-            noter.outputs_at(inputs)
-            return noting.noted
-
-        def held_at(inputs: Arrays) -> Kernels:
-            held, noted = self._in_f64(call), noted_at(inputs)
-            held.is_reference, held.mode_at = True, lambda _: Holding(noted)
-            return held
-
+        kernels = self._as_given_truth(call, "surrogate")
+        narrow = self._kernels(self.flat.bind(function))
         # It then rounds as the function does, and the levels that it picks are the function's.
-        if (
+        is_the_function = (
             self._has_narrow_inputs()
             and self._is_built_in
-            and self._gives_same_gradients(self.flat.bind(function))
-        ):
-            noter = self._kernels(self.flat.bind(function))
-            kernels.mode_at = lambda inputs: Holding(noted_at(inputs))
-        kernels.held_at = held_at
+            and self._give_same_gradients(narrow, self._kernels(self.flat.call))
+        )
+        _holding.hold(kernels, partial(self._in_f64, call), narrow if is_the_function else None)
         return kernels
 
     def is_read_by(self, reference: Callable[..., Any], tensors: Sequence[Tensor]) -> bool:
@@ -273,19 +258,14 @@ class TorchSubject(Subject):
         )
         return widening if has_buffers else call
 
-    def _gives_same_gradients(self, call: Call) -> bool:
-        """As the function, to the bit, in the inputs' own dtype."""
+    def _give_same_gradients(self, *both: TorchKernels) -> bool:
         wanted = [leaf.differentiable for leaf in self.flat.leaves]
-
-        def gradients(kernels: TorchKernels) -> Arrays:
-            upstream = _flat.normal_like(self.trial.values(), 0)
-            return kernels.backward(kernels.forward(None, None)[1], upstream, wanted)
-
         try:
-            pairs = zip(*(gradients(self._kernels(f)) for f in (call, self.flat.call)), strict=True)
-            return all(a is b or _flat.are_equal(a, b) for a, b in pairs)
+            upstream = _flat.normal_like(self.trial.values(), 0)
+            found = [each.backward(each.forward(None, None)[1], upstream, wanted) for each in both]
         except Exception:
             return False
+        return all(a is b or _flat.are_equal(a, b) for a, b in zip(*found, strict=True))
 
     def _as_given_truth(self, call: Call, role: str) -> TorchKernels:
         kernels = self._in_f64(call)

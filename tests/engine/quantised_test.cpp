@@ -104,7 +104,7 @@ TEST_CASE("each block of 16 exact values has a largest that is 7 times a power o
     const Index width = 1 + Random(draw).below(70, 1);
     const auto point =
         detail::Instance::of(GradientTestCase(op, DType::BF16, {{rows, width}, {1, width}}));
-    const Tensor x = detail::held_exactly(point, static_cast<detail::Doubled>(draw % 3)).inputs[0];
+    const Tensor x = detail::held_exactly(point, static_cast<detail::Doubled>(draw % 5)).inputs[0];
     const auto has_exact_scale = [&](Index first, Index count, Index stride) {
       double largest = 0;
       for (Index k = 0; k < std::min<Index>(count, 16); ++k)

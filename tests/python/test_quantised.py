@@ -9,16 +9,16 @@ import torch
 from torch.nn import functional
 
 import gradcheck
-from quantised_layers import E4M3, FAULTS, RECIPES, can_have, linear, operands
+from quantised_layers import E4M3, FAULTS, INT8, RECIPES, can_have, linear, operands
 from support import custom, expect, normal
 
 each_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 
 
-def check(recipe, fault="", upstream=None, features=512, **config):
+def check(recipe, fault="", upstream=None, features=512, dtype=torch.bfloat16, **config):
     return gradcheck.torch.check(
         linear(recipe, fault),
-        operands(torch.bfloat16, features=features),
+        operands(dtype, features=features),
         reference=functional.linear,
         upstream=upstream,
         config={"arithmetic": recipe.arithmetic, **config},
@@ -37,8 +37,10 @@ def test_a_right_layer_passes_at_two_resolutions(recipe):
     ("name", "fault"),
     [(name, fault) for name in RECIPES for fault in FAULTS if can_have(RECIPES[name], fault)],
 )
-def test_each_fault_fails(name, fault):
-    expect(check(RECIPES[name], fault, features=520 if "partial" in fault else 512), "fail")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_each_fault_fails(name, fault, dtype):
+    features = 520 if "partial" in fault else 512
+    expect(check(RECIPES[name], fault, features=features, dtype=dtype), "fail")
 
 
 def test_e4m3_fails_for_a_gradient_whose_range_needs_e5m2():
@@ -225,3 +227,35 @@ def test_a_kink_after_a_quantised_product_is_undecided_and_hides_no_gross_fault(
 
     expect(with_fault(""), "inconclusive", "crosses a kink")
     expect(with_fault("the wrong 8-bit format"), "fail")
+
+
+@pytest.mark.parametrize("arithmetic", ["fp8", "int8"])
+@pytest.mark.parametrize("side", [32, 128])
+def test_a_weight_with_a_scale_for_each_tile(arithmetic, side):
+    grid = E4M3 if arithmetic == "fp8" else INT8
+
+    def with_scales(moved):
+        def backward(upstream, weight):
+            tiles = weight.unflatten(1, (-1, side)).unflatten(0, (-1, side))
+            scales = tiles.abs().amax((1, 3), keepdim=True) / grid.largest
+            return upstream @ (grid.rounded(tiles / scales) * moved(scales)).reshape(256, 256)
+
+        class Product(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x, weight):
+                ctx.save_for_backward(weight)
+                return x @ weight.T
+
+            @staticmethod
+            def backward(ctx, upstream):
+                return backward(upstream, *ctx.saved_tensors), None
+
+        x, weight = operands(torch.float32, rows=16, width=256, features=256)
+        config = {"arithmetic": arithmetic}
+        return gradcheck.torch.check(Product.apply, (x.requires_grad_(), weight), config=config)
+
+    expect(with_scales(lambda scales: scales), "pass")
+    expect(with_scales(lambda scales: scales.roll(1, 0)), "fail")
+    expect(with_scales(lambda scales: scales.roll(1, 2)), "fail")
+    if arithmetic == "fp8":
+        expect(with_scales(lambda scales: scales.transpose(0, 2)), "fail")

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <utility>
 
 #include <gradcheck/engine/statistics.hpp>
 
@@ -41,13 +43,14 @@ Spoil off_by_rms(Index position, double fraction) {
 }
 
 Spoil typical_element_zeroed(Index* position) {
-  return [=](Values& gradient) {
+  return [=, has_run = std::make_shared<bool>()](Values& gradient) {
     const double rms = detail::root_mean_square(gradient);
     const auto nearest = std::ranges::min_element(gradient, {}, [&](double value) {
       return value == 0 ? HUGE_VAL : std::abs(std::abs(value) - rms);
     });
     *nearest = 0;
-    if (position != nullptr) *position = nearest - gradient.begin();
+    if (position != nullptr && !std::exchange(*has_run, true))
+      *position = nearest - gradient.begin();
   };
 }
 

@@ -18,7 +18,8 @@ Op spoiled(const Op& op, int input, const Spoil& spoil);
 Spoil scaled_by(double factor);
 /// Adds `fraction` of the gradient's rms to one element.
 Spoil off_by_rms(Index position, double fraction);
-/// Zeroes the element whose magnitude is nearest the rms, and reports its position.
+/// Zeroes the element whose magnitude is nearest the rms, and reports its position in the first
+/// run.
 Spoil typical_element_zeroed(Index* position = nullptr);
 
 /// The one fault that NumericalConsistency found. Throws if it found none, or several.

@@ -21,14 +21,16 @@ double shrinkage(Arithmetic arithmetic) {
 const Levels& Levels::of(const Op& op) {
   // The largest e4m3 and the largest e5m2 are both 7 times a power of two. Halves of it are exact
   // for any other largest value too, such as the 240 of e4m3fnuz.
-  static constexpr Levels kFp8{0x1p-4, {1.75, 1.75, 3.5, 3.5, 7}, 448 * 0x1p6, 57344 * 0x1p14};
-  static constexpr Levels kFp4{0x1p-2, {1, 2, 3, 4, 6}, 12, 12};
+  static constexpr Levels kFp8{0x1p-4, {1.75, 1.75, 3.5, 3.5, 7}, 448 * 0x1p6, 57344 * 0x1p14, 32};
+  static constexpr Levels kMxfp4{0x1p-2, {1, 2, 3, 4, 6}, 12, 12, 32};
+  static constexpr Levels kNvfp4{0x1p-2, {1, 2, 3, 4, 6}, 12, 12, 16};
   // A step is 1/127 of the largest value, which may be 8 times a typical one. No values are exact
   // under two scales, nor for all of the divisors 127, 127.5 and 128 that are in use.
-  static constexpr Levels kInt8{0x1p-5, {22, 46, 74, 102, 127}, 32, 32, 0x1p-7, true};
+  static constexpr Levels kInt8{0x1p-5, {22, 46, 74, 102, 127}, 32, 32, 32, 0x1p-7, true};
   const Arithmetic arithmetic = OpDefinition::of(op).arithmetic.value();
   if (arithmetic == Arithmetic::Int8) return kInt8;
-  return arithmetic == Arithmetic::FP8 || arithmetic == Arithmetic::MXFP8 ? kFp8 : kFp4;
+  if (arithmetic == Arithmetic::NVFP4) return kNvfp4;
+  return arithmetic == Arithmetic::MXFP4 ? kMxfp4 : kFp8;
 }
 
 Computation Computation::of(const CasePoint& point) {

@@ -25,6 +25,8 @@ struct Levels {
   /// `unit`. An upstream gradient that needs it has the wider 8-bit format.
   double input_range;
   double upstream_range;
+  /// The fewest values that commonly share a scale.
+  Index block;
   /// What is left of `unit` at those.
   double unit_at_codes = 0;
   bool are_integers = false;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <gradcheck/core/elements.hpp>
@@ -17,15 +18,26 @@ constexpr Index kPeriod = 8;
 /// A tensor as a linear layer sees it: its last axis by all the others.
 class Matrix {
  public:
-  Matrix(const Shape& shape, Doubled doubled, Index period = kPeriod)
+  Matrix(const Shape& shape, const Levels& levels, Doubled doubled, Index period = kPeriod)
       : columns_(shape.rank() > 0 ? shape[-1] : 1),
         rows_per_batch_(shape.rank() > 1 ? shape[-2] : 1),
         doubled_(doubled),
-        period_(period) {}
+        period_(period),
+        side_(levels.block),
+        third_factor_(levels.are_integers ? 2 : 0.5) {
+    // The largest blocks in use have 128 values.
+    if (doubled == Doubled::LargeTiles)
+      side_ = std::max(columns_, shape.size() / columns_) > 128 ? 128 : 64;
+  }
 
   double factor(Index i) const {
-    const Index line = doubled_ == Doubled::Rows ? i / columns_ : i % columns_;
-    return doubled_ != Doubled::None && line % 2 == 1 ? 2 : 1;
+    const Index row = i / columns_;
+    const Index column = i % columns_;
+    if (doubled_ == Doubled::None) return 1;
+    if (doubled_ == Doubled::Rows || doubled_ == Doubled::Columns)
+      return (doubled_ == Doubled::Rows ? row : column) % 2 == 1 ? 2 : 1;
+    // Three factors, so that a tile differs from its mirror image too.
+    return std::array{1.0, third_factor_, 2.0}[(row / side_ + 2 * (column / side_)) % 3];
   }
 
   // In tiles of 2 x 2, so that a doubled line has one too, and in any partial block at the ends.
@@ -45,6 +57,9 @@ class Matrix {
   Index rows_per_batch_;
   Doubled doubled_;
   Index period_;
+  Index side_;
+  /// A quarter of a small integer would be rounded too coarsely.
+  double third_factor_;
 };
 
 // 0 if there are both, or neither.
@@ -62,7 +77,7 @@ Tensor exact_like(const Tensor& given, const Domain& domain, const Levels& level
   // Values of one sign are often shares of 1, and stay below their largest.
   const double wanted = only_sign != 0 ? quantile(values, 1) / 2 : size > 0 ? 1.5 * size : 1;
   const double scale = std::ldexp(1.0, std::ilogb(wanted / top));
-  const Matrix matrix(given.shape(), doubled);
+  const Matrix matrix(given.shape(), levels, doubled);
   return tabulate(given.dtype(), given.shape(), [&](Index i) {
     const double code =
         matrix.has_largest(i) ? top : levels.codes[random.below(std::ssize(levels.codes) - 1, i)];
@@ -79,7 +94,7 @@ Tensor spread_out(const Tensor& exact, const Domain& domain, const Levels& level
   // small, few are tops, and each lies just under a level, where truncation loses most.
   constexpr Index kLongPeriod = 32;
   constexpr Index kSmallLevels = 32;
-  const Matrix matrix(exact.shape(), doubled, levels.are_integers ? kLongPeriod : kPeriod);
+  const Matrix matrix(exact.shape(), levels, doubled, levels.are_integers ? kLongPeriod : kPeriod);
   const std::vector<double> values = exact.values();
   // The first value is a largest code, and is not doubled.
   const double top = std::abs(values[0]);

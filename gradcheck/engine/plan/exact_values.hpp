@@ -9,7 +9,7 @@
 namespace gradcheck::detail {
 
 /// Which neighbours get different scales. Were all equal, the wrong one would not show.
-enum class Doubled : std::uint8_t { Rows, Columns, None };
+enum class Doubled : std::uint8_t { Rows, Columns, SmallTiles, LargeTiles, None };
 
 /// The inputs that a kernel may quantise, and that can take other values.
 std::vector<int> operands_of(const CasePoint& point);

@@ -48,29 +48,34 @@ Judgements judge_dense_and_sparse(Experiment& experiment) {
   return judgements;
 }
 
-// Ends at the first draw that does not pass. Otherwise the second has the first's remarks too.
+// Ends at the first draw that does not pass. `judge_terms` is for the first two.
 Judgements judge_at_exact_values(const Experiment& first, const CasePoint& point,
-                                 const Judge& judge) {
+                                 const Judge& judge, const Judge& judge_terms) {
   Judgements all;
-  for (const Doubled doubled : {Doubled::Rows, Doubled::Columns}) {
-    const Judgements judgements = judge_at(first, held_exactly(point, doubled), judge);
+  for (const Doubled doubled :
+       {Doubled::Rows, Doubled::Columns, Doubled::SmallTiles, Doubled::LargeTiles}) {
+    Judgements judgements = judge_at(first, held_exactly(point, doubled),
+                                     doubled <= Doubled::Columns ? judge_terms : judge);
     if (verdict_of(judgements) > Verdict::Pass) {
       return explained(judgements, Reason::ExactValues,
                        to_string(OpDefinition::of(point.signature.op).arithmetic.value()));
     }
-    for (Judgement& judgement : all) judgement.message.clear();
+    // The remarks are those of the first draw again.
+    for (Judgement& judgement : judgements) {
+      if (doubled != Doubled::Rows) judgement.message.clear();
+    }
     append(all, judgements);
   }
   return all;
 }
 
 // Exact values are rounded back to themselves after a small error, as that of a wrong divisor is.
-// Such an error shows as a bias at values between the levels. `judge_terms` is for the exact ones.
+// Such an error shows as a bias at values between the levels.
 Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& point,
                                   const Judge& judge, const Judge& judge_terms) {
   const bool are_exact = OpDefinition::of(point.signature.op).quantised == Quantised::Operands;
   Judgements judgements =
-      are_exact ? judge_at_exact_values(first, point, judge_terms) : Judgements();
+      are_exact ? judge_at_exact_values(first, point, judge, judge_terms) : Judgements();
   if (has_fault(judgements)) return judgements;
   for (const CasePoint& spread : between_levels(point)) {
     const Judgements of_bias = judge_at(first, spread, judge);

@@ -11,7 +11,8 @@ namespace gradcheck::detail {
 namespace {
 
 // With each operand and upstream gradient moved by this share of itself, up or down.
-std::vector<Tensor> gradients_nearby(const Experiment& experiment, double move) {
+std::vector<Tensor> gradients_nearby(const Experiment& experiment, const CaseKernels& kernels,
+                                     double move) {
   const CasePoint& point = experiment.point();
   const auto moved = [&](const Tensor& tensor, const Domain& domain, Random random) {
     const std::vector<double> values = tensor.values();
@@ -29,7 +30,7 @@ std::vector<Tensor> gradients_nearby(const Experiment& experiment, double move) 
     if (is_float(tensor.dtype()))
       tensor = moved(tensor, Domain::normal(), point.random.stream("moved upstream"));
   }
-  return experiment.kernels().at(std::move(inputs)).gradients(upstream);
+  return kernels.at(std::move(inputs)).gradients(upstream);
 }
 
 // Noise puts many elements over their budgets, or a single one barely.
@@ -44,7 +45,8 @@ bool is_rough(Experiment& first) {
   constexpr double kMove = 0x1p-5;
   if (std::ranges::none_of(first.check().findings(), may_be_noise)) return false;
   const CasePoint& point = first.point();
-  const std::array sides{gradients_nearby(first, kMove), gradients_nearby(first, -kMove)};
+  const std::array sides{gradients_nearby(first, first.kernels(), kMove),
+                         gradients_nearby(first, first.kernels(), -kMove)};
   const double least = std::max(2 * working_unit_of(point.signature.inputs), kBF16Unit);
   for (std::size_t k = 0; k < point.inputs.size(); ++k) {
     if (!may_be_noise(first.check().findings()[k])) continue;
@@ -64,14 +66,17 @@ Judgements allowing_for_kinks(Experiment& experiment, Judgements judgements) {
   constexpr double kFarBeyond = 3;
   const Computation computation = Computation::of(experiment.point());
   if (!has_fault(judgements) || !computation.is_quantised) return judgements;
-  const std::vector<Tensor> nearby = gradients_nearby(experiment, computation.unit / 2);
+  // A fault may make the kernel's own gradients touchy too.
+  const CaseKernels kernels = experiment.kernels().widened().value_or(experiment.kernels());
+  const std::vector<Tensor> here = kernels.gradients(experiment.upstream());
+  const std::vector<Tensor> nearby = gradients_nearby(experiment, kernels, computation.unit / 2);
   const std::vector<InputSlot>& inputs = experiment.point().signature.inputs;
   for (Judgement& judgement : judgements) {
     if (!judgement.fault) continue;
     const auto input =
         std::ranges::find(inputs, judgement.fault->tensor, &Slot::name) - inputs.begin();
     if (input == std::ssize(inputs)) continue;
-    const std::vector<double> claims = experiment.gradients()[input].values();
+    const std::vector<double> claims = here[input].values();
     std::vector<double> changes = nearby[input].values();
     std::ranges::transform(changes, claims, changes.begin(), std::minus());
     const double effect = root_mean_square(changes);

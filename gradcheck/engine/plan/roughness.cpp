@@ -62,7 +62,7 @@ bool is_rough(Experiment& first) {
 Judgements allowing_for_kinks(Experiment& experiment, Judgements judgements) {
   // In roundings. Without a kink the rms change is up to about 1.
   constexpr double kTouchy = 1.5;
-  // Of the largest change: a row may have several values that cross.
+  // Of the effect, as an rms and at its largest.
   constexpr double kFarBeyond = 3;
   const Computation computation = Computation::of(experiment.point());
   if (!has_fault(judgements) || !computation.is_quantised) return judgements;
@@ -76,15 +76,18 @@ Judgements allowing_for_kinks(Experiment& experiment, Judgements judgements) {
     const auto input =
         std::ranges::find(inputs, judgement.fault->tensor, &Slot::name) - inputs.begin();
     if (input == std::ssize(inputs)) continue;
-    const std::vector<double> claims = here[input].values();
+    const std::vector<double> unmoved = here[input].values();
     std::vector<double> changes = nearby[input].values();
-    std::ranges::transform(changes, claims, changes.begin(), std::minus());
+    std::ranges::transform(changes, unmoved, changes.begin(), std::minus());
     const double effect = root_mean_square(changes);
     const double largest = quantile(changes, 1);
+    std::vector<double> errors = experiment.gradients()[input].values();
+    std::ranges::transform(errors, unmoved, errors.begin(), std::minus());
     const auto is_near = [&](const WrongElement& element) {
       return std::abs(element.actual - element.expected) < kFarBeyond * largest;
     };
-    if (effect > kTouchy * computation.unit * root_mean_square(claims) &&
+    if (effect > kTouchy * computation.unit * root_mean_square(unmoved) &&
+        root_mean_square(errors) < kFarBeyond * effect &&
         std::ranges::all_of(judgement.fault->worst, is_near)) {
       const std::string label = judgement.label;
       judgement = Judgement::inconclusive(Reason::RoundingCrossesKink);

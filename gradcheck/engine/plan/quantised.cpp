@@ -42,7 +42,7 @@ CasePoint with_product_unit(CasePoint point, const std::vector<Tensor>& results)
 Judgements judge_dense_and_sparse(Experiment& experiment) {
   Judgements judgements = experiment.judge_gradients();
   if (has_fault(judgements)) return judgements;
-  const Judgements of_terms = check_long_sums(experiment);
+  Judgements of_terms = check_long_sums(experiment);
   if (has_fault(of_terms)) return of_terms;
   append(judgements, of_terms);
   return judgements;

@@ -78,8 +78,8 @@ class LayoutCheck {
     std::optional<KernelResults> repeated_results;
     if (layout == Layout::Broadcast) repeated_results = context_.run_at(inputs, upstream);
     const KernelResults& expected = repeated_results ? *repeated_results : context_.results();
-    const KernelResults actual =
-        context_.run_at(inputs, upstream, {.layout = layout, .layout_only_of = only});
+    const KernelOptions options{.layout = layout, .layout_only_of = only};
+    const KernelResults actual = context_.run_at(inputs, upstream, options);
     const std::string circumstance =
         "with " + to_string(layout) + " " +
         (!only ? "tensors"
@@ -94,6 +94,12 @@ class LayoutCheck {
     if (result.verdict != Verdict::Pass && std::ranges::all_of(result.faults, is_near_miss) &&
         clears(context_.check_gradients_at(inputs, upstream, actual.gradients), result.faults))
       return;
+    if (result.verdict == Verdict::Fail) {
+      if (auto race = properties::find_race(context_, inputs, upstream, {}, expected))
+        return findings_.add(*race);
+      if (auto race = properties::find_race(context_, inputs, upstream, options, actual, &expected))
+        return findings_.add(*race);
+    }
     findings_.add(result, circumstance);
   }
 

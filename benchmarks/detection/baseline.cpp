@@ -71,18 +71,20 @@ Baseline::Baseline(const GradientTestCase& test_case) : test_case_(test_case) {
 
 Baseline::Twin Baseline::run_twin(const Op& op, int input) const {
   double error = HUGE_VAL;
+  Values errors;
   Result result = run_and_look(with_op(test_case_, op), [&](CheckContext& context) {
     const Values gradient = context.gradients()[input].values();
     const double scale = upstream_sample_ / upstream_sample(context);
     error = 0;
+    errors.resize(gradient.size());
     for (std::size_t i = 0; i < gradient.size(); ++i) {
       const double difference = std::abs(gradient[i] * scale - gradients_[input][i]);
       if (difference == 0) continue;
-      error = std::isnan(difference) ? HUGE_VAL
-                                     : std::max(error, difference / reference_sizes_[input][i]);
+      errors[i] = std::isnan(difference) ? HUGE_VAL : difference / reference_sizes_[input][i];
+      error = std::max(error, errors[i]);
     }
   });
-  return {std::move(result), error};
+  return {std::move(result), error, std::move(errors)};
 }
 
 std::string Baseline::twin_name(int input, const std::string& fault) const {

@@ -25,6 +25,8 @@ class Baseline {
     Result result;
     /// The largest difference from the right gradient, in reference sizes. 0 if there is none.
     double error;
+    /// Per element, likewise.
+    Values errors;
   };
   /// Runs the same case with another op, whose fault is in the gradient of `input`.
   Twin run_twin(const Op& op, int input) const;

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "benchmarks/detection/benchmarks.hpp"
-#include "benchmarks/detection/tally.hpp"
+#include "benchmarks/detection/diagnosis_score.hpp"
 #include "tests/faults/row.hpp"
 
 namespace gradcheck::benchmark {
@@ -19,6 +19,7 @@ void rows(const Selection& selection, bool prints_reports) {
       {"hidden", hidden_rows()},     {"production", production_rows()},
       {"long sums", long_sum_rows()}};
   Score score;
+  DiagnosisScore diagnoses;
   Index number = 0;
   for (const auto& [table, rows] : tables) {
     for (const Row& row : rows) {
@@ -41,6 +42,7 @@ void rows(const Selection& selection, bool prints_reports) {
                       << std::flush;
           if (trial.expected == Verdict::Fail) {
             score.add_faulty(group, name, result);
+            diagnoses.add_row(group, name, result, answer_for(row.label));
           } else {
             score.add_right(group, name, result, trial.expected);
           }
@@ -49,6 +51,7 @@ void rows(const Selection& selection, bool prints_reports) {
     }
   }
   score.print();
+  diagnoses.print();
 }
 
 }  // namespace gradcheck::benchmark

@@ -6,8 +6,8 @@
 
 #include "benchmarks/detection/baseline.hpp"
 #include "benchmarks/detection/benchmarks.hpp"
+#include "benchmarks/detection/diagnosis_score.hpp"
 #include "benchmarks/detection/shapes.hpp"
-#include "benchmarks/detection/tally.hpp"
 #include "tests/faults/variants.hpp"
 
 namespace gradcheck::benchmark {
@@ -28,8 +28,14 @@ Index nonzero_position(const Values& values, const Random& random) {
   return positions.empty() ? 0 : positions[random.below(std::ssize(positions), 0)];
 }
 
-std::vector<std::pair<std::string, Op>> twins_of(const Op& op, int input, const Values& gradient,
-                                                 const Random& random) {
+struct Planted {
+  std::string fault;
+  Op op;
+  Answer answer;
+};
+
+std::vector<Planted> twins_of(const Op& op, int input, const Values& gradient,
+                              const Random& random) {
   const Index chosen = nonzero_position(gradient, random.stream("chosen"));
   const Index other = random.below(std::ssize(gradient), 0);
   const auto in_gradient = [&](const testing::Spoil& spoil) {
@@ -41,13 +47,24 @@ std::vector<std::pair<std::string, Op>> twins_of(const Op& op, int input, const 
   const auto drop_largest = [](Values& g) {
     *std::ranges::max_element(g, {}, [](double value) { return std::abs(value); }) = 0;
   };
-  return {{"scaled by 1.01", in_gradient(scaled_by(1.01))},
-          {"scaled by 1.001", in_gradient(scaled_by(1.001))},
-          {"with a term dropped", in_upstream(drop_largest)},
-          {"with its tail unwritten", with_unwritten_tail(op, input, kTail)},
-          {"with one element zeroed", in_gradient([=](Values& g) { g[chosen] = 0; })},
-          {"with two swapped", in_gradient([=](Values& g) { std::swap(g[chosen], g[other]); })},
-          {"ignoring the upstream", in_upstream([](Values& g) { std::ranges::fill(g, 1); })}};
+  const std::string zero = "^(all )?zero|each wrong element is zero";
+  return {{"scaled by 1.01",
+           in_gradient(scaled_by(1.01)),
+           {R"(^scaled by 1\.0(1|0[89]))", "no rounding"}},
+          {"scaled by 1.001",
+           in_gradient(scaled_by(1.001)),
+           {R"(^scaled by 1\.00(1|0[89]))", "no rounding"}},
+          {"with a term dropped",
+           in_upstream(drop_largest),
+           {"leaves out the (terms|others)|" + zero, "in each row|^off by the constant"}},
+          {"with its tail unwritten", with_unwritten_tail(op, input, kTail), {"never written"}},
+          {"with one element zeroed", in_gradient([=](Values& g) { g[chosen] = 0; }), {zero}},
+          {"with two swapped",
+           in_gradient([=](Values& g) { std::swap(g[chosen], g[other]); }),
+           {"exchanged|wrong place", zero}},
+          {"ignoring the upstream",
+           in_upstream([](Values& g) { std::ranges::fill(g, 1); }),
+           {"independent of the upstream", zero}}};
 }
 
 class TwinScore {
@@ -61,9 +78,12 @@ class TwinScore {
     score_.add_right(group, right.result().id, right.result());
     for (const int input : right.inputs()) {
       const Random random = Random(test_case.seed()).stream(op.name()).stream(input);
-      for (const auto& [fault, faulty] : twins_of(op, input, right.gradient(input), random)) {
-        add(fmt::format("{}, {}", group, fault), right.twin_name(input, fault),
-            right.run_twin(as_shipped(faulty, test_case), input), right.result());
+      for (const auto& [fault, faulty, answer] :
+           twins_of(op, input, right.gradient(input), random)) {
+        const std::string name = right.twin_name(input, fault);
+        const Baseline::Twin twin = right.run_twin(as_shipped(faulty, test_case), input);
+        add(fmt::format("{}, {}", group, fault), name, twin, right.result());
+        diagnoses_.add_twin(to_string(size) + ", " + fault, name, twin.result, answer, twin.errors);
       }
       if (size == Size::Large) break;
     }
@@ -72,6 +92,7 @@ class TwinScore {
   void print() const {
     score_.print();
     misses_.print();
+    diagnoses_.print();
   }
 
  private:
@@ -98,6 +119,7 @@ class TwinScore {
 
   bool keeps_f64_backward_;
   Score score_;
+  DiagnosisScore diagnoses_;
   Tally misses_{"misses, against the resolution", {"above", "below", "unknown"}};
 };
 

@@ -72,6 +72,7 @@ struct CheckOptions : RunOptions {
   std::string preset = "default";
   std::optional<std::string> precision;
   std::optional<Index> max_evaluations;
+  std::optional<double> max_resolution;
   bool probe_on_host = false;
 };
 

@@ -161,6 +161,8 @@ void add_case_flags(CLI::App& command, CheckOptions& options, const std::string&
       ->check(CLI::IsMember({"double", "real"}));
   add_count<Index>(command, "--max-evaluations", options.max_evaluations,
                    "The most forward calls per case");
+  command.add_option("--max-resolution", options.max_resolution,
+                     "A pass at a coarser resolution is inconclusive");
   command.add_flag("--probe-on-host", options.probe_on_host,
                    "Take differences on the host, even if the op has an f64 forward on the GPU");
 }

@@ -117,6 +117,7 @@ void Reporter::renew_baseline(detail::Report report, const Writer& json) const {
 
 ExitStatus Reporter::finish(detail::Report report, const Writer& json) {
   detail::find_names_not_run(report);
+  if (report.made.plugins.empty()) report.made.plugins = options_.plugins.paths();
   if (const auto plugin = options_.plugins.changed(); plugin && report.is_partial)
     detail::add_not_run(report, *plugin + " changed during the run, so no new worker could start");
   const Index unselected =

@@ -70,6 +70,7 @@ GradientCheckConfig config_of(const CheckOptions& options) {
     config.precision = *options.precision == "real" ? Precision::Real : Precision::Double;
   config.max_evaluations = options.max_evaluations;
   config.threads = options.threads;
+  config.max_resolution = options.max_resolution;
   config.probe_on_host = options.probe_on_host;
   config.require_valid();
   return config;
@@ -80,6 +81,7 @@ std::string config_flags(const CheckOptions& options) {
   if (options.precision) flags += " --precision " + *options.precision;
   if (options.max_evaluations)
     flags += fmt::format(" --max-evaluations {}", *options.max_evaluations);
+  if (options.max_resolution) flags += fmt::format(" --max-resolution {}", *options.max_resolution);
   return options.probe_on_host ? flags + " --probe-on-host" : flags;
 }
 

@@ -19,7 +19,7 @@ int digits_to_tell_apart(const WrongElement& element) {
 }  // namespace
 
 std::string element_table(const std::vector<WrongElement>& elements, std::string_view heading,
-                          std::string_view indent) {
+                          std::string_view indent, std::string_view input) {
   if (elements.empty()) return "";
   const auto place = [](const WrongElement& element) {
     return "[" + join(element.coordinates, ", ") + "]";
@@ -33,20 +33,23 @@ std::string element_table(const std::vector<WrongElement>& elements, std::string
     width = std::max({width, static_cast<std::size_t>(digits) + 9, element.actual_text.size() + 2,
                       element.expected_text.size() + 2});
   }
-  const auto row = [&](std::string_view where, std::string_view actual, std::string_view expected,
-                       std::string_view used) {
-    return fmt::format("\n{}{:<{}}{:>{}}{:>{}}{:>14}", indent, where, place_width, actual, width,
-                       expected, width, used);
+  if (!elements.front().input) input = "";
+  const std::size_t input_width = input.empty() ? 0 : std::max<std::size_t>(input.size() + 2, 13);
+  const auto row = [&](std::string_view where, std::string_view value, std::string_view actual,
+                       std::string_view expected, std::string_view used) {
+    return fmt::format("\n{}{:<{}}{:>{}}{:>{}}{:>{}}{:>14}", indent, where, place_width, value,
+                       input_width, actual, width, expected, width, used);
   };
   const auto shown = [&](double value, const std::string& text) {
     return text.empty() ? fmt::format("{:.{}g}", value, digits) : text;
   };
-  std::string table = row("element", heading, "expected", "budget used");
+  std::string table = row("element", input, heading, "expected", "budget used");
   for (const WrongElement& element : elements) {
-    table +=
-        row(place(element), shown(element.actual, element.actual_text),
-            shown(element.expected, element.expected_text),
-            std::isfinite(element.budget_used) ? fmt::format("{:.3g}x", element.budget_used) : "-");
+    table += row(
+        place(element),
+        element.input && !input.empty() ? fmt::format("{:.5g}", *element.input) : "",
+        shown(element.actual, element.actual_text), shown(element.expected, element.expected_text),
+        std::isfinite(element.budget_used) ? fmt::format("{:.3g}x", element.budget_used) : "-");
   }
   return table;
 }

@@ -20,19 +20,25 @@ int level_of(double budget_used) {
 
 }  // namespace
 
-ErrorMap::ErrorMap(Shape shape) : shape(std::move(shape)), histogram(kUnbounded + 1) {
+ErrorMap::ErrorMap(Shape shape, Index sample_size)
+    : shape(std::move(shape)), histogram(kUnbounded + 1) {
   if (this->shape.size() == 0) return;
   const Index width = width_of(this->shape);
   columns = std::min(width, kMostColumns);
-  cells.assign(std::min(this->shape.size() / width, kMostRows) * columns, kUnmeasured);
+  Index rows = std::min(this->shape.size() / width, kMostRows);
+  while (sample_size < this->shape.size() && rows * columns > std::max<Index>(sample_size / 3, 1))
+    (columns > 2 * rows || rows == 1 ? columns : rows) /= 2;
+  cells.assign(rows * columns, kUnmeasured);
+  peaks.resize(cells.size());
 }
 
 void ErrorMap::add(Index position, double budget_used) {
   const Index width = width_of(shape);
   const Index row = position / width * (std::ssize(cells) / columns) / (shape.size() / width);
-  std::int8_t& cell = cells.at(row * columns + position % width * columns / width);
+  const Index cell = row * columns + position % width * columns / width;
   const auto level = static_cast<std::int8_t>(level_of(budget_used));
-  cell = std::max(cell, level);
+  cells.at(cell) = std::max(cells.at(cell), level);
+  if (level > 0 && level != kUnbounded) peaks[cell] = std::max(peaks[cell], budget_used);
   ++histogram[static_cast<std::uint8_t>(level)];
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
+#include <string>
 #include <vector>
 
 #include <gradcheck/core/shape.hpp>
@@ -17,8 +19,9 @@ struct ErrorMap {
   static constexpr int kUnbounded = 12;
 
   ErrorMap() = default;
-  /// With nothing measured.
-  explicit ErrorMap(Shape shape);
+  /// With nothing measured. The grid is coarse enough for `sample_size` elements to fill most of
+  /// it.
+  explicit ErrorMap(Shape shape, Index sample_size = std::numeric_limits<Index>::max());
 
   void add(Index position, double budget_used);
   /// Counts every element that was not added as within budget.
@@ -29,8 +32,24 @@ struct ErrorMap {
   Index columns = 0;
   /// In row-major order, the highest level in each cell.
   std::vector<std::int8_t> cells;
+  /// Likewise, the most budgets that a finite error used, or 0 if none was over budget.
+  std::vector<double> peaks;
   /// By level, how many elements were measured.
   std::vector<Index> histogram;
+};
+
+/// Some right and some wrong elements, for plots.
+struct Scatter {
+  struct Point {
+    double input;
+    double truth;
+    double error;
+    bool is_wrong;
+  };
+
+  /// What each point's `input` is a value of.
+  std::string input_name;
+  std::vector<Point> points;
 };
 
 }  // namespace gradcheck::detail

@@ -9,9 +9,14 @@
 namespace gradcheck {
 
 std::string to_string(Pattern pattern) {
-  constexpr std::array kNames{"scaled",           "sign_flipped",     "all_zero",
-                              "never_written",    "wrong_from_index", "transposed",
-                              "ignores_upstream", "overwritten",      "narrower_dtype"};
+  constexpr std::array kNames{
+      "scaled",        "sign_flipped",      "all_zero",    "never_written",  "wrong_from_index",
+      "transposed",    "ignores_upstream",  "overwritten", "narrower_dtype", "region",
+      "periodic",      "input_range",       "isolated",    "offset",         "slice_factor",
+      "wrong_factor",  "function_of_input", "row_sum",     "misplaced",      "dropped_terms",
+      "doubled_terms", "misread_upstream",  "nonlinear",   "race",           "lost_precision",
+      "not_rounding"};
+  static_assert(kNames.size() == static_cast<std::size_t>(Pattern::NotRounding) + 1);
   return kNames.at(static_cast<std::size_t>(pattern));
 }
 

@@ -21,8 +21,11 @@ struct WrongElement {
   /// The values in full, if they are integers or complex, which a double may not hold.
   std::string actual_text{};
   std::string expected_text{};
+  /// In a gradient: the input's own value at this element.
+  std::optional<double> input{};
 };
 
+/// docs/reading-a-failure.md has each, with what to look for.
 enum class Pattern : std::uint8_t {
   Scaled,
   SignFlipped,
@@ -33,11 +36,28 @@ enum class Pattern : std::uint8_t {
   IgnoresUpstream,
   Overwritten,    ///< Where it should accumulate.
   NarrowerDType,  ///< Right, but only as accurate as that.
+  Region,
+  Periodic,
+  InputRange,
+  Isolated,
+  Offset,
+  SliceFactor,
+  WrongFactor,
+  FunctionOfInput,
+  RowSum,
+  Misplaced,
+  DroppedTerms,
+  DoubledTerms,
+  MisreadUpstream,
+  Nonlinear,
+  Race,
+  LostPrecision,
+  NotRounding,
 };
 /// "scaled", "sign_flipped" and so on.
 std::string to_string(Pattern pattern);
 
-/// A pattern that fits all that is known of a fault.
+/// A cause or a place that explains nearly all of the error.
 struct Diagnosis {
   Pattern pattern;
   /// Such as "scaled by 1.01".
@@ -60,6 +80,7 @@ struct Fault {
   std::string quantity = "gradient";
   /// For reports. Empty if the check did not go element by element.
   detail::ErrorMap map{};
+  detail::Scatter scatter{};
 };
 
 namespace detail {

@@ -51,6 +51,7 @@ void GradientCheckConfig::require_valid() const {
   require("budget_scale", budget_scale, false);
   require("threads", threads, true);
   require("time_limit", time_limit.value_or(1), false);
+  require("max_resolution", max_resolution.value_or(1), false);
   constexpr int kMostThreads = 1024;  // OpenMP ends the process if it cannot start a thread.
   if (threads > kMostThreads) {
     detail::throw_error("config: expected at most {} threads, got {}", kMostThreads, threads);

@@ -69,6 +69,8 @@ struct GradientCheckConfig {
   /// In seconds. A case that is not done by then is inconclusive. It is looked at between the calls
   /// of the op's functions, and interrupts none.
   std::optional<double> time_limit{};
+  /// A pass at a coarser resolution than this is inconclusive.
+  std::optional<double> max_resolution{};
 
   /// Throws if a field is out of range.
   void require_valid() const;

@@ -18,6 +18,7 @@ void for_each_field(Config& config, const Visit& visit) {
   visit("budget_scale", config.budget_scale);
   visit("strict_f64", config.strict_f64);
   visit("probe_on_host", config.probe_on_host);
+  visit("max_resolution", config.max_resolution);
 }
 
 }  // namespace gradcheck::detail

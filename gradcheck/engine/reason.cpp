@@ -68,6 +68,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "{} cannot hold the smallest values beside the largest, and the errors go when those are set "
      "to "
      "zero; use inputs of a narrower range"},
+    {"max_resolution", "{}; check it in a wider dtype"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",
      "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "
@@ -82,6 +83,9 @@ constexpr auto kWordings = std::to_array<Wording>({
      "at how values are scaled and rounded"},
     {"mean_over_seeds", "it shows in the mean over {}"},
     {"undeclared_quantisation", "the errors are those of a kernel that quantises {}"},
+    {"matches_own_forward",
+     "the backward kernel is right for the forward kernel, and both differ from the reference; "
+     "mend the forward kernel first, or the reference"},
     {"flat_function",
      "the function's slope in {} is zero almost everywhere, and the kernel's is not; if that is "
      "meant, as in a "

@@ -38,6 +38,7 @@ enum class Reason : std::uint8_t {
   TooLarge,
   SameForEachSeed,
   QuantiserRange,
+  MaxResolution,
   AnotherFunction,
   SparseUpstream,
   VariedInputs,
@@ -45,6 +46,7 @@ enum class Reason : std::uint8_t {
   SpreadValues,
   MeanOverSeeds,
   UndeclaredQuantisation,
+  MatchesOwnForward,
   FlatFunction,
 };
 

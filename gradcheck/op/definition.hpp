@@ -113,4 +113,15 @@ struct OpDefinition {
   std::optional<std::string> source;
 };
 
+/// The same op, whose truth is then its own forward kernel.
+inline Op without_reference(const Op& op) {
+  return OpDefinition::changed(op, [](OpDefinition& definition) {
+    definition.reference_in_double = nullptr;
+    definition.reference_in_real = nullptr;
+    definition.complex_reference_in_double = nullptr;
+    definition.complex_reference_in_real = nullptr;
+    definition.reference_kernel = nullptr;
+  });
+}
+
 }  // namespace gradcheck::detail

@@ -5,12 +5,14 @@
 
 #include <gradcheck/core/text.hpp>
 #include <gradcheck/core/version.hpp>
+#include <gradcheck/io/atomic_file.hpp>
 #include <gradcheck/op/registry.hpp>
 #include <gradcheck/python/arrays.hpp>
 #include <gradcheck/python/kernels.hpp>
 #include <gradcheck/python/plugin.hpp>
 #include <gradcheck/python/request.hpp>
 #include <gradcheck/report/json.hpp>
+#include <gradcheck/report/report.hpp>
 
 namespace gradcheck::python {
 namespace {
@@ -70,6 +72,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<Perturber>(module, "Perturber")
       .def("moved", &Perturber::moved, "rounded"_a, "unrounded"_a.none());
   module.def("run", &run);
+  module.def("page_of", [](const std::string& entry) {
+    return gradcheck::detail::html_text({{gradcheck::detail::parse_result(entry)}});
+  });
+  module.def("write_text", [](const nb::bytes& path, const std::string& text) {
+    gradcheck::detail::AtomicFile::write_text(std::string(path.c_str(), path.size()), text);
+  });
   module.def("dtype_of", [](nb::handle array) { return to_string(python::dtype_of(array)); });
   module.def("reinterpreted", [](nb::handle array, const std::string& dtype) {
     return reinterpreted(array, parse_dtype(dtype));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include <gradcheck/core/parse.hpp>
 #include <gradcheck/report/json.hpp>
 #include <gradcheck/report/json_values.hpp>
 
@@ -31,9 +32,47 @@ Json element_json(const WrongElement& element) {
             {"actual", number(element.actual)},
             {"expected", number(element.expected)},
             {"budget_used", number(element.budget_used)}};
+  if (element.input) json["input"] = number(*element.input);
   if (!element.actual_text.empty()) json["actual_text"] = element.actual_text;
   if (!element.expected_text.empty()) json["expected_text"] = element.expected_text;
   return json;
+}
+
+// Pictures need no more digits, and reports stay small.
+Json brief(double value) {
+  return number(parse_number<double>(fmt::format("{:.4g}", value)).value_or(value));
+}
+
+Json shades_json(const ErrorMap& map) {
+  double least = HUGE_VAL;
+  double most = 0;
+  for (const double peak : map.peaks) {
+    if (peak > 0) least = std::min(least, peak);
+    most = std::max(most, peak);
+  }
+  if (most == 0) return nullptr;
+  std::vector<std::string> rows(map.peaks.size() / map.columns);
+  for (std::size_t i = 0; i < map.peaks.size(); ++i) {
+    const double share = most > least ? std::log(map.peaks[i] / least) / std::log(most / least) : 1;
+    rows[i / map.columns] +=
+        map.peaks[i] > 0 ? static_cast<char>('0' + std::lround(9 * share)) : '.';
+  }
+  return {{"least", brief(least)}, {"most", brief(most)}, {"rows", rows}};
+}
+
+Json scatter_json(const Scatter& scatter) {
+  using Point = Scatter::Point;
+  if (scatter.points.empty()) return nullptr;
+  std::string wrong;
+  for (const Point& point : scatter.points) wrong += point.is_wrong ? '1' : '0';
+  const auto column = [&](double Point::* field) {
+    return array_of(scatter.points, [&](const Point& point) { return brief(point.*field); });
+  };
+  return {{"input_name", scatter.input_name},
+          {"input", column(&Point::input)},
+          {"truth", column(&Point::truth)},
+          {"error", column(&Point::error)},
+          {"wrong", wrong}};
 }
 
 Json map_json(const ErrorMap& map) {
@@ -41,7 +80,10 @@ Json map_json(const ErrorMap& map) {
   std::vector<std::string> rows(map.cells.size() / map.columns);
   for (std::size_t i = 0; i < map.cells.size(); ++i)
     rows[i / map.columns] += kLevelLetters.at(map.cells[i] - ErrorMap::kUnmeasured);
-  return {{"shape", map.shape.extents()}, {"rows", rows}, {"histogram", map.histogram}};
+  return {{"shape", map.shape.extents()},
+          {"rows", rows},
+          {"histogram", map.histogram},
+          {"shades", shades_json(map)}};
 }
 
 Json fault_json(const Fault& fault) {
@@ -52,7 +94,8 @@ Json fault_json(const Fault& fault) {
           {"diagnosis", fault.diagnosis ? Json(fault.diagnosis->description) : nullptr},
           {"count", fault.count},
           {"worst", array_of(fault.worst, element_json)},
-          {"map", map_json(fault.map)}};
+          {"map", map_json(fault.map)},
+          {"scatter", scatter_json(fault.scatter)}};
 }
 
 // Assigning fields is several times quicker than a list of pairs, which fuzzing notices.
@@ -133,6 +176,11 @@ Json json_of(const std::vector<Shape>& shapes) {
 
 Json json_of(const Report& report) {
   Json json{{"format", kReportFormat}, {"run", report.run}, {"partial", report.is_partial}};
+  const Provenance& made = report.made;
+  json["made"] = {{"time", made.time},
+                  {"version", made.version},
+                  {"plugins", made.plugins},
+                  {"machines", made.machines}};
   if (report.shard) {
     json["shard"] = {{"index", report.shard->index},
                      {"count", report.shard->count},

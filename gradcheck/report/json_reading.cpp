@@ -1,4 +1,5 @@
 // Reading a JSON report. docs/reports.md lists the fields that it needs.
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 
@@ -26,6 +27,31 @@ std::optional<double> optional_number(const Json& object, const char* name) {
   return json.is_null() ? std::nullopt : std::optional(number_from(json));
 }
 
+std::vector<double> peaks_from(const Json& shades) {
+  const double least = number_from(shades.at("least"));
+  const double ratio = number_from(shades.at("most")) / least;
+  std::vector<double> peaks;
+  for (const std::string& row : shades.at("rows").get<std::vector<std::string>>()) {
+    if (row.find_first_not_of(".0123456789") != std::string::npos)
+      throw_error("'{}' is no row of shades", row);
+    for (const char shade : row)
+      peaks.push_back(shade == '.' ? 0 : least * std::pow(ratio, (shade - '0') / 9.0));
+  }
+  return peaks;
+}
+
+Scatter scatter_from(const Json& json) {
+  if (json.is_null()) return {};
+  Scatter scatter{json.at("input_name"), {}};
+  for (const char wrong : json.at("wrong").get<std::string>()) {
+    const auto value = [&](const char* name) {
+      return number_from(json.at(name).at(scatter.points.size()));
+    };
+    scatter.points.push_back({value("input"), value("truth"), value("error"), wrong == '1'});
+  }
+  return scatter;
+}
+
 ErrorMap map_from(const Json& json) {
   if (json.is_null()) return {};
   ErrorMap map(Shape(json.at("shape").get<std::vector<Index>>()));
@@ -39,6 +65,9 @@ ErrorMap map_from(const Json& json) {
       map.cells.push_back(
           static_cast<std::int8_t>(kLevelLetters.find(letter) + ErrorMap::kUnmeasured));
   }
+  const Json& shades = optional_field(json, "shades");
+  map.peaks = shades.is_null() ? std::vector<double>(map.cells.size()) : peaks_from(shades);
+  if (map.peaks.size() != map.cells.size()) throw Error("a map has not one shade for each cell");
   return map;
 }
 
@@ -47,15 +76,16 @@ Fault fault_from(const Json& json) {
               .description = json.at("description"),
               .count = json.at("count"),
               .quantity = json.at("quantity"),
-              .map = map_from(optional_field(json, "map"))};
+              .map = map_from(optional_field(json, "map")),
+              .scatter = scatter_from(optional_field(json, "scatter"))};
   for (const Json& element : json.at("worst")) {
     fault.worst.push_back({element.at("coordinates"), number_from(element.at("actual")),
                            number_from(element.at("expected")),
                            number_from(element.at("budget_used")), element.value("actual_text", ""),
-                           element.value("expected_text", "")});
+                           element.value("expected_text", ""), optional_number(element, "input")});
   }
   if (const Json& pattern = optional_field(json, "pattern"); !pattern.is_null())
-    fault.diagnosis = {enum_from(pattern, "pattern", Pattern::NarrowerDType), json.at("diagnosis")};
+    fault.diagnosis = {enum_from(pattern, "pattern", Pattern::NotRounding), json.at("diagnosis")};
   return fault;
 }
 
@@ -119,6 +149,10 @@ Report report_from(const Json& json) {
   Report report{{}, json.value("run", ""), json.value("partial", false)};
   if (!optional_field(json, "cases").is_array()) throw Error("it has no list of cases");
   report.selection = selection_from(optional_field(json, "selection"));
+  const Json& made = optional_field(json, "made");
+  report.made = made.is_null() ? Provenance()
+                               : Provenance{made.at("time"), made.at("version"), made.at("plugins"),
+                                            made.at("machines")};
   report.not_run = json.value("not_run", report.not_run);
   for (const Json& entry : json.at("cases")) {
     if (entry.contains("carried_from")) {

@@ -20,6 +20,12 @@ void require_every_shard(const std::map<Index, std::string>& found, Index count)
               absent > std::ssize(missing) ? " and more" : "");
 }
 
+void add_new(std::vector<std::string>& all, const std::vector<std::string>& more) {
+  for (const std::string& each : more) {
+    if (std::ranges::count(all, each) == 0) all.push_back(each);
+  }
+}
+
 }  // namespace
 
 Report merge_reports(const std::vector<std::string>& paths) {
@@ -33,8 +39,12 @@ Report merge_reports(const std::vector<std::string>& paths) {
     if (found.empty()) {
       merged.run = report.run;
       merged.selection = report.selection;
+      merged.made = report.made;
       count = shard.count;
     }
+    merged.made.time = std::max(merged.made.time, report.made.time);
+    add_new(merged.made.plugins, report.made.plugins);
+    add_new(merged.made.machines, report.made.machines);
     if (shard.count != count) {
       throw_error("{} and {} are of different runs, with {} and {}", paths[0], path,
                   count_of(count, "shard"), count_of(shard.count, "shard"));

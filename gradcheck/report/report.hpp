@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <gradcheck/report/provenance.hpp>
 #include <gradcheck/report/shard.hpp>
 #include <gradcheck/suite/result.hpp>
 
@@ -72,6 +73,7 @@ struct Report {
   /// By id, for a case that another run put in the baseline, that run's origin.
   std::map<std::string, std::string> origins{};
   std::vector<CarriedCase> carried{};
+  Provenance made = Provenance::here_and_now();
 };
 
 /// docs/reports.md describes all three.

@@ -76,6 +76,8 @@ std::optional<std::string> config_flags(const GradientCheckConfig& config) {
       flags += config.precision == Precision::Real ? " --precision real" : " --precision double";
     }
     preset.max_evaluations = config.max_evaluations;
+    if (config.max_resolution) flags += fmt::format(" --max-resolution {}", *config.max_resolution);
+    preset.max_resolution = config.max_resolution;
     if (config.probe_on_host) flags += " --probe-on-host";
     preset.probe_on_host = config.probe_on_host;
     preset.threads = config.threads;

@@ -1,6 +1,7 @@
 // A context's ways into the engine.
 #include <algorithm>
 
+#include <gradcheck/engine/judge/resolution.hpp>
 #include <gradcheck/engine/plan/gradient_plan.hpp>
 #include <gradcheck/engine/plan/quantised.hpp>
 #include <gradcheck/engine/plan/relative_check.hpp>
@@ -162,9 +163,10 @@ PropertyResult CheckContext::check_directional(const std::vector<Tensor>& tangen
   };
   detail::Roundings roundings(state_->kernels, rerun, detail::largest_magnitude(tangents),
                               state_->instance.random);
-  return result_of(detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents,
-                                          output_tangents, roundings, state_->config,
-                                          state_->budget));
+  return result_of(within_max_resolution(
+      detail::judge_tangents(state_->instance, state_->kernels.truth(), tangents, output_tangents,
+                             roundings, state_->config, state_->budget),
+      state_->config));
 }
 
 PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& cotangents,

@@ -1,5 +1,7 @@
 // A result as people read it.
+#include <algorithm>
 #include <ostream>
+#include <set>
 
 #include <gradcheck/compare/comparison_text.hpp>
 #include <gradcheck/core/parse.hpp>
@@ -7,6 +9,38 @@
 #include <gradcheck/suite/result.hpp>
 
 namespace gradcheck {
+namespace {
+
+// Several properties may find one fault.
+std::string causes_of(const Result& result) {
+  std::string text;
+  std::set<std::string> named;
+  for (const PropertyResult& property : result.properties) {
+    for (const Fault& fault : property.faults) {
+      const std::string tensor =
+          fmt::format("{} of {}", fault.quantity, detail::printable(fault.tensor));
+      if (fault.diagnosis && named.insert(tensor).second)
+        text += fmt::format("\n  cause in the {}: {}", tensor, fault.diagnosis->description);
+    }
+  }
+  return text;
+}
+
+std::string findings_of(const PropertyResult& property) {
+  std::string text =
+      fmt::format("\n  {}: {}", detail::printable(property.name), to_string(property.verdict));
+  for (const std::string_view line : detail::split(property.message, "\n")) {
+    if (!line.empty()) text += fmt::format("\n    {}", line);
+  }
+  for (const Fault& fault : property.faults) {
+    const std::string name = detail::printable(fault.tensor);
+    text += fmt::format("\n    {} of {}: {}{}", fault.quantity, name, fault.description,
+                        detail::element_table(fault.worst, "kernel", "      ", name));
+  }
+  return text;
+}
+
+}  // namespace
 
 std::string summary(const Result& result) {
   std::string name = fmt::format("{} {} {} {}", result.op, to_string(result.dtype),
@@ -42,21 +76,22 @@ std::string summary(const Result& result) {
 }
 
 std::string to_string(const Result& result) {
-  std::string text = summary(result);
-  for (const PropertyResult& property : result.properties) {
-    if (property.verdict == Verdict::Skipped && property.message.empty()) continue;
-    text +=
-        fmt::format("\n  {}: {}", detail::printable(property.name), to_string(property.verdict));
-    for (const std::string_view line : detail::split(property.message, "\n")) {
-      if (!line.empty()) text += fmt::format("\n    {}", line);
-    }
-    for (const Fault& fault : property.faults) {
-      text +=
-          fmt::format("\n    {} of {}: {}{}", fault.quantity, detail::printable(fault.tensor),
-                      fault.description, detail::element_table(fault.worst, "kernel", "      "));
-      if (fault.diagnosis) text += "\n      pattern: " + fault.diagnosis->description;
+  std::string text = summary(result) + causes_of(result);
+  std::vector<PropertyResult> properties = result.properties;
+  std::ranges::stable_sort(
+      properties, [](Verdict a, Verdict b) { return is_less_grave(b, a); },
+      &PropertyResult::verdict);
+  std::vector<std::string> passed;
+  for (const PropertyResult& property : properties) {
+    // Beside a failure, what a property that passed has to say only distracts.
+    const bool is_silent = property.message.empty() || result.verdict == Verdict::Fail;
+    if (property.verdict > Verdict::Pass || !is_silent) {
+      text += findings_of(property);
+    } else if (property.verdict == Verdict::Pass) {
+      passed.push_back(detail::printable(property.name));
     }
   }
+  if (!passed.empty()) text += "\n  passed: " + detail::join(passed, ", ");
   if (result.verdict > Verdict::Pass && !result.replay.empty())
     text += "\n  replay: " + result.replay;
   if (result.fuzz && !result.fuzz->code.empty() && !result.replay.starts_with(result.fuzz->code))

@@ -48,6 +48,31 @@ PropertyResult compare_runs(CheckContext& context, const KernelResults& actual,
   return context.compare_gradients(actual.gradients, expected.gradients, inputs, what);
 }
 
+std::optional<PropertyResult> find_race(CheckContext& context, const std::vector<Tensor>& inputs,
+                                        const std::vector<Tensor>& upstream,
+                                        const KernelOptions& options, const KernelResults& first,
+                                        const KernelResults* right) {
+  constexpr int kRuns = 8;
+  const auto compare = [&](const KernelResults& actual, const KernelResults& expected) {
+    Findings findings;
+    findings.add_differences(context, actual, expected, "not the same on another run");
+    return findings.result();
+  };
+  for (int run = 0; run < kRuns; ++run) {
+    const KernelResults again = context.run_at(inputs, upstream, options);
+    PropertyResult result = compare(again, first);
+    if (result.verdict != Verdict::Fail ||
+        (right != nullptr && compare(again, *right).verdict == Verdict::Fail))
+      continue;
+    for (Fault& fault : result.faults)
+      fault.diagnosis = {
+          Pattern::Race,
+          "it changes from run to run: a race, or memory that is read before it is written"};
+    return result;
+  }
+  return std::nullopt;
+}
+
 Tensor combination(double a, const Tensor& x, double b, const Tensor& y) {
   std::vector<double> values = x.values();
   std::ranges::transform(values, y.values(), values.begin(),

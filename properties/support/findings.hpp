@@ -34,6 +34,14 @@ PropertyResult compare_runs(CheckContext& context, const KernelResults& actual,
                             const KernelResults& expected, std::vector<int> inputs,
                             const std::string& what);
 
+/// Runs the kernels a few more times as they ran for `first`, and fails if that gives other
+/// results. With `right`, only if it gives those: a kernel that misreads a layout may well read
+/// changing memory.
+std::optional<PropertyResult> find_race(CheckContext& context, const std::vector<Tensor>& inputs,
+                                        const std::vector<Tensor>& upstream,
+                                        const KernelOptions& options, const KernelResults& first,
+                                        const KernelResults* right = nullptr);
+
 /// a x + b y, in f64.
 Tensor combination(double a, const Tensor& x, double b, const Tensor& y);
 

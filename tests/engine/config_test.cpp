@@ -165,5 +165,17 @@ TEST_CASE("a config is checked and printed") {
         "{.step = 0.5, .stencil = Stencil::Forward}");
 }
 
+TEST_CASE("max_resolution leaves a coarser pass undecided, and a failure a failure") {
+  const auto run = [](const Op& op, DType dtype) {
+    return GradientTestCase(op, dtype, {{4, 9}}).with_config({.max_resolution = 1e-3}).run();
+  };
+  CHECK_THAT(run(catalogue("tanh"), DType::F32), Passes());
+  const Result coarse = run(catalogue("tanh"), DType::BF16);
+  CHECK(coarse.verdict == Verdict::Inconclusive);
+  CHECK(coarse.property("NumericalConsistency").reason == "max_resolution");
+  CHECK_THAT(coarse.replay, Mentions("--max-resolution 0.001"));
+  CHECK_THAT(run(spoiled(catalogue("tanh"), 0, scaled_by(2)), DType::BF16), Fails("scaled by 2"));
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

@@ -42,7 +42,11 @@ Op wrapped(const Op& op,
 }  // namespace
 
 Op only_in(const Op& op, DType dtype) {
-  const Op bare = op.without_kernels();
+  const detail::OpDefinition& full = detail::OpDefinition::of(op);
+  const Op bare = detail::OpDefinition::changed(op.without_kernels(), [&](auto& definition) {
+    definition.arithmetic = full.arithmetic;
+    definition.quantised = full.quantised;
+  });
   return with_kernels_of(op.accumulates(0) ? bare.with_accumulation() : bare, op, dtype);
 }
 
@@ -51,17 +55,6 @@ Op with_kernels_of(const Op& op, const Op& source, DType dtype) {
   const Op result = op.with_backward(dtype, cpu, source.backward(dtype, cpu));
   const ForwardKernel forward = source.forward(dtype, cpu);
   return forward ? result.with_forward(dtype, cpu, forward) : result;
-}
-
-Op without_reference(const Op& op) {
-  // No builder takes a reference away, but each gives a definition that nothing else shares yet.
-  Op copy = op.with_name(op.name());
-  auto& definition = const_cast<detail::OpDefinition&>(detail::OpDefinition::of(copy));
-  definition.reference_in_double = nullptr;
-  definition.reference_in_real = nullptr;
-  definition.complex_reference_in_double = nullptr;
-  definition.complex_reference_in_real = nullptr;
-  return copy;
 }
 
 Op with_spoiled_gradient(const Op& op, int input, const Spoil& spoil) {

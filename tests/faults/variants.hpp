@@ -1,6 +1,8 @@
 // Copies of an op with something taken away, or with a fault put in. They are for the CPU.
 #pragma once
 
+#include <gradcheck/op/definition.hpp>
+
 #include "tests/support/faults.hpp"
 
 namespace gradcheck::testing::faults {
@@ -9,7 +11,7 @@ namespace gradcheck::testing::faults {
 Op only_in(const Op& op, DType dtype);
 /// Takes the forward and backward kernels of one dtype from `source`.
 Op with_kernels_of(const Op& op, const Op& source, DType dtype);
-Op without_reference(const Op& op);
+using detail::without_reference;
 
 /// Like spoiled(), but for complex dtypes too, whose elements `spoil` sees as pairs.
 Op with_spoiled_gradient(const Op& op, int input, const Spoil& spoil);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include <gradcheck/engine/reason.hpp>
 
 namespace gradcheck::detail {
+
+struct Clues;
 
 struct Judgement {
   static Judgement inconclusive(Reason reason, std::string_view detail = "") {
@@ -38,6 +41,8 @@ struct Judgement {
   std::string label{};
   /// See PropertyResult.
   std::optional<double> coarse_resolution{};
+  /// What the check learnt of a wrong gradient, until that is diagnosed.
+  std::shared_ptr<Clues> clues{};
 };
 
 inline bool are_finite(const std::vector<WrongElement>& elements) {

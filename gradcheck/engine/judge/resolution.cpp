@@ -98,4 +98,18 @@ std::string describe_coarse(const ErrorModel& model) {
                      100 * model.coarsest_resolution());
 }
 
+Judgements within_max_resolution(Judgements judgements, const GradientCheckConfig& config) {
+  if (!config.max_resolution || verdict_of(judgements) != Verdict::Pass) return judgements;
+  for (Judgement& judgement : judgements) {
+    if (!(judgement.resolution > config.max_resolution)) continue;
+    const std::string label = judgement.label;
+    judgement = Judgement::inconclusive(
+        Reason::MaxResolution,
+        fmt::format("no fault was found, but the resolution is {:.1e}, where {:g} was asked for",
+                    *judgement.resolution, *config.max_resolution));
+    judgement.label = label;
+  }
+  return judgements;
+}
+
 }  // namespace gradcheck::detail

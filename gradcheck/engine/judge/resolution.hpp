@@ -35,4 +35,7 @@ Judgement judge_resolution(const Subject& subject, const Resolution& resolution)
 /// "an error of 33% of a typical element could hide".
 std::string describe_coarse(const ErrorModel& model);
 
+/// Leaves undecided each pass that is coarser than the config's max_resolution.
+Judgements within_max_resolution(Judgements judgements, const GradientCheckConfig& config);
+
 }  // namespace gradcheck::detail

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/engine/judge/diagnosis.hpp>
+#include <gradcheck/engine/diagnosis/clues.hpp>
 #include <gradcheck/engine/judge/resolution.hpp>
 #include <gradcheck/engine/plan/conclusion.hpp>
 #include <gradcheck/engine/plan/long_steps.hpp>
@@ -14,9 +14,6 @@
 
 namespace gradcheck::detail {
 namespace {
-
-// In budgets.
-constexpr double kNearMiss = 16;
 
 std::string all_elements(const Subject& subject) {
   return count_of(subject.variable.size(), "element");
@@ -86,15 +83,6 @@ std::vector<WrongElement> furthest_off(const Subject& subject,
   return worst;
 }
 
-ErrorMap map_of(const Subject& subject, const std::vector<Measured>& elements) {
-  ErrorMap map(subject.variable.shape);
-  for (const Measured& measured : elements) {
-    if (!measured.truth.kink)
-      map.add(measured.element, measured.budget_used(subject.budget(measured).failing));
-  }
-  return map;
-}
-
 // Throws OpFailure if the reference differs in Real.
 void require_sound_reference(const Subject& subject, const std::vector<Measured>& elements) {
   Oracle& oracle = subject.oracle;
@@ -122,18 +110,12 @@ Judgement blame(const Subject& subject, const Screening& screening, std::string 
   require_sound_reference(subject, screening.elements);
   require_sound_differences(subject.oracle, subject.input, worst);
   require_infinities_selected(subject, worst);
-  const bool is_near_miss = count > 0 && worst.front().budget_used < kNearMiss &&
-                            std::abs(worst.front().actual - worst.front().expected) <
-                                std::abs(worst.front().expected) / 16;
-  Fault fault{subject.variable.name, std::move(description), count, std::move(worst)};
-  fault.diagnosis = diagnose(subject, screening, fault);
-  fault.map = map_of(subject, screening.elements);
-  Judgement judgement = Judgement::fail(std::move(fault));
+  Judgement judgement =
+      Judgement::fail({subject.variable.name, std::move(description), count, std::move(worst)});
+  judgement.clues = std::make_shared<Clues>(Clues::of(subject, screening));
   if (subject.oracle.has_infinities())
     judgement.message =
         "some outputs are infinite and constant, so their upstream gradient must not count";
-  if (is_near_miss)
-    judgement.message = "the errors are small: accuracy is lost, or a small term is wrong";
   return judgement;
 }
 
@@ -208,12 +190,13 @@ InputFindings conclude(const Subject& subject, Screening& screening) {
 
 Judgement blame_elements(const Subject& subject, const Screening& screening,
                          const Settlement& settlement) {
-  std::string description =
-      fmt::format("{} of {} over budget", settlement.over_budget, all_elements(subject));
-  if (!screening.has_every_suspect)
-    description =
-        fmt::format("at least {}; {} were measured alone", description, screening.elements.size());
-  return blame(subject, screening, description, settlement.over_budget, settlement.confirmed);
+  const std::string description =
+      fmt::format("{}{} of {} over budget", screening.has_every_suspect ? "" : "at least ",
+                  settlement.over_budget, all_elements(subject));
+  Judgement judgement =
+      blame(subject, screening, description, settlement.over_budget, settlement.confirmed);
+  judgement.clues->is_undercount = !screening.has_every_suspect;
+  return judgement;
 }
 
 // A sum that holds a NaN says nothing, so such elements are examined directly.
@@ -233,12 +216,9 @@ std::optional<Judgement> judge_non_finite(const Subject& subject) {
     return settlement.doubt.value_or(
         Judgement::inconclusive(Reason::NoDerivative, "an element that is not finite"));
   require_sound_reference(subject, elements);
-  Fault fault{subject.variable.name,
-              fmt::format("{} of {} not finite", count, all_elements(subject)), count,
-              settlement.confirmed, diagnose_non_finite(gradient, positions)};
-  fault.map = ErrorMap(gradient.shape());
-  for (const Index i : positions) fault.map.add(i, HUGE_VAL);
-  return Judgement::fail(std::move(fault));
+  return Judgement::fail({subject.variable.name,
+                          fmt::format("{} of {} not finite", count, all_elements(subject)), count,
+                          settlement.confirmed});
 }
 
 std::optional<Judgement> judge_nonzero(const Variable& variable, const Tensor& gradient,

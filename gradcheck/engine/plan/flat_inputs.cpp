@@ -47,7 +47,8 @@ bool may_be_flat(Experiment& experiment, int input) {
   if (!judgement.fault)
     return judgement.verdict > Verdict::Pass &&
            experiment.check().model(input).rule().truth_is_zero;
-  return !judgement.fault->diagnosis ||
+  const std::optional<Diagnosis>& diagnosis = judgement.fault->diagnosis;
+  return !diagnosis || diagnosis->pattern > Pattern::NarrowerDType ||
          std::ranges::count(judgement.fault->worst, 0.0, &WrongElement::expected) > 0;
 }
 

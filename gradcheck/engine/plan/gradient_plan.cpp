@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/judge/resolution.hpp>
 #include <gradcheck/engine/plan/flat_inputs.hpp>
 #include <gradcheck/engine/plan/gradient_plan.hpp>
 #include <gradcheck/engine/plan/long_sums.hpp>
@@ -13,6 +14,11 @@
 
 namespace gradcheck::detail {
 namespace {
+
+bool says_all(const std::optional<Diagnosis>& diagnosis) {
+  return diagnosis &&
+         (diagnosis->pattern == Pattern::AllZero || diagnosis->pattern == Pattern::IgnoresUpstream);
+}
 
 // Diagnoses each fault that is only the lack of one output's upstream gradient.
 void name_ignored_upstream(Experiment& first, Judgements& judgements) {
@@ -27,7 +33,7 @@ void name_ignored_upstream(Experiment& first, Judgements& judgements) {
     const std::vector<Tensor> gradients = first.kernels().gradients(point.upstream);
     std::optional<Verdict> without;
     for (Judgement& judgement : judgements) {
-      if (!judgement.fault || judgement.fault->diagnosis) continue;
+      if (!judgement.fault || says_all(judgement.fault->diagnosis)) continue;
       const auto input = std::ranges::find(signature.inputs, judgement.fault->tensor, &Slot::name) -
                          signature.inputs.begin();
       if (gradients[input] != first.gradients()[input]) continue;
@@ -37,6 +43,32 @@ void name_ignored_upstream(Experiment& first, Judgements& judgements) {
                                     "independent of the upstream gradient of " + slot.name};
     }
   }
+}
+
+// Whether the forward kernel is wrong, and the gradients are its own. They must pass at a
+// resolution that would have shown the faults.
+bool matches_own_forward(Experiment& first, const Judgements& judgements) {
+  CasePoint point = first.point();
+  const OpDefinition& op = OpDefinition::of(point.signature.op);
+  const bool has_reference =
+      op.reference_in_double || op.complex_reference_in_double || op.reference_kernel;
+  if (!has_reference || op.surrogate || first.first_run().outputs().empty() ||
+      !point.signature.op.forward(point.signature.dtype, first.kernels().device()) ||
+      !has_fault(first.judge_outputs()))
+    return false;
+  point.upstream = first.upstream();
+  point.signature.op = without_reference(point.signature.op);
+  const Judgements own = Experiment(point, first.kernels().device(), first.config(), first.budget())
+                             .judge(first.gradients());
+  if (verdict_of(own) != Verdict::Pass) return false;
+  const double resolution =
+      std::ranges::max(own, {}, &Judgement::resolution).resolution.value_or(0);
+  return std::ranges::all_of(judgements, [&](const Judgement& judgement) {
+    if (!judgement.fault || judgement.fault->worst.empty()) return true;
+    const WrongElement& worst = judgement.fault->worst.front();
+    return std::abs(worst.actual - worst.expected) >
+           resolution * reference_size(judgement.typical, std::abs(worst.expected));
+  });
 }
 
 // Nothing if no input is constant, or the op cannot be judged at other values.
@@ -71,9 +103,13 @@ Judgements with_cause(Experiment& first, Judgements judgements) {
     }
     if (const std::optional<std::string> declaration = fitting_declaration(first))
       return explained(judgements, Reason::UndeclaredQuantisation, *declaration);
+    if (has_fault(judgements) && matches_own_forward(first, judgements))
+      return explained(judgements, Reason::MatchesOwnForward, "");
   } catch (const OpFailure&) {
     return judgements;
   } catch (const Undecidable&) {
+    return judgements;
+  } catch (const OutOfTime&) {
     return judgements;
   }
   return judgements;
@@ -108,9 +144,7 @@ Judgements check_further(Experiment& first, Judgements judgements) {
   return biases.empty() ? judgements : biases;
 }
 
-}  // namespace
-
-Judgements check_gradients(Experiment& first) {
+Judgements check_at_any_resolution(Experiment& first) {
   const OpDefinition& op = OpDefinition::of(first.point().signature.op);
   require_unrounded_truth(first);
   Judgements judgements = first.judge_gradients();
@@ -134,6 +168,12 @@ Judgements check_gradients(Experiment& first) {
   }
   if (op.surrogate) judgements.push_back({Verdict::Pass, "the true slopes are the surrogate's"});
   return judgements;
+}
+
+}  // namespace
+
+Judgements check_gradients(Experiment& first) {
+  return within_max_resolution(check_at_any_resolution(first), first.config());
 }
 
 }  // namespace gradcheck::detail

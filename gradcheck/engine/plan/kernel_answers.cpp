@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include <gradcheck/core/elements.hpp>
 #include <gradcheck/engine/misshapen_gradient.hpp>
 #include <gradcheck/engine/plan/kernel_answers.hpp>
 #include <gradcheck/op/guarded_call.hpp>
@@ -54,15 +53,10 @@ std::vector<double> KernelAnswers::in_f64(int input, Index draw,
   return run ? values_of(run->gradients()) : std::vector<double>();
 }
 
-bool KernelAnswers::ignores_upstream(int input, const Tensor& gradient) const {
-  std::vector<Tensor> upstream = upstream_;
-  for (Tensor& tensor : upstream) {
-    const std::vector<double> values = tensor.values();
-    tensor = tabulate(tensor.dtype(), tensor.shape(), [&](Index i) {
-      return (values[i] == 0 && is_float(tensor.dtype()) ? 1 : 0) - values[i] / 2;
-    });
-  }
-  return kernels_.gradients(upstream)[input] == gradient;
+Tensor KernelAnswers::rerun(int input, const std::vector<Tensor>* inputs,
+                            const std::vector<Tensor>& upstream) const {
+  return std::move(
+      (inputs == nullptr ? kernels_ : kernels_.at(*inputs)).gradients(upstream)[input]);
 }
 
 std::vector<double> KernelAnswers::elsewhere(int input, const std::vector<double>& values) const {

@@ -25,8 +25,9 @@ class KernelAnswers {
                                       const std::vector<std::vector<double>>& inputs = {});
   std::vector<double> in_f64(int input, Index draw, const std::vector<std::vector<double>>& inputs);
   std::vector<double> elsewhere(int input, const std::vector<double>& values) const;
-  /// Whether another upstream gradient gives the same bits.
-  bool ignores_upstream(int input, const Tensor& gradient) const;
+  /// As in FailedGradient.
+  Tensor rerun(int input, const std::vector<Tensor>* inputs,
+               const std::vector<Tensor>& upstream) const;
 
  private:
   const CaseKernels& kernels_;

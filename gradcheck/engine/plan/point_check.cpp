@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <gradcheck/core/text.hpp>
+#include <gradcheck/engine/diagnosis/diagnosis.hpp>
 #include <gradcheck/engine/footprint.hpp>
 #include <gradcheck/engine/judge/output_check.hpp>
 #include <gradcheck/engine/plan/joint_ties.hpp>
@@ -119,24 +120,26 @@ Judgements PointCheck::examine(Oracle& oracle, const std::vector<int>& inputs,
                                      Work::Examination))
     return {Judgement::inconclusive(Reason::TooLarge,
                                     "a gradient is not plainly right, and to examine it, " + *why)};
-  Judgements judgements;
-  std::vector<Index> sizes;
   Index left = std::ssize(inputs) - std::ssize(passed);
   for (const int i : inputs) {
-    if (!passed.contains(i)) {
-      const Tensor& gradient = gradients.on_host()[i];
-      const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
-        return within_share(
-            oracle, left, [&] { return check_input(oracle, i, claim, allowance, answers, focus); });
-      };
-      Judgement judgement = roundings == nullptr || models_[i].rule().is_fixed
-                                ? judge(gradient, {})
-                                : judge_allowing_for_rounding(*roundings, i, gradient, judge);
-      if (judgement.fault) add_diagnosis(*judgement.fault, i, gradient, answers);
-      judgement.label = label_of(point_.signature.inputs[i]);
-      findings_[i].judgement = std::move(judgement);
-      --left;
-    }
+    if (passed.contains(i)) continue;
+    const Tensor& gradient = gradients.on_host()[i];
+    const auto judge = [&](const Tensor& claim, const Allowance& allowance) {
+      return within_share(oracle, left,
+                          [&] { return check_input(oracle, i, claim, allowance, answers, focus); });
+    };
+    Judgement judgement = roundings == nullptr || models_[i].rule().is_fixed
+                              ? judge(gradient, {})
+                              : judge_allowing_for_rounding(*roundings, i, gradient, judge);
+    judgement.label = label_of(point_.signature.inputs[i]);
+    findings_[i].judgement = std::move(judgement);
+    --left;
+  }
+  Judgements judgements;
+  std::vector<Index> sizes;
+  // Only now, so that it takes neither time nor evaluations from a verdict.
+  for (const int i : inputs) {
+    if (findings_[i].judgement.fault) add_diagnosis(oracle, i, gradients, answers, !focus.empty());
     judgements.push_back(findings_[i].judgement);
     sizes.push_back(point_.inputs[i].size());
   }
@@ -181,17 +184,18 @@ Judgement PointCheck::check_input(Oracle& oracle, int input, const Tensor& gradi
   return findings_[input].judgement;
 }
 
-void PointCheck::add_diagnosis(Fault& fault, int input, const Tensor& gradient,
-                               const KernelAnswers* answers) const {
-  if (answers == nullptr || !gradient.non_finite_positions().empty()) return;
-  std::optional<Diagnosis>& diagnosis = fault.diagnosis;
-  const Slot& slot = point_.signature.inputs[input];
-  if (slot.is_complex && diagnosis &&
-      diagnosis->description.ends_with(fmt::format("index 1 of axis {}", slot.shape.rank() - 1)))
-    diagnosis->description = "wrong only in the imaginary parts, as when it is conjugated";
-  if (!(diagnosis && diagnosis->pattern == Pattern::AllZero) &&
-      answers->ignores_upstream(input, gradient))
-    diagnosis = {Pattern::IgnoresUpstream, "independent of the upstream gradient"};
+void PointCheck::add_diagnosis(Oracle& oracle, int input, const Gradients& gradients,
+                               const KernelAnswers* answers, bool is_sparse) {
+  FailedGradient failed{oracle,    models_[input], point_.signature,          point_.inputs,
+                        upstream_, input,          gradients.on_host()[input]};
+  failed.is_of_plain_run = gradients.are_of_run && point_.quantiser_fit == QuantiserFit::None;
+  failed.is_sparse = is_sparse;
+  if (answers != nullptr && !answers->is_composed())
+    failed.rerun = std::bind_front(&KernelAnswers::rerun, answers, input);
+  Judgement& judgement = findings_[input].judgement;
+  const std::shared_ptr<Clues> clues = std::exchange(judgement.clues, nullptr);
+  within_share(oracle, 1,
+               [&] { diagnose(failed, clues ? std::move(*clues) : Clues(), *judgement.fault); });
 }
 
 // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.

@@ -16,10 +16,12 @@ struct Gradients {
         on_host([&tensors]() -> const auto& { return tensors; }) {}
   explicit Gradients(const KernelRun& run)
       : views([&run] { return run.gradients(); }),
-        on_host([&run]() -> const auto& { return run.gradients_on_host(); }) {}
+        on_host([&run]() -> const auto& { return run.gradients_on_host(); }),
+        are_of_run(true) {}
 
   std::function<Views()> views;
   std::function<const std::vector<Tensor>&()> on_host;
+  bool are_of_run = false;
 };
 
 class PointCheck {
@@ -58,8 +60,8 @@ class PointCheck {
   Computation computation_of_outputs() const;
   Judgement check_input(Oracle& oracle, int input, const Tensor& gradient, Allowance allowance,
                         KernelAnswers* answers, const Focus& focus);
-  void add_diagnosis(Fault& fault, int input, const Tensor& gradient,
-                     const KernelAnswers* answers) const;
+  void add_diagnosis(Oracle& oracle, int input, const Gradients& gradients,
+                     const KernelAnswers* answers, bool is_sparse);
 
   const CasePoint& point_;
   const std::vector<Tensor>& upstream_;

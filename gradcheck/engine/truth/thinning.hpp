@@ -14,6 +14,20 @@ namespace gradcheck::detail {
 /// Of each kind of element. It gives the bias test all the power that it can use.
 inline constexpr Index kKeptElements = Index{1} << 16;
 
+/// The elements that are kept whatever their values: all of a small input, or about that many.
+class KeptSample {
+ public:
+  explicit KeptSample(const Subject& subject)
+      : random_(subject.random.stream("sample")),
+        share_(static_cast<double>(kKeptElements) / static_cast<double>(subject.variable.size())) {}
+
+  bool has(Index element) const { return random_.uniform(element) < share_; }
+
+ private:
+  Random random_;
+  double share_;
+};
+
 /// Gives, in order, the elements that `must_keep`, those of a rare kind, and a sample of the rest.
 /// `measured_at` takes a position. Both functions are called on several threads.
 template <class MeasuredAt, class MustKeep>
@@ -21,12 +35,11 @@ std::vector<Measured> thin_out(const Subject& subject, const MeasuredAt& measure
                                const MustKeep& must_keep) {
   enum Kind : std::uint8_t { kDropped, kKept, kLost, kLarge, kExcused, kKinds };
   const Index size = subject.variable.size();
-  const Random random = subject.random.stream("sample");
-  const double share = static_cast<double>(kKeptElements) / static_cast<double>(size);
+  const KeptSample sample(subject);
   const double typical = subject.model.scale().typical;
   const double relative_budget = subject.model.relative_budget();
   const auto kind_of = [&](const Measured& measured) {
-    if (random.uniform(measured.element) < share || must_keep(measured)) return kKept;
+    if (sample.has(measured.element) || must_keep(measured)) return kKept;
     const double magnitude = std::abs(measured.truth.value);
     if (measured.kernel == 0 && magnitude > 0x1p-18 * typical) return kLost;
     if (magnitude > 16 * typical) return kLarge;

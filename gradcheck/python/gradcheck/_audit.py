@@ -13,6 +13,7 @@ from typing import Any
 from gradcheck import _progress, _result
 from gradcheck._options import ConfigLike, Options, names_of
 from gradcheck._result import CheckFailed, Result
+from gradcheck._subject import SOURCE
 
 FAILURES = "gradcheck-failures"
 MEMORY_LIMIT = 4 << 30
@@ -83,12 +84,14 @@ class OpResult(Result):
 
     @staticmethod
     def of(site: Site, result: Result) -> "OpResult":
+        if site.source:
+            result = _result.without_remarks(result, f"{SOURCE} {site.op} ")
         own = {field.name: getattr(result, field.name) for field in fields(Result)}
         return OpResult(**own, **vars(site))
 
     def __str__(self) -> str:
-        lines = [line for line in super().__str__().splitlines() if not line.endswith(": pass")]
-        lines = [line for line in lines if not line.startswith("  replay: ")]
+        left_out = ("  passed: ", "  replay: ")
+        lines = [line for line in super().__str__().splitlines() if not line.startswith(left_out)]
         lines[1:1] = (_result.printable(f"  {line}") for line in self._places())
         return "\n".join(lines)
 

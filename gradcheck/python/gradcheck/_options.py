@@ -10,7 +10,7 @@ from gradcheck._core import Domain
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a check. Up to `time_limit` they are those of the C++ GradientCheckConfig."""
+    """The settings of a check. Those with no description are as in the C++ GradientCheckConfig."""
 
     step: float | None = None
     rtol: float | None = None
@@ -36,6 +36,8 @@ class Config:
     """Or "stochastic", to judge the mean over seeds too."""
     known_loss: tuple[float, str] | None = None
     """A factor on the budgets, and the reason for it. Every report gives both."""
+    max_resolution: float | None = None
+    """A pass at a coarser resolution than this is inconclusive."""
 
 
 _PRESETS = {

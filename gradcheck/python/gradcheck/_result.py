@@ -1,12 +1,16 @@
 """What a check found."""
 
+import html
 import json
+import os
 import re
 import textwrap
 import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+
+from gradcheck import _core
 
 _Result = TypeVar("_Result", bound="Result")
 # The verdict on a whole is the last of those on its parts.
@@ -28,6 +32,8 @@ class WrongElement:
     actual: float
     expected: float
     budget_used: float
+    input: float | None = None
+    """In a gradient: the input's own value at this element."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +93,22 @@ class Result:
         if not self.passed:
             raise CheckFailed(printable(self._report)) from self.exception
 
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page that `gradcheck check --html` does."""
+        _core.write_text(os.fsencode(path), self._page())
+
+    def _page(self) -> str:
+        return _core.page_of(json.dumps(as_entry(self)))
+
+    def _repr_html_(self) -> str:
+        """For a notebook. The frame keeps the page's styles and its script to itself."""
+        if not self.faults:
+            return f"<pre>{html.escape(str(self))}</pre>"
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self._page())}" '
+            'style="width: 100%; height: 640px; border: 0"></iframe>'
+        )
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -118,11 +140,13 @@ def from_report(report: str, text: str, exception: Exception | None) -> Result:
                 actual=float(e["actual"]),
                 expected=float(e["expected"]),
                 budget_used=float(e["budget_used"]),
+                input=float(e["input"]) if "input" in e else None,
             )
             for e in fields["worst"]
         )
         return Fault(
-            **{name: fields[name] for name in fields.keys() - {"map", "worst"}}, worst=worst
+            **{name: fields[name] for name in fields.keys() - {"map", "scatter", "worst"}},
+            worst=worst,
         )
 
     (case,) = json.loads(report)["cases"]

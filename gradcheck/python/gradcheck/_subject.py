@@ -1,7 +1,7 @@
 """The course of a check, whatever the framework: finding a truth, and running the engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from gradcheck._options import Catalogue, Options, domains_of
 from gradcheck._request import Input, Output, Request, Strided
 from gradcheck._result import Result
 
+SOURCE = "the backward of"
+_MOST_SOURCES = 4
 _MAY_DEPEND_ON_DTYPE = (
     "the truth is the function in {}; if it reads its dtype, as through finfo, give a reference"
 )
@@ -43,6 +45,8 @@ class Subject(ABC):
     has_strides: bool
     is_on_gpu = False
     """The function runs there, wherever the engine does."""
+    backward_sources: Mapping[str, str]
+    """By op, the file and line of each backward that is written in Python."""
 
     @abstractmethod
     def kernels(self, has_backward: bool) -> Kernels: ...
@@ -242,6 +246,9 @@ def _run(subject: Subject, request: Request) -> Result:
     config = replace(request.config, time_limit=_progress.time_left(request.config.time_limit))
     result = _result.from_report(*_core.run(replace(request, config=config)))
     remarks = subject.remarks_on(result) if result.verdict == "fail" else []
+    if any(fault.quantity != "value" for fault in result.faults):
+        sources = list(subject.backward_sources.items())[:_MOST_SOURCES]
+        remarks[:0] = (f"{SOURCE} {name} is at {source}" for name, source in sources)
     if (refusal := (request.precise or request.kernels).refusal) and not result.passed:
         remarks.append(f"at nearby inputs the function raised {refusal!r}; give domains")
     if raised_only_with_strides(result):

@@ -76,19 +76,23 @@ class Shrinker {
     if (best_.result.properties.empty()) return clues;  // Each try would cost a process.
     for (const auto& [name, choice] : best_.drawn.choices) {
       if (choice.kind != Choice::Kind::Extents || choice.values.empty()) continue;
-      const auto verdict_at = [&, &name = name](Index extent) {
+      // A fault that needs certain values shows at some seeds, whatever the extent.
+      const auto always_gives = [&, &name = name](Verdict verdict, Index extent) {
         Choices choices = best_.drawn.choices;
         choices.at(name).values.back() = extent;
-        const std::optional<Drawn> other = drawer_.with_choices(best_.drawn, choices);
+        std::optional<Drawn> other = drawer_.with_choices(best_.drawn, choices);
         if (!other || other->choices != choices || other->trial.input_elements() > kLargestForClue)
-          return Verdict::Skipped;
-        const std::optional<Reply> reply =
-            workers_.run_one(job_of(Task::Fuzz, other->trial), deadline_);
-        return reply ? result_of(*reply, other->trial, registry_).verdict : Verdict::Skipped;
+          return false;
+        for (Index seed = 0; seed < kLeastSeeds; ++seed, ++other->trial.seed) {
+          const std::optional<Reply> reply =
+              workers_.run_one(job_of(Task::Fuzz, other->trial), deadline_);
+          if (!reply || result_of(*reply, other->trial, registry_).verdict != verdict) return false;
+        }
+        return true;
       };
       for (Index tile = 2; tile <= kWidestTile; tile *= 2) {
-        if (tile <= choice.values.back() || verdict_at(tile) != Verdict::Pass) continue;
-        if (verdict_at(tile + 1) == Verdict::Fail && verdict_at(2 * tile) == Verdict::Pass)
+        if (tile <= choice.values.back() || !always_gives(Verdict::Pass, tile)) continue;
+        if (always_gives(Verdict::Fail, tile + 1) && always_gives(Verdict::Pass, 2 * tile))
           clues.push_back(fmt::format("with {} at {} or {} it passes, and at {} it fails", name,
                                       tile, 2 * tile, tile + 1));
         break;

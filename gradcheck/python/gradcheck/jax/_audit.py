@@ -192,11 +192,10 @@ class _Recorder:
         kind: tuple[Any, ...] = (op, kinds, others)
         variants = [each for each in self._groups if each[:3] == kind]
         is_full = len(variants) == _audit.MOST_VARIANTS and (*kind, numbers) not in variants
-        rule = getattr(op, "bwd", None) or getattr(op, "jvp", None)
         floats = [dtype for _, dtype in kinds if str(dtype) in _flat.FLOATS] or [np.dtype("f4")]
         site = Site(
             op=_names.function_name(op.fun),
-            source=_names.source_of(rule),
+            source=_flat.rule_source(op),
             call_site=_audit.call_site(),
             dtype=_names.short_dtype(min(floats, key=lambda dtype: dtype.itemsize)),
             shapes=tuple(shape for shape, _ in kinds),

@@ -1,7 +1,7 @@
 """A call as a function from a list of arrays to named floating-point arrays."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -47,6 +47,7 @@ class Flat:
     bind: Callable[[Callable[..., Any]], Call]
     """Makes a reference take the same list."""
     is_derivative: bool = False
+    backward_sources: Mapping[str, str] = field(default_factory=dict)
     rekeyed: Callable[[int], Call] | None = None
     """`call`, with a number folded into each random key among the arguments."""
 
@@ -103,7 +104,18 @@ def of_call(fn: Callable[..., Any], args: Any, with_scalars: bool = False) -> Fl
 
         return call
 
-    return Flat(_names.function_name(fn), leaves, bind(fn), bind, rekeyed=partial(bind, fn))
+    sources = {
+        _names.function_name(each.fun): source
+        for each in [fn, *_names.variables_of(fn).values()]
+        if isinstance(each, jax.custom_vjp | jax.custom_jvp) and (source := rule_source(each))
+    }
+    name = _names.function_name(fn)
+    return Flat(name, leaves, bind(fn), bind, backward_sources=sources, rekeyed=partial(bind, fn))
+
+
+def rule_source(op: Any) -> str | None:
+    """Of a custom_vjp's or a custom_jvp's derivative."""
+    return _names.source_of(getattr(op, "bwd", None) or getattr(op, "jvp", None))
 
 
 def of_inexact(

@@ -35,6 +35,7 @@ class JaxSubject(Subject):
     def __init__(self, flat: Flat, seed: int) -> None:
         self._flat, self._seed = flat, seed
         self.name, self.is_derivative = flat.name, flat.is_derivative
+        self.backward_sources = flat.backward_sources
         self.inputs = [
             Input(
                 leaf.name,

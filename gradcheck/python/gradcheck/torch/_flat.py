@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from gradcheck import _names
 from gradcheck._containers import contents
-from gradcheck.torch import _sparse
+from gradcheck.torch import _operators, _sparse
 
 FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 FLOATS = (
@@ -87,6 +87,15 @@ def normal_like(
     ]
 
 
+def _names_of(fn: Callable[..., Any], count: int) -> tuple[str, list[str]]:
+    """Of the function, and of its arguments."""
+    names = _names.argument_names(fn.forward if isinstance(fn, torch.nn.Module) else fn, count)
+    if not (op := _operators.operator_of(fn)):
+        return _names.function_name(fn), names
+    own = _operators.operator_arguments(op)[:count]
+    return _operators.operator_name(op), own + names[len(own) :]
+
+
 def of_call(
     fn: Callable[..., Any], inputs: Any, only_marked: bool = False, masked: bool | None = None
 ) -> Flat:
@@ -96,9 +105,7 @@ def of_call(
         raise TypeError(f"expected a function or a module, got {fn!r}")
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     module = fn if isinstance(fn, torch.nn.Module) and not only_marked else None
-    names = _names.argument_names(
-        fn.forward if isinstance(fn, torch.nn.Module) else fn, len(arguments)
-    )
+    title, names = _names_of(fn, len(arguments))
     paths, structure = pytree.tree_flatten_with_path(arguments)
     values = [value for _, value in paths]
     only_marked = only_marked or any(isinstance(v, Tensor) and v.requires_grad for v in values)
@@ -142,7 +149,7 @@ def of_call(
     generators = [value for value in values if isinstance(value, torch.Generator)]
     known = [fn, _names.owner_of(fn), *values, *_names.variables_of(fn).values()]
     return Flat(
-        _names.function_name(fn),
+        title,
         _named_apart(leaves),
         bind(fn),
         bind,

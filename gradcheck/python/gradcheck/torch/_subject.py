@@ -18,7 +18,7 @@ from gradcheck._kernels import Arrays, Kernels, is_out_of_memory
 from gradcheck._request import Input, Output
 from gradcheck._result import Result
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.torch import _choices, _flat, _holding, _overwriting
+from gradcheck.torch import _choices, _flat, _holding, _operators, _overwriting
 from gradcheck.torch._captures import Reads, find_captured
 from gradcheck.torch._choices import Choice, Choosing
 from gradcheck.torch._draws import Replaying
@@ -83,6 +83,7 @@ class TorchSubject(Subject):
             raise FunctionRaised(self.name, exception) from None
         if not self.trial:
             raise NoOutput(self.name)
+        self.backward_sources = _operators.backward_sources(nodes_of(self.trial.values()))
         if skips_detached and (
             kept := {name: y for name, y in self.trial.items() if y.requires_grad}
         ):

@@ -13,6 +13,7 @@ from torch.autograd import Function
 
 from gradcheck import _audit, _names
 from gradcheck._saved_failures import Address
+from gradcheck.torch import _operators
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ def of_callable(fn: Callable[..., Any]) -> Target:
     owner = _names.owner_of(fn)
     if isinstance(owner, type) and issubclass(owner, Function):
         return of_function(owner)
-    if isinstance(fn, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        return of_operator(fn)
+    if op := _operators.operator_of(fn):
+        return of_operator(op)
     return of_builtin(fn)
 
 
 def of_function(cls: type[Function]) -> Target:
-    backward = cls.backward if cls.backward is not Function.backward else cls.vjp
+    backward = _operators.function_backward(cls)
     return Target(
         cls.__name__,
         cls.apply,
@@ -59,18 +60,15 @@ def of_function(cls: type[Function]) -> Target:
 
 def of_operator(op: Any) -> Target:
     packet = getattr(op, "overloadpacket", op)
-    name = packet._qualified_op_name
-    definition: Any = torch._library.custom_ops.OPDEFS.get(name)
-    backward = definition and definition._backward_fn
-    overloads = [op] if packet is not op else [getattr(op, each) for each in op.overloads()]
-    schema = overloads[0]._schema if len(overloads) == 1 else None
+    name = _operators.operator_name(op)
+    backward = _operators.operator_backward(name)
     return Target(
         name,
         op,
         (packet, backward),
         _names.source_of(backward),
         Address(_registering_module(backward), f"ops.{name.replace('::', '.')}"),
-        schema and [each.name for each in schema.arguments],
+        _operators.operator_arguments(op),
     )
 
 
@@ -121,8 +119,7 @@ def is_of_compiler(cls: type[Function]) -> bool:
 
 def is_pytorchs_own(cls: type[Function]) -> bool:
     """As a checkpoint is. The Function that it makes of a custom op is not."""
-    is_generated = cls.__name__.startswith("GeneratedBackwardFor_")
-    return _is_in_pytorch(cls) and not is_generated and not is_of_compiler(cls)
+    return _is_in_pytorch(cls) and not _operators.is_generated(cls) and not is_of_compiler(cls)
 
 
 def _is_in_pytorch(cls: type[Function]) -> bool:

@@ -1,0 +1,214 @@
+#include <algorithm>
+
+#include <gradcheck/core/text.hpp>
+#include <gradcheck/device/backend.hpp>
+#include <gradcheck/device/buffer.hpp>
+#include <gradcheck/engine/diagnosis/counted_terms.hpp>
+#include <gradcheck/engine/diagnosis/diagnosis.hpp>
+#include <gradcheck/engine/diagnosis/formulas.hpp>
+#include <gradcheck/engine/diagnosis/misplaced.hpp>
+#include <gradcheck/engine/diagnosis/place.hpp>
+#include <gradcheck/engine/diagnosis/reruns.hpp>
+#include <gradcheck/engine/diagnosis/stray_terms.hpp>
+#include <gradcheck/engine/misshapen_gradient.hpp>
+#include <gradcheck/engine/statistics.hpp>
+#include <gradcheck/op/guarded_call.hpp>
+
+namespace gradcheck::detail {
+namespace {
+
+// Of each: right elements and wrong ones.
+constexpr Index kPlotted = 128;
+
+// A step that cannot be taken finds nothing.
+template <class Step>
+auto attempt(const Step& step) {
+  using Found = decltype(step());
+  try {
+    return step();
+  } catch (const Error&) {
+    return Found();
+  } catch (const WrongBlocks&) {
+    return Found();
+  } catch (const std::bad_alloc&) {
+    return Found();
+  }
+}
+
+class Diagnoser {
+ public:
+  Diagnoser(Evidence& evidence, const Fault& fault)
+      : evidence_(evidence),
+        failed_(evidence.failed()),
+        has_worst_at_zero_(fault.count > 0 &&
+                           std::ranges::none_of(fault.worst, &WrongElement::actual)),
+        plotted_(&evidence.features().front()) {}
+
+  std::optional<Diagnosis> run() {
+    if (!evidence_.is_finite()) return of_non_finite();
+    if (largest_magnitude(std::vector{failed_.gradient}) == 0)
+      return Diagnosis{Pattern::AllZero, "all zero"};
+    if (can_rerun() && attempt([&] { return varies_between_runs(evidence_); })) {
+      return Diagnosis{
+          Pattern::Race,
+          "it changes from run to run: a race, or memory that is read before it is written"};
+    }
+    if (can_rerun() && attempt([&] { return ignores_upstream(evidence_); }))
+      return Diagnosis{Pattern::IgnoresUpstream, "independent of the upstream gradient"};
+    if (evidence_.known().empty()) return std::nullopt;
+    if (failed_.is_sparse) return cause_in_terms();
+    if (auto everywhere = as_one_change(evidence_, evidence_.known())) return everywhere;
+    place_ = attempt([&] { return locate(evidence_, has_worst_at_zero_); });
+    const auto is_zero = [](const Known& each) { return !each.is_wrong() || each.kernel == 0; };
+    if (auto moved = as_misplaced(evidence_, evidence_.known()))
+      return place_ && place_->pattern == Pattern::Isolated ? placed(moved) : moved;
+    if (!has_worst_at_zero_ || !std::ranges::all_of(known(), is_zero)) return placed(cause());
+    if (place_) return placed(Diagnosis{Pattern::AllZero, "zero"});
+    return Diagnosis{Pattern::Region, "each wrong element is zero"};
+  }
+
+  /// What the error is best plotted against.
+  const Feature& plotted() const { return *plotted_; }
+
+ private:
+  bool can_rerun() const { return static_cast<bool>(failed_.rerun); }
+  const Knowns& known() const { return place_ ? place_->known : evidence_.known(); }
+
+  std::optional<Diagnosis> of_non_finite() {
+    place_ = attempt([&] { return locate(evidence_, false); });
+    const std::vector<Index> positions = failed_.gradient.non_finite_positions();
+    if (std::ranges::all_of(positions, [&](Index i) { return is_poison(failed_.gradient, i); }))
+      return Diagnosis{Pattern::NeverWritten, "never written" + (place_ ? " " + place_->text : "")};
+    return placed(std::nullopt);
+  }
+
+  // At a sparse upstream gradient, the place and the size of an error are that gradient's doing.
+  std::optional<Diagnosis> cause_in_terms() {
+    if (!can_rerun()) return std::nullopt;
+    const std::vector<Terms> terms = attempt([&] { return measure_terms(evidence_); });
+    for (const auto test : {as_miscounted, as_misread, as_foreign, as_wrong_sum}) {
+      if (auto diagnosis = of_terms(terms, test)) return diagnosis;
+    }
+    return as_one_change(evidence_, evidence_.known());
+  }
+
+  // From the hypotheses that say the most to those that say the least.
+  std::optional<Diagnosis> cause() {
+    if (auto change = as_one_change(evidence_, known()); change && place_) return change;
+    if (auto factor = as_wrong_factor(evidence_, known())) return factor;
+    const bool is_isolated = place_ && place_->pattern == Pattern::Isolated;
+    std::vector<Terms> terms;
+    if (can_rerun()) {
+      if (auto nonlinear = attempt([&] { return as_nonlinear(evidence_); }))
+        return is_isolated ? std::nullopt : nonlinear;
+      terms = attempt([&] { return measure_terms(evidence_); });
+    }
+    for (const auto test : {as_overwritten, as_misread, as_miscounted, as_foreign}) {
+      if (auto diagnosis = of_terms(terms, test)) return diagnosis;
+    }
+    if (is_isolated) return std::nullopt;
+
+    std::optional<Diagnosis> rounding;
+    if (can_rerun()) rounding = attempt([&] { return as_rounding(evidence_); });
+    const std::optional<Diagnosis> factors = as_slice_factor(evidence_, known());
+    if (rounding && rounding->pattern != Pattern::NotRounding) {
+      if (rounding->pattern == Pattern::NarrowerDType) return rounding;
+      return with(rounding, factors ? factors : of_terms(terms, as_wrong_sum));
+    }
+    if (factors) return factors;
+    if (auto function = as_function_of_input(evidence_, known(), plotted_)) return function;
+    const std::optional<Diagnosis> row_term = as_row_term(evidence_, known());
+    if (auto sum = of_terms(terms, as_wrong_sum)) return with(sum, row_term);
+    if (row_term) return row_term;
+    return rounding;
+  }
+
+  // The size of a term decides whether its fault shows, so a range of values is then no place.
+  std::optional<Diagnosis> of_terms(const std::vector<Terms>& all,
+                                    std::optional<Diagnosis> (*test)(const Terms&)) {
+    for (const Terms& terms : all) {
+      if (auto diagnosis = attempt([&] { return test(terms); })) {
+        if (place_ && (place_->feature != nullptr || test == as_misread)) place_.reset();
+        return diagnosis;
+      }
+    }
+    return std::nullopt;
+  }
+
+  static std::optional<Diagnosis> with(std::optional<Diagnosis> first,
+                                       const std::optional<Diagnosis>& second) {
+    if (first && second) first->description += "; " + second->description;
+    return first;
+  }
+
+  std::optional<Diagnosis> placed(const std::optional<Diagnosis>& cause) {
+    if (!place_) return cause;
+    if (place_->feature != nullptr) plotted_ = place_->feature;
+    Diagnosis diagnosis{place_->pattern, "wrong only " + place_->text};
+    if (!cause) return diagnosis;
+    // These patterns are of a whole gradient.
+    const Pattern pattern = cause->pattern;
+    if (pattern != Pattern::AllZero && pattern != Pattern::Scaled && pattern != Pattern::Offset &&
+        pattern != Pattern::SignFlipped && place_->pattern != Pattern::WrongFromIndex)
+      diagnosis.pattern = pattern;
+    diagnosis.description += ": " + cause->description;
+    return diagnosis;
+  }
+
+  Evidence& evidence_;
+  const FailedGradient& failed_;
+  bool has_worst_at_zero_;
+  const Feature* plotted_;
+  std::optional<Place> place_;
+};
+
+void estimate_extent(const Evidence& evidence, Fault& fault) {
+  constexpr Index kFewest = 4;
+  const Knowns sample = those_of(evidence.known(), &Known::is_sampled);
+  const Index wrong = std::ranges::count_if(sample, &Known::is_wrong);
+  const std::string all = count_of(evidence.shape().size(), "element");
+  fault.count =
+      std::max<Index>(fault.count, std::ranges::count_if(evidence.known(), &Known::is_wrong));
+  fault.description =
+      wrong < kFewest
+          ? fmt::format("at least {} of {} over budget; {} were measured alone", fault.count, all,
+                        evidence.known().size())
+          : fmt::format("about {:.{}g}% of {} over budget: {} of a sample of {}",
+                        100.0 * static_cast<double>(wrong) / static_cast<double>(sample.size()),
+                        200 * wrong > 199 * std::ssize(sample) ? 3 : 2, all, wrong, sample.size());
+}
+
+void draw(const Evidence& evidence, const Feature& plotted, Fault& fault) {
+  const Knowns& known = evidence.known();
+  if (known.empty()) return;
+  fault.map = ErrorMap(evidence.shape(), std::ssize(known));
+  for (const Known& each : known) fault.map.add(each.element, each.budget_used());
+  fault.scatter = {plotted.name, {}};
+  for (const bool is_wrong : {false, true}) {
+    const Knowns alike =
+        those_of(known, [&](const Known& each) { return each.is_wrong() == is_wrong; });
+    for (const Known& each : some_of(alike, kPlotted))
+      fault.scatter.points.push_back(
+          {plotted.at(each.element), each.truth, each.error(), is_wrong});
+  }
+}
+
+}  // namespace
+
+void diagnose(const FailedGradient& failed, Clues clues, Fault& fault) {
+  for (WrongElement& element : fault.worst) {
+    const Tensor& x = failed.inputs[failed.input];
+    element.input = x.at(x.shape().position(element.coordinates));
+  }
+  attempt([&] {
+    const bool is_undercount = clues.is_undercount;
+    Evidence evidence(failed, std::move(clues));
+    attempt([&] { evidence.sample(); });
+    Diagnoser diagnoser(evidence, fault);
+    fault.diagnosis = diagnoser.run();
+    if (is_undercount) estimate_extent(evidence, fault);
+    draw(evidence, diagnoser.plotted(), fault);
+  });
+}
+
+}  // namespace gradcheck::detail

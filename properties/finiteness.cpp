@@ -51,8 +51,8 @@ void check_gradient(CheckContext& context, int input, properties::Findings& find
     findings.add(PropertyResult::from_faults({{context.input_name(input), description, count}}));
   } else {
     findings.add(PropertyResult::inconclusive(
-        fmt::format("gradient of {}: {}, where the true gradient may overflow or not exist; use "
-                    "other inputs",
+        fmt::format("gradient of {}: {}, where the true gradient may overflow or not exist; give "
+                    "the input a domain that leaves those values out",
                     context.input_name(input), description)));
   }
 }

@@ -125,7 +125,8 @@ PropertyResult check_layouts(CheckContext& context) {
     return PropertyResult::skipped("the kernel promises no other layout; see with_layouts()");
   const auto is_finite = [](const Tensor& tensor) { return tensor.non_finite_positions().empty(); };
   if (!std::ranges::all_of(context.gradients(), is_finite))
-    return PropertyResult::inconclusive("the gradient is not finite with contiguous tensors");
+    return PropertyResult::inconclusive(
+        "the gradient is not finite with contiguous tensors; mend that first");
   LayoutCheck check(context);
   for (const Layout layout : promises.layouts) check.try_layout(layout);
   for (const Layout layout : promises.upstream_layouts) check.try_upstream_layout(layout);

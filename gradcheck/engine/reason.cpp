@@ -15,52 +15,47 @@ struct Wording {
 // In the order of Reason.
 constexpr auto kWordings = std::to_array<Wording>({
     {"ill_conditioned",
-     "{}, but so ill-conditioned that rounding could explain it; use a wider dtype or other "
+     "{}, but so ill-conditioned that rounding could explain it; check it at better conditioned "
      "inputs"},
-    {"rounded_values", "{}; use a wider dtype or other inputs"},
+    {"rounded_values", "{}; use a wider dtype"},
     {"rounding_crosses_kink",
-     "the rounding of an intermediate value could explain this, as where it crosses a kink; use a "
-     "wider dtype, or check the parts one by one"},
+     "the rounding of an intermediate value could explain this, as where it crosses a kink; check "
+     "the parts one by one"},
     {"rounded_choices",
      "the kernel seems to choose by rounded values, and no output shows its choices; make the "
-     "indices or the mask an output, or use a wider dtype"},
-    {"coarse_dtype",
-     "{} inside the rounding of this dtype; use a wider one, or better conditioned inputs"},
+     "indices or the mask an output"},
+    {"coarse_dtype", "{} inside the rounding of this dtype; use a wider dtype"},
     {"coarse_tolerance", "{} inside the given tolerance; lower it"},
-    {"coarse_forward",
-     "{} inside the rounding of the forward kernel; give the op a reference, or an f64 forward "
-     "kernel"},
-    {"coarse_step", "{} inside the error of the given step; change it, or leave it out"},
+    {"coarse_forward", "{} inside the rounding of the forward kernel; give the op a reference"},
+    {"coarse_step", "{} inside the error of the given step; leave the step out"},
     {"coarse_differences",
-     "{} inside the error of the finite differences, as at a jump or in noise; use other inputs, "
-     "or Precision::Real"},
-    {"coarse_groups",
-     "a fault could hide inside a group; give the op a right f64 backward, check a smaller shape "
-     "too, or raise max_evaluations"},
-    {"no_derivative", "{} has no derivative that differences could find; use other inputs"},
-    {"too_many_ties", "{} too many ties to try each piece; use Domain::distinct() or other inputs"},
+     "{} inside the error of the finite differences, as at a jump or in noise; check it at inputs "
+     "where the function is smooth"},
+    {"coarse_groups", "a fault could hide inside a group; check a smaller shape"},
+    {"no_derivative",
+     "{} has no derivative that differences could find; give the input a domain that leaves its "
+     "value out"},
+    {"too_many_ties", "{} too many ties to try each piece; give the input the domain distinct()"},
     {"kink_under_long_steps",
      "{} lies on a kink, which long steps cannot judge; give the op a reference"},
     {"extreme_inputs",
-     "the inputs are too large, too small or too far apart for finite differences; use other "
-     "inputs"},
+     "the inputs are too large, too small or too far apart for finite differences; bring them "
+     "nearer to 1"},
     {"not_confirmed",
      "{} look inaccurate together, but the worst do not alone; use a smaller case"},
-    {"gradient_overflows",
-     "{}, which overflows the dtype; use smaller inputs or a smaller upstream gradient"},
+    {"gradient_overflows", "{}, which overflows the dtype; give a smaller upstream gradient"},
     {"output_overflows",
      "a true output is infinite in its dtype, and so the gradient is not finite or depends on "
      "that; use smaller inputs"},
     {"output_not_finite",
-     "{}, so there is no gradient to compare with; give the inputs a domain where it is finite, or "
-     "a zero upstream gradient there"},
+     "{}, so there is no gradient to compare with; give the inputs a domain where it is finite"},
     {"zero_upstream", "the upstream gradient is all zeros, which hides every fault; give another"},
     {"random_forward", "the forward function gave two values of {} for one input; fix its seed"},
     {"no_truth", "there is nothing {}"},
     {"unsound_reference", "{}"},
     {"evaluations_spent", "the evaluation budget ended after {}; raise max_evaluations"},
-    {"time_spent", "the time limit ended after {}; raise time_limit, or use smaller shapes"},
-    {"too_large", "{}"},
+    {"time_spent", "the time limit ended after {}; raise time_limit"},
+    {"too_large", "{}; use smaller shapes"},
     {"same_for_each_seed",
      "no gradient changes with the seed, so none is rounded stochastically; draw from call.seed(), "
      "the framework's generator, or a generator or key among the arguments"},
@@ -68,7 +63,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "{} cannot hold the smallest values beside the largest, and the errors go when those are set "
      "to "
      "zero; use inputs of a narrower range"},
-    {"max_resolution", "{}; check it in a wider dtype"},
+    {"max_resolution", "{}; use a wider dtype"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",
      "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "

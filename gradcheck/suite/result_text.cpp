@@ -85,10 +85,11 @@ std::string to_string(const Result& result) {
   for (const PropertyResult& property : properties) {
     // Beside a failure, what a property that passed has to say only distracts.
     const bool is_silent = property.message.empty() || result.verdict == Verdict::Fail;
-    if (property.verdict > Verdict::Pass || !is_silent) {
-      text += findings_of(property);
-    } else if (property.verdict == Verdict::Pass) {
+    if (property.verdict == Verdict::Skipped && is_silent) continue;
+    if (property.verdict == Verdict::Pass && is_silent && !result.passed()) {
       passed.push_back(detail::printable(property.name));
+    } else {
+      text += findings_of(property);
     }
   }
   if (!passed.empty()) text += "\n  passed: " + detail::join(passed, ", ");

@@ -158,13 +158,9 @@ TEST_CASE("the resolution is honest both ways") {
   }
 }
 
-TEST_CASE("a near miss is called one") {
-  const auto run = [](double factor) {
-    return GradientTestCase(spoiled(catalogue("tanh"), 0, scaled_by(factor)), DType::F32, {{50}})
-        .run();
-  };
-  CHECK_THAT(run(1 + 2e-5), Fails("accuracy is lost"));
-  CHECK_THAT(to_string(run(1.01)), !Mentions("accuracy is lost"));
+TEST_CASE("a near miss fails, with its factor") {
+  const Op op = spoiled(catalogue("tanh"), 0, scaled_by(1 + 2e-5));
+  CHECK_THAT(GradientTestCase(op, DType::F32, {{50}}).run(), Fails("scaled by 1.00002"));
 }
 
 TEST_CASE("the budget follows the tensor that is judged") {

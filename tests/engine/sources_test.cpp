@@ -33,7 +33,7 @@ TEST_CASE("a certified f64 backward judges every element, in few evaluations") {
     }));
     CHECK(fault.description == "3 of 60000 elements over budget");
     CHECK_THAT(run(scaled_by(dtype == DType::BF16 ? 1.01 : 1.001)),
-               Fails("pattern: scaled by 1.0"));
+               Fails("gradient of x: scaled by 1.0"));
   }
 }
 

@@ -68,7 +68,7 @@ def test_require():
     )[1:]
     assert len(sections) == 3
     for section in sections:
-        assert "pattern: scaled by 0.5" in section
+        assert ": scaled by 0.5" in section
         assert "budget used" in section
     assert "_result.py" not in sections[2]
 

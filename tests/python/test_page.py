@@ -26,6 +26,8 @@ const seen = {
   requests: performance.getEntriesByType("resource").length,
   cells: count("#matrix button"), red: count("#matrix .fail"),
   map: count(".heat-map rect"), bars: count(".histogram rect"),
+  points: count(".plot circle"), resolutions: count("summary .resolution"),
+  colours: new Set([...document.querySelectorAll(".heat-map rect")].map((each) => each.getAttribute("fill"))).size,
   failing: choose("verdict", "fail"),
 };
 choose("verdict", "");
@@ -54,13 +56,21 @@ def seen(tmp_path_factory):
         "worst": [{"coordinates": [1, 2], "actual": "nan", "expected": 1.5, "budget_used": "inf"}],
         "map": {"shape": [2, 3], "rows": ["0.0", "00c"], "histogram": [4] + [0] * 11 + [1]},
     }
+    shades = {"least": 3e4, "most": 9e4, "rows": ["09"]}
+    scatter = {"input": [1, 2, 3], "truth": [1, 2, 4], "error": [0, 1, 2], "wrong": "011"}
+    plotted = {
+        **fault,
+        "map": {"shape": [2], "rows": ["bb"], "histogram": [0] * 11 + [2, 0], "shades": shades},
+        "scatter": {"input_name": MARKUP, **scatter},
+    }
+    after["made"]["plugins"] = [MARKUP]
     after["cases"][0].update(
         id=MARKUP,
         op=MARKUP,
         message=MARKUP,
         replay=MARKUP,
         verdict="fail",
-        properties=[{"name": MARKUP, "verdict": "fail", "faults": [fault]}],
+        properties=[{"name": MARKUP, "verdict": "fail", "faults": [fault, plotted]}],
     )
     for name, report in (("before", before), ("after", after)):
         (folder / name).write_text(json.dumps(report))
@@ -86,7 +96,9 @@ def test_names_and_messages_stay_text(seen):
 
 
 def test_the_matrix_and_a_failure_are_drawn(seen):
-    assert (seen["cells"], seen["red"], seen["map"], seen["bars"]) == (4, 1, 6, 13)
+    assert (seen["cells"], seen["red"], seen["map"], seen["bars"]) == (4, 1, 8, 13)
+    assert (seen["points"], seen["colours"], seen["resolutions"]) == (6, 5, 4)
+    assert re.search(r"Made on 2[\d-]+ at [\d:]+ UTC by gradcheck \d", seen["text"])
     assert "1 newly failing" in seen["text"]
     assert "partial" not in seen["text"]
 

@@ -59,7 +59,7 @@ TEST_CASE("ForwardConsistency") {
   // Its gradient is right, so nothing else notices.
   const Op shifted = with_forward([](double x) { return std::sin(x) + 1e-4; });
   CHECK_THAT(GradientTestCase(shifted, DType::F32, {{9}}).run(),
-             Fails("ForwardConsistency: fail") && Fails("NumericalConsistency: pass"));
+             Fails("ForwardConsistency: fail") && Fails("passed: NumericalConsistency"));
 }
 
 TEST_CASE("ForwardConsistency lets a value past the dtype's range overflow, and nothing else") {

@@ -97,7 +97,7 @@ TEST_CASE("BufferSafety holds a kernel to accumulation and to work in place") {
   });
   CHECK_THAT(run(Property::BufferSafety, adds.with_accumulation()), Passes());
   CHECK_THAT(run(Property::BufferSafety, product(plain_backward).with_accumulation()),
-             Fails("pattern: overwritten where it should accumulate"));
+             Fails("gradient of a: overwritten where it should accumulate"));
   const Op adds_to_b = product([](const BackwardCall& call) {
     for (Index i = 0; i < kSize; ++i) {
       call.gradient<float>(0)[i] = call.upstream<float>(0)[i] * call.input<float>(1)[i];

@@ -73,14 +73,12 @@ TEST_CASE("a failure reads well") {
   const std::string text = to_string(result);
   CHECK(text.starts_with("fail    my_mul f32 cpu scalar,2x2 "));
   CHECK(text.substr(text.find('\n')) == R"(
+  cause in the gradient of b: wrong only at [1, 0]: zero
   NumericalConsistency: fail
     gradient of b: 1 of 4 elements over budget
-      element         kernel       expected   budget used
-      [1, 0]               0             -6            4x
-  Finiteness: pass
-  ShapeConsistency: pass
-  ForwardConsistency: pass
-  BufferSafety: pass
+      element            b         kernel       expected   budget used
+      [1, 0]             3              0             -6            4x
+  passed: Finiteness, ShapeConsistency, ForwardConsistency, BufferSafety
   replay: GradientTestCase(my_mul, DType::F32, {{}, {2, 2}}).with_device(Device::cpu()))"
                                         ".with_input(0, Tensor(DType::F32, {}, {3})).with_input(1, "
                                         "Tensor(DType::F32, {2, 2}, {1, 2, 3, 4}))"

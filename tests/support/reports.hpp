@@ -12,6 +12,7 @@ using Json = nlohmann::json;
 inline Json without_timings(const std::string& text) {
   Json report = Json::parse(text);
   for (Json& entry : report["cases"]) CHECK(entry.erase("seconds") == 1);
+  CHECK(report["made"].erase("time") == 1);
   return report;
 }
 

@@ -132,6 +132,7 @@ bool Condition::is_in_gap(Index element) const {
 Index Condition::parameter_count() const {
   if (!members.empty()) return std::ssize(members);
   if (key->kind == Kind::Label) return 0;
+  if (key->kind == Kind::Residue && low == high) return 1;
   if (low == high && key->is_index()) return std::isinf(below) || std::isinf(above) ? 0 : 1;
   return (std::isinf(below) ? 0 : 1) + (std::isinf(above) ? 0 : 1);
 }

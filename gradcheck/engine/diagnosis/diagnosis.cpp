@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <ranges>
 
 #include <gradcheck/core/text.hpp>
-#include <gradcheck/device/backend.hpp>
 #include <gradcheck/device/buffer.hpp>
 #include <gradcheck/engine/diagnosis/counted_terms.hpp>
 #include <gradcheck/engine/diagnosis/diagnosis.hpp>
@@ -10,9 +10,6 @@
 #include <gradcheck/engine/diagnosis/place.hpp>
 #include <gradcheck/engine/diagnosis/reruns.hpp>
 #include <gradcheck/engine/diagnosis/stray_terms.hpp>
-#include <gradcheck/engine/misshapen_gradient.hpp>
-#include <gradcheck/engine/statistics.hpp>
-#include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -46,7 +43,9 @@ class Diagnoser {
 
   std::optional<Diagnosis> run() {
     if (!evidence_.is_finite()) return of_non_finite();
-    if (largest_magnitude(std::vector{failed_.gradient}) == 0)
+    const Tensor& gradient = failed_.gradient;
+    if (std::ranges::none_of(std::views::iota(Index{0}, gradient.size()),
+                             [&](Index i) { return gradient.at(i) != 0; }))
       return Diagnosis{Pattern::AllZero, "all zero"};
     if (can_rerun() && attempt([&] { return varies_between_runs(evidence_); })) {
       return Diagnosis{
@@ -58,6 +57,8 @@ class Diagnoser {
     if (evidence_.known().empty()) return std::nullopt;
     if (failed_.is_sparse) return cause_in_terms();
     if (auto everywhere = as_one_change(evidence_, evidence_.known())) return everywhere;
+    if (std::ranges::none_of(evidence_.known(), &Known::is_wrong) && !has_worst_at_zero_)
+      return as_bias(evidence_.known());
     place_ = attempt([&] { return locate(evidence_, has_worst_at_zero_); });
     const auto is_zero = [](const Known& each) { return !each.is_wrong() || each.kernel == 0; };
     if (auto moved = as_misplaced(evidence_, evidence_.known()))
@@ -67,6 +68,7 @@ class Diagnoser {
     return Diagnosis{Pattern::Region, "each wrong element is zero"};
   }
 
+  const std::optional<Place>& place() const { return place_; }
   /// What the error is best plotted against.
   const Feature& plotted() const { return *plotted_; }
 
@@ -162,20 +164,27 @@ class Diagnoser {
   std::optional<Place> place_;
 };
 
-void estimate_extent(const Evidence& evidence, Fault& fault) {
+// The check stopped counting once it had its verdict.
+void estimate_extent(const Evidence& evidence, const std::optional<Place>& place, Fault& fault) {
   constexpr Index kFewest = 4;
+  const auto wrong_of = [](const Knowns& known) {
+    return std::ranges::count_if(known, &Known::is_wrong);
+  };
   const Knowns sample = those_of(evidence.known(), &Known::is_sampled);
-  const Index wrong = std::ranges::count_if(sample, &Known::is_wrong);
   const std::string all = count_of(evidence.shape().size(), "element");
-  fault.count =
-      std::max<Index>(fault.count, std::ranges::count_if(evidence.known(), &Known::is_wrong));
-  fault.description =
-      wrong < kFewest
-          ? fmt::format("at least {} of {} over budget; {} were measured alone", fault.count, all,
-                        evidence.known().size())
-          : fmt::format("about {:.{}g}% of {} over budget: {} of a sample of {}",
-                        100.0 * static_cast<double>(wrong) / static_cast<double>(sample.size()),
-                        200 * wrong > 199 * std::ssize(sample) ? 3 : 2, all, wrong, sample.size());
+  fault.count = std::max<Index>(fault.count, wrong_of(evidence.known()));
+  if (const Index wrong = wrong_of(sample); wrong >= kFewest) {
+    const double percent = 100 * static_cast<double>(wrong) / static_cast<double>(sample.size());
+    fault.description = fmt::format("about {:.{}g}% of {} over budget: {} of a sample of {}",
+                                    percent, percent > 99 ? 3 : 2, all, wrong, sample.size());
+  } else if (place && place->size > 0) {
+    fault.description = fmt::format(
+        "at least {} of {} over budget; the place has about {:.0f}, of which {} were measured",
+        fault.count, all, place->size, place->known.size());
+  } else {
+    fault.description = fmt::format("at least {} of {} over budget; {} were measured alone",
+                                    fault.count, all, evidence.known().size());
+  }
 }
 
 void draw(const Evidence& evidence, const Feature& plotted, Fault& fault) {
@@ -206,7 +215,7 @@ void diagnose(const FailedGradient& failed, Clues clues, Fault& fault) {
     attempt([&] { evidence.sample(); });
     Diagnoser diagnoser(evidence, fault);
     fault.diagnosis = diagnoser.run();
-    if (is_undercount) estimate_extent(evidence, fault);
+    if (is_undercount) estimate_extent(evidence, diagnoser.place(), fault);
     draw(evidence, diagnoser.plotted(), fault);
   });
 }

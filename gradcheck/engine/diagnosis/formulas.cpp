@@ -125,6 +125,22 @@ std::optional<Diagnosis> as_one_change(const Evidence& evidence, const Knowns& k
   return std::nullopt;
 }
 
+std::optional<Diagnosis> as_bias(const Knowns& known) {
+  const std::optional<double> slope = fit_multiple(known, truth_of);
+  if (!slope) return std::nullopt;
+  double before = 0;
+  double after = 0;
+  for (const Known& each : known) {
+    before += std::pow(each.budget_used(), 2);
+    after += std::pow((each.error() - *slope * each.truth) / each.allowed, 2);
+  }
+  const auto count = static_cast<double>(known.size());
+  if (count < 16 || after > before / 2 || after > count * kDeviationPerBudget * kDeviationPerBudget)
+    return std::nullopt;
+  return Diagnosis{Pattern::Scaled, fmt::format("scaled by {}, as far as rounding lets one tell",
+                                                format_factor(*slope))};
+}
+
 std::optional<Diagnosis> as_wrong_factor(const Evidence& evidence, const Knowns& known) {
   const Claim claim{.alternatives = 2.0 * static_cast<double>(evidence.features().size()),
                     .outliers = 0.05};

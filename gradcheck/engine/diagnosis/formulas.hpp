@@ -8,6 +8,8 @@ namespace gradcheck::detail {
 /// Each is tested on `known`, which may be the elements of one place.
 /// The other sign, the conjugate, one factor, or one offset.
 std::optional<Diagnosis> as_one_change(const Evidence& evidence, const Knowns& known);
+/// For errors that are all within budget: one factor that leaves only a right kernel's rounding.
+std::optional<Diagnosis> as_bias(const Knowns& known);
 /// The truth times an input or an output, or divided by one.
 std::optional<Diagnosis> as_wrong_factor(const Evidence& evidence, const Knowns& known);
 /// A factor for each row, or for each index of an axis.

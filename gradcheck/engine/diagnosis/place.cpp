@@ -193,7 +193,9 @@ class Locator {
     const Key::Kind kind = condition.key->kind;
     const auto inside = std::ranges::count_if(uniform, [&](Index i) { return condition.has(i); });
     // A range of an axis is the likelier fault, so another has to be clearly tighter.
-    const double handicap = kind == Key::Kind::Axis || kind == Key::Kind::Label ? 1 : 1.05;
+    const double handicap =
+        kind == Key::Kind::Axis || kind == Key::Kind::Label || kind == Key::Kind::Diagonal ? 1
+                                                                                           : 1.05;
     const double share =
         std::min(1.0, handicap * std::max(static_cast<double>(inside), 0.5) /
                           static_cast<double>(std::max<std::size_t>(uniform.size(), 1)));
@@ -234,6 +236,12 @@ class Locator {
         conditions_.size() == 1 ? conditions_.front().pattern() : Pattern::Region,
         join(conditions_, " and ", [&](const Condition& each) { return each.text(shape_); }),
         those_of(evidence_.known(), [&](const Known& each) { return is_inside(each.element); })};
+    const std::vector<Index> sample =
+        even_sample(shape_.size(), evidence_.is_by_element() ? 1 : 1 << 20);
+    if (const Index inside = std::ranges::count_if(sample, [&](Index i) { return is_inside(i); });
+        inside >= 16)
+      place.size = static_cast<double>(inside) / static_cast<double>(sample.size()) *
+                   static_cast<double>(shape_.size());
     for (const Condition& condition : conditions_) {
       if (condition.key->feature != nullptr) place.feature = condition.key->feature;
     }

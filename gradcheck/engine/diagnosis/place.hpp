@@ -11,6 +11,8 @@ struct Place {
   std::string text;
   /// The known elements that lie in it.
   Knowns known;
+  /// About how many elements it has, or 0 if that is too few to estimate.
+  double size = 0;
   /// What it is a range of, if it is one of values.
   const Feature* feature = nullptr;
 };

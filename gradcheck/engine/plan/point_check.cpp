@@ -82,8 +82,7 @@ Judgements PointCheck::check(const Gradients& gradients, Roundings* roundings,
   }
   if (inputs.empty()) return {{Verdict::Skipped, "no gradient has any elements"}};
   if (!site_) {
-    return {Judgement::inconclusive(Reason::NoTruth,
-                                    "to difference; give the op a reference, or a forward kernel")};
+    return {Judgement::inconclusive(Reason::NoTruth, "to difference; give the op a reference")};
   }
   std::map<int, InputFindings> passed;
   if (may_join_)

@@ -102,8 +102,7 @@ Judgements judge_second_gradients(const CasePoint& point, const CaseKernels& ker
       !(truth && truth->in_real &&
         total_size(signature.inputs) + total_size(signature.outputs) <= kLargestCaseToNest)) {
     return {Judgement::inconclusive(Reason::NoTruth,
-                                    "precise to difference; give the op a right f64 backward, or a "
-                                    "reference and a smaller case")};
+                                    "precise to difference; give the op a right f64 backward")};
   }
 
   // A second derivative takes about twice the operations of a first.

@@ -76,9 +76,8 @@ Judgements judge_tangents(const CasePoint& point, const std::optional<PreciseFor
                           const std::vector<Tensor>& output_tangents, Roundings& roundings,
                           const GradientCheckConfig& config, EvaluationBudget& budget) {
   if (!forward || forward->is_coarse())
-    return {Judgement::inconclusive(
-        Reason::NoTruth,
-        "precise to difference; give the op a reference, or an f64 forward kernel")};
+    return {
+        Judgement::inconclusive(Reason::NoTruth, "precise to difference; give the op a reference")};
   const Signature& signature = point.signature;
   std::vector<Tensor> judged;
   judged.reserve(point.upstream.size());

@@ -24,6 +24,7 @@ constexpr Index kLeastSeeds = 4;
 constexpr Index kTinyCase = 64;
 constexpr Index kWidestTile = 128;
 constexpr Index kLargestForClue = 4096;
+constexpr Index kSeedsForClue = 8;
 constexpr double kHarsh = 1000;
 
 // 1, 2, 3, 4, 5, 7, 8, 9, 15, ...: a fault at a tile's edge does not grow with the extent, so
@@ -77,22 +78,26 @@ class Shrinker {
     for (const auto& [name, choice] : best_.drawn.choices) {
       if (choice.kind != Choice::Kind::Extents || choice.values.empty()) continue;
       // A fault that needs certain values shows at some seeds, whatever the extent.
-      const auto always_gives = [&, &name = name](Verdict verdict, Index extent) {
+      const auto gives = [&, &name = name](Verdict verdict, Index extent) {
         Choices choices = best_.drawn.choices;
         choices.at(name).values.back() = extent;
         std::optional<Drawn> other = drawer_.with_choices(best_.drawn, choices);
         if (!other || other->choices != choices || other->trial.input_elements() > kLargestForClue)
           return false;
-        for (Index seed = 0; seed < kLeastSeeds; ++seed, ++other->trial.seed) {
+        Index count = 0;
+        for (Index seed = 0; seed < kSeedsForClue; ++seed, ++other->trial.seed) {
           const std::optional<Reply> reply =
               workers_.run_one(job_of(Task::Fuzz, other->trial), deadline_);
-          if (!reply || result_of(*reply, other->trial, registry_).verdict != verdict) return false;
+          if (!reply) return false;
+          const Verdict given = result_of(*reply, other->trial, registry_).verdict;
+          if (given == Verdict::Fail && verdict == Verdict::Pass) return false;
+          count += given == verdict ? 1 : 0;
         }
-        return true;
+        return 2 * count >= kSeedsForClue;
       };
       for (Index tile = 2; tile <= kWidestTile; tile *= 2) {
-        if (tile <= choice.values.back() || !always_gives(Verdict::Pass, tile)) continue;
-        if (always_gives(Verdict::Fail, tile + 1) && always_gives(Verdict::Pass, 2 * tile))
+        if (tile <= choice.values.back() || !gives(Verdict::Pass, tile)) continue;
+        if (gives(Verdict::Fail, tile + 1) && gives(Verdict::Pass, 2 * tile))
           clues.push_back(fmt::format("with {} at {} or {} it passes, and at {} it fails", name,
                                       tile, 2 * tile, tile + 1));
         break;

@@ -197,7 +197,7 @@ class TorchSubject(Subject):
             return None
         return (
             "a compiled function ran eagerly, as it does past its recompile limit or after a run "
-            "under a dispatch mode; call torch.compiler.reset(), or check the plain function"
+            "under a dispatch mode; call torch.compiler.reset()"
         )
 
     def remarks_on(self, failure: Result) -> list[str]:

@@ -28,7 +28,7 @@ Coordinates numbers_in(const std::string& text) {
 // Reads one condition as a user would. No twin's fault depends on a value, so such a one holds
 // nothing.
 std::function<bool(const Coordinates&)> condition_of(const std::string& text, const Shape& shape) {
-  const Coordinates n = numbers_in(text.substr(0, text.find(", of the")));
+  const Coordinates n = numbers_in(text.substr(0, text.find(", but not")));
   if (text.starts_with("from index"))
     return [=](const Coordinates& at) { return at[n[1]] >= n[0]; };
   if (text.starts_with("at ind")) {
@@ -48,7 +48,8 @@ std::function<bool(const Coordinates&)> condition_of(const std::string& text, co
   return [](const Coordinates&) { return false; };
 }
 
-bool holds_the_error(const std::string& place, const Shape& shape, const testing::Values& errors) {
+// Of the squared errors.
+double share_in(const std::string& place, const Shape& shape, const testing::Values& errors) {
   std::vector<std::function<bool(const Coordinates&)>> conditions;
   const std::string joined = std::regex_replace(place, std::regex(" and "), "&");
   for (const std::string_view part : detail::split(joined, "&"))
@@ -64,7 +65,7 @@ bool holds_the_error(const std::string& place, const Shape& shape, const testing
     all += square;
     inside += is_inside ? square : 0;
   }
-  return inside >= 0.95 * all;
+  return inside / all;
 }
 
 std::vector<Fault> diagnosed_faults(const Result& result) {
@@ -95,19 +96,16 @@ void DiagnosisScore::add_twin(const std::string& row, const std::string& name, c
   const std::string& said = faults.front().diagnosis->description;
   std::smatch parts;
   const bool has_place =
-      std::regex_match(said, parts, std::regex("(wrong only|never written) (.*?)(: (.*))?"));
-  const std::string cause = !has_place ? said : parts[1] == "wrong only" ? parts[4] : parts[1];
+      std::regex_match(said, parts, std::regex("(wrong only|wrong|never written) (.*?)(: (.*))?"));
+  const std::string cause = !has_place ? said : parts[1] == "never written" ? parts[1] : parts[4];
   // With a reason, it showed at other values than those of `errors`.
-  const bool is_of_errors = result.property("NumericalConsistency").reason.empty();
+  const bool tests_place = has_place && result.property("NumericalConsistency").reason.empty();
+  const double share = tests_place ? share_in(parts[2], faults.front().map.shape, errors) : 0;
+  const bool is_right_place = share >= 0.95;
   const bool is_right_cause = matches(cause, answer.right);
-  const bool is_true = (!has_place || !is_of_errors ||
-                        holds_the_error(parts[2], faults.front().map.shape, errors)) &&
+  const bool is_true = (!tests_place || is_right_place || (parts[1] == "wrong" && share > 0)) &&
                        (cause.empty() || is_right_cause || matches(cause, answer.harmless));
-  add(row, name,
-      !is_true                                        ? "wrong"
-      : (has_place && is_of_errors) || is_right_cause ? "right"
-                                                      : "no help",
-      said);
+  add(row, name, !is_true ? "wrong" : is_right_place || is_right_cause ? "right" : "no help", said);
 }
 
 void DiagnosisScore::add_row(const std::string& row, const std::string& name, const Result& result,

@@ -58,9 +58,8 @@ TEST_CASE("scaled, flipped and zero gradients") {
 
 TEST_CASE("one wrong element is named, wherever it is") {
   for (const Index position : {Index{0}, Index{517}, kRows * kColumns - 1}) {
-    check_pattern(
-        softmax_with(off_by_rms(position, 2)),
-        fmt::format("isolated: wrong only at [{}, {}]", position / kColumns, position % kColumns));
+    check_pattern(softmax_with(off_by_rms(position, 2)),
+                  fmt::format(" at [{}, {}]", position / kColumns, position % kColumns));
   }
 }
 

@@ -20,7 +20,7 @@ void add_residues(std::vector<Key>& keys, const Key& index, const Knowns& wrong)
   for (const Known& each : wrong)
     divisor =
         std::gcd(divisor, static_cast<Index>(index.of(each.element) - index.of(wrong[0].element)));
-  periods.insert(divisor);
+  if (wrong.size() > 3) periods.insert(divisor);
   for (const Index period : periods) {
     if (period < 2 || 2 * period > index.extent) continue;
     const auto residue = [period, of = index.of](Index i) {

@@ -51,20 +51,20 @@ class RangeSearch {
 
  private:
   std::optional<Diagnosis> test(const Miscount& found) const {
-    const auto predict = [&](const Known& witness) {
-      return found.excess *
-             sum(witness, found.range, [&](Index j) { return terms_.upstream().at(j); });
+    const auto fits = [&](const Range& range) {
+      const auto predict = [&](const Known& witness) {
+        return found.excess * sum(witness, range, [&](Index j) { return terms_.upstream().at(j); });
+      };
+      return explains(terms_.witnesses, predict, {.slack = kSlack, .outliers = 0.1});
     };
-    if (found.excess == 0 ||
-        !explains(terms_.witnesses, predict, {.slack = kSlack, .outliers = 0.1}) ||
-        !is_confirmed(found.range, found.excess))
+    if (found.excess == 0 || !fits(found.range) || !is_confirmed(found.range, found.excess))
       return std::nullopt;
     // Terms that are zero or small leave the edges open, and the kernel settles them.
     Range range = found.range;
     range.begin = farthest(found, range.begin, -1);
     range.end = farthest(found, range.end - 1, range.extent) + 1;
     // Unless the terms' values decide which one it is.
-    if (range.end - range.begin == range.extent) range = found.range;
+    if (!fits(range)) range = found.range;
     Range rest = range;
     rest.is_inverted = true;
     if (!is_confirmed(rest, 0)) return std::nullopt;

@@ -111,7 +111,9 @@ class Diagnoser {
     if (is_isolated) return std::nullopt;
 
     std::optional<Diagnosis> rounding;
-    if (can_rerun()) rounding = attempt([&] { return as_rounding(evidence_); });
+    // Rounding does not keep to some indices.
+    if (can_rerun() && (!place_ || place_->feature != nullptr))
+      rounding = attempt([&] { return as_rounding(evidence_); });
     const std::optional<Diagnosis> factors = as_slice_factor(evidence_, known());
     if (rounding && rounding->pattern != Pattern::NotRounding) {
       if (rounding->pattern == Pattern::NarrowerDType) return rounding;
@@ -146,7 +148,8 @@ class Diagnoser {
   std::optional<Diagnosis> placed(const std::optional<Diagnosis>& cause) {
     if (!place_) return cause;
     if (place_->feature != nullptr) plotted_ = place_->feature;
-    Diagnosis diagnosis{place_->pattern, "wrong only " + place_->text};
+    Diagnosis diagnosis{place_->pattern,
+                        (place_->is_whole ? "wrong only " : "wrong ") + place_->text};
     if (!cause) return diagnosis;
     // These patterns are of a whole gradient.
     const Pattern pattern = cause->pattern;

@@ -262,10 +262,16 @@ class Locator {
     const auto name = [&](const Known& each) {
       return "[" + join(shape_.coordinates(each.element), ", ") + "]";
     };
-    std::string text = "at " + join(wrong_, " and ", name);
-    if (!evidence_.is_by_element())
-      text += fmt::format(", of the {} elements that were measured", evidence_.known().size());
-    return Place{Pattern::Isolated, text, wrong_};
+    Place place{Pattern::Isolated, "at " + join(wrong_, " and ", name), wrong_};
+    place.is_whole = evidence_.is_by_element();
+    if (place.is_whole) return place;
+    const Index worst = wrong_.front().element;
+    if (std::ranges::none_of(evidence_.known(), [&](const Known& each) {
+          return std::abs(each.element - worst) == 1;
+        }))
+      return std::nullopt;
+    place.text += ", but not next to that or in a sample of the rest";
+    return place;
   }
 
   Evidence& evidence_;

@@ -15,6 +15,8 @@ struct Place {
   double size = 0;
   /// What it is a range of, if it is one of values.
   const Feature* feature = nullptr;
+  /// Otherwise there may be other lone elements, which no sample would meet.
+  bool is_whole = true;
 };
 
 /// A place that holds every wrong element and is mostly wrong, while the elements outside it would

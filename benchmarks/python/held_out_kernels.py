@@ -1,4 +1,4 @@
-"""Further bugs, which were written and labelled by a model that saw neither the diagnosis's code nor its output."""  # noqa: E501
+"""Further bugs, model-labelled with no sight of the diagnosis's code or of its output."""
 
 import math
 

@@ -6,6 +6,7 @@
 #include <gradcheck/engine/statistics.hpp>
 
 #include "tests/support/gpu_testing.hpp"
+#include "tests/support/reports.hpp"
 
 namespace gradcheck::testing {
 namespace {
@@ -70,11 +71,10 @@ TEST_CASE("probes on the device take each config, and leave strict f64 to the ho
 TEST_CASE("probes on the device give the same report twice") {
   NEEDS_GPU();
   const auto report = [] {
-    Result result = gpu_case(gpu_catalogue("matmul"), DType::F32, {{3, 300}, {300, 200}})
+    const Result result = gpu_case(gpu_catalogue("matmul"), DType::F32, {{3, 300}, {300, 200}})
                         .with_config({.groups = 2})
                         .run();
-    result.seconds = 0;
-    return to_json({result});
+    return without_timings(to_json({result}));
   };
   CHECK(report() == report());
 }

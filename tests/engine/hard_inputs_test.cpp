@@ -183,7 +183,7 @@ TEST_CASE("overflow fails no property of a right kernel") {
                    .with_property(GradientProperty::ZeroForConstants)
                    .with_property(GradientProperty::ChainRule)
                    .run(),
-               IsInconclusive("smaller inputs"));
+               IsInconclusive(" smaller "));
   }
 }
 

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 import diagnosed_kernels
-import held_out_kernels
+import further_kernels
 import torch
 from diagnosed_kernels import Bug
 
 import gradcheck
 import gradcheck.torch
 
-SETS = {"known": diagnosed_kernels.bugs, "held-out": held_out_kernels.bugs}
+SETS = {"known": diagnosed_kernels.bugs, "further": further_kernels.bugs}
 
 
 def diagnosis_of(result: gradcheck.Result) -> str:

@@ -198,7 +198,8 @@ def test_fused_dropout_is_replayed_in_f64(fused_attention, factor, verdict):
         return y * torch.rand_like(y)
 
     result = check(function, (normal(6, 4), normal(10, 4, seed=1), normal(10, 4, seed=2)))
-    expect(result, verdict, "ForwardConsistency: pass")
+    expect(result, verdict)
+    assert {each.name: each.verdict for each in result.properties}["ForwardConsistency"] == "pass"
     assert "other random numbers" not in str(result)
 
 

@@ -41,7 +41,7 @@ def test_parameters_however_the_module_is_called(way, dtype):
     assert [fault.tensor for fault in wrong.faults] == ["weight"]
 
 
-@pytest.mark.parametrize("options", [{}, {"order": 2}, {"reference": torch.sin}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"order": 2}, {"reference": torch.sin}], ids=",".join)
 def test_a_tensor_in_a_closure(options):
     scale = torch.ones(8, requires_grad=True)
 

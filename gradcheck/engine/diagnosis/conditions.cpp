@@ -105,6 +105,12 @@ std::vector<Key> keys_of(const Evidence& evidence, const Knowns& wrong) {
         return feature.at(i) == static_cast<double>(i % columns) ? 1.0 : 0.0;
       };
       keys.push_back({Kind::Label, feature.name, is_label, 2});
+      for (int axis = 1; axis < shape.rank(); ++axis) {
+        const auto side = [&feature, stride = strides[axis], extent = shape[axis]](Index i) {
+          return std::clamp(static_cast<double>(i / stride % extent) - feature.at(i), -1.0, 1.0);
+        };
+        keys.push_back({Kind::Length, evidence.name_axis(axis), side, 0, &feature});
+      }
     }
   }
   return keys;
@@ -171,6 +177,14 @@ std::string Condition::text(const Shape& shape) const {
       return text_of_diagonal(*this);
     case Kind::Label:
       return fmt::format("{} the index that {} gives", first == 1 ? "at" : "away from", key->name);
+    case Kind::Length:
+      return fmt::format("where the index of {} is {} {}", key->name,
+                         low > 0       ? "above"
+                         : high < 0    ? "below"
+                         : low == high ? "equal to"
+                         : low == 0    ? "at least"
+                                       : "at most",
+                         key->feature->name);
     case Kind::Value:
       break;
   }

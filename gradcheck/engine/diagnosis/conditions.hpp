@@ -16,6 +16,7 @@ struct Key {
     Residue,   ///< Of one of those two.
     Diagonal,  ///< The last index less the one before.
     Label,     ///< 1 where the last index is the value of an integer input.
+    Length,    ///< The sign of an index less the value of an integer input.
     Value,
   };
 

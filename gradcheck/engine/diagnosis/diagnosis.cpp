@@ -124,7 +124,8 @@ class Diagnoser {
     const std::optional<Diagnosis> row_term = as_row_term(evidence_, known());
     if (auto sum = of_terms(terms, as_wrong_sum)) return with(sum, row_term);
     if (row_term) return row_term;
-    return rounding;
+    if (auto weights = of_terms(terms, as_wrong_weights)) return weights;
+    return rounding ? rounding : as_mostly_one_change(evidence_, known());
   }
 
   // The size of a term decides whether its fault shows, so a range of values is then no place.

@@ -45,6 +45,13 @@ bool explains(const Knowns& known, const Prediction& prediction, const Claim& cl
          log_chance * unfitted + std::log(claim.alternatives) < std::log(kChance);
 }
 
+double squares_left(const Knowns& known, const Prediction& prediction) {
+  double sum = 0;
+  for (const Known& each : known)
+    sum += std::pow((each.error() - prediction(each)) / each.allowed, 2);
+  return sum;
+}
+
 std::optional<double> fit_multiple(const Knowns& known, const Prediction& basis) {
   double cross = 0;
   double square = 0;
@@ -66,12 +73,8 @@ std::optional<double> fit_factor(const Knowns& known) {
       !explains(known, predict, {1}))
     return std::nullopt;
   // A gradient that is merely small is not a multiple of the truth.
-  double left = 0;
-  double kernel = 0;
-  for (const Known& each : known) {
-    left += std::pow((each.error() - predict(each)) / each.allowed, 2);
-    kernel += std::pow(each.kernel / each.allowed, 2);
-  }
+  const double left = squares_left(known, predict);
+  const double kernel = squares_left(known, [](const Known& each) { return -each.truth; });
   return left < kMostLeft * kMostLeft * kernel ? std::optional(1 + *slope) : std::nullopt;
 }
 

@@ -29,6 +29,9 @@ struct Claim {
 /// budgets, and could not have done that by chance.
 bool explains(const Knowns& known, const Prediction& prediction, const Claim& claim = {});
 
+/// The sum of the squares of the errors that it leaves, in budgets.
+double squares_left(const Knowns& known, const Prediction& prediction);
+
 /// The multiple of `basis` that is nearest to the errors. Nothing if the basis is all zeros.
 std::optional<double> fit_multiple(const Knowns& known, const Prediction& basis);
 

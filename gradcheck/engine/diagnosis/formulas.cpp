@@ -65,8 +65,14 @@ bool follows_value(Knowns known, const Feature& feature, const Prediction& basis
     predicted[known[k].element] = fit_multiple(near, basis).value_or(0) * basis(known[k]);
     inner.push_back(known[k]);
   }
-  return explains(inner, [&](const Known& each) { return predicted.at(each.element); },
-                  {.parameters = kFewest / 2, .alternatives = 16, .slack = 0.25, .outliers = 0.25});
+  const auto predict = [&](const Known& each) { return predicted.at(each.element); };
+  // A constant is a function of every input.
+  const double constant = fit_multiple(inner, basis).value_or(0);
+  return explains(
+             inner, predict,
+             {.parameters = kFewest / 2, .alternatives = 16, .slack = 0.25, .outliers = 0.25}) &&
+         4 * squares_left(inner, predict) <
+             squares_left(inner, [&](const Known& each) { return constant * basis(each); });
 }
 
 }  // namespace
@@ -128,17 +134,33 @@ std::optional<Diagnosis> as_one_change(const Evidence& evidence, const Knowns& k
 std::optional<Diagnosis> as_bias(const Knowns& known) {
   const std::optional<double> slope = fit_multiple(known, truth_of);
   if (!slope) return std::nullopt;
-  double before = 0;
-  double after = 0;
-  for (const Known& each : known) {
-    before += std::pow(each.budget_used(), 2);
-    after += std::pow((each.error() - *slope * each.truth) / each.allowed, 2);
-  }
+  const double before = squares_left(known, [](const Known&) { return 0; });
+  const double after = squares_left(known, [&](const Known& each) { return *slope * each.truth; });
   const auto count = static_cast<double>(known.size());
   if (count < 16 || after > before / 2 || after > count * kDeviationPerBudget * kDeviationPerBudget)
     return std::nullopt;
   return Diagnosis{Pattern::Scaled, fmt::format("scaled by {}, as far as rounding lets one tell",
                                                 format_factor(*slope))};
+}
+
+std::optional<Diagnosis> as_mostly_one_change(const Evidence& evidence, const Knowns& known) {
+  const auto fit = [&](const Prediction& basis) {
+    const std::optional<double> multiple = fit_multiple(known, basis);
+    const bool holds =
+        multiple && explains(known, [&](const Known& each) { return *multiple * basis(each); },
+                             {.parameters = 8, .slack = 0.25, .outliers = 0.25});
+    return holds ? multiple : std::nullopt;
+  };
+  for (const Feature& feature : evidence.features()) {
+    if (feature.kind != Feature::Kind::Upstream) continue;
+    if (const auto offset = fit(value_of(feature)))
+      return Diagnosis{Pattern::Offset,
+                       fmt::format("off by roughly {:.2g} times {}", *offset, feature.name)};
+  }
+  if (const auto slope = fit(truth_of); slope && std::abs(1 + *slope) > 0.25)
+    return Diagnosis{Pattern::Scaled, fmt::format("scaled by roughly {}, but not by one factor",
+                                                  format_factor(*slope))};
+  return std::nullopt;
 }
 
 std::optional<Diagnosis> as_wrong_factor(const Evidence& evidence, const Knowns& known) {

@@ -10,6 +10,8 @@ namespace gradcheck::detail {
 std::optional<Diagnosis> as_one_change(const Evidence& evidence, const Knowns& known);
 /// For errors that are all within budget: one factor that leaves only a right kernel's rounding.
 std::optional<Diagnosis> as_bias(const Knowns& known);
+/// A factor or a multiple of the upstream gradient, which leaves errors that are over budget.
+std::optional<Diagnosis> as_mostly_one_change(const Evidence& evidence, const Knowns& known);
 /// The truth times an input or an output, or divided by one.
 std::optional<Diagnosis> as_wrong_factor(const Evidence& evidence, const Knowns& known);
 /// A factor for each row, or for each index of an axis.

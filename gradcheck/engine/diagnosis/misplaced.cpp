@@ -29,6 +29,7 @@ class Search {
     if (auto diagnosis = exchanged_elements()) return diagnosis;
     if (wrong_.size() < 3) return std::nullopt;
     if (auto diagnosis = permuted_axes()) return diagnosis;
+    if (auto diagnosis = other_row_stride()) return diagnosis;
     for (int axis = 0; axis < shape_.rank(); ++axis) {
       if (auto diagnosis = moved_along(axis)) return diagnosis;
     }
@@ -101,6 +102,25 @@ class Search {
         return Diagnosis{Pattern::Transposed, "the last two axes are transposed"};
       return Diagnosis{Pattern::Transposed,
                        fmt::format("right, but with its axes in the order {}", join(order, ", "))};
+    }
+    return std::nullopt;
+  }
+
+  // As when a row is padded in one place and not in another.
+  std::optional<Diagnosis> other_row_stride() const {
+    constexpr Index kMostPadding = 256;
+    if (shape_.rank() < 2) return std::nullopt;
+    const Index width = shape_[-1];
+    for (Index stride = std::max(width - kMostPadding, width / 2 + 1);
+         stride <= width + kMostPadding; ++stride) {
+      const auto stored = [&](Index i) {
+        const Index position = i / width * stride + i % width;
+        return i % width < stride && position < shape_.size() ? position : -1;
+      };
+      if (stride != width && holds(known_, stored, 2 * kMostPadding))
+        return Diagnosis{
+            Pattern::Misplaced,
+            fmt::format("right, but stored with rows {} apart, not {}", stride, width)};
     }
     return std::nullopt;
   }

@@ -243,7 +243,7 @@ class Locator {
       place.size = static_cast<double>(inside) / static_cast<double>(sample.size()) *
                    static_cast<double>(shape_.size());
     for (const Condition& condition : conditions_) {
-      if (condition.key->feature != nullptr) place.feature = condition.key->feature;
+      if (!condition.key->is_index()) place.feature = condition.key->feature;
     }
     return place;
   }

@@ -131,6 +131,37 @@ std::optional<Diagnosis> as_foreign(const Terms& terms) {
   return std::nullopt;
 }
 
+std::optional<Diagnosis> as_wrong_weights(const Terms& terms) {
+  constexpr std::size_t kMostTerms = 9;
+  constexpr std::size_t kMostShown = 4;
+  const Known& witness = terms.witnesses.front();
+  const std::vector<Term>& all = terms.of(witness);
+  if (all.size() < 2 || all.size() > kMostTerms) return std::nullopt;
+  const double size = std::ldexp(1.0, std::ilogb(terms.signs()(0)));
+  const double tolerance = std::max(terms.failed.model.relative_budget(), 0x1p-10);
+  std::vector<std::string> wrong;
+  double sum = 0;
+  for (const Term& term : all) {
+    const double weight = terms.kernel_at([&](Index j) { return j == term.position ? size : 0; })
+                              .at(witness.element) /
+                          size;
+    sum += (weight - term.slope) * terms.upstream().at(term.position);
+    if (std::abs(weight - term.slope) <= tolerance * std::abs(term.slope)) continue;
+    wrong.push_back(fmt::format("at [{}] by {:.4g} for {:.4g}",
+                                join(terms.shape().coordinates(term.position), ", "), weight,
+                                term.slope));
+  }
+  if (wrong.empty() || !(std::abs(sum - witness.error()) <= std::abs(witness.error()) / 4))
+    return std::nullopt;
+  const std::size_t count = wrong.size();
+  wrong.resize(std::min(count, kMostShown));
+  return Diagnosis{
+      Pattern::WrongFactor,
+      fmt::format("element [{}] has a wrong weight in {} of its {} terms: it multiplies {} {}{}",
+                  join(terms.failed.gradient.shape().coordinates(witness.element), ", "), count,
+                  all.size(), terms.name(), join(wrong, ", "), count > kMostShown ? ", ..." : "")};
+}
+
 std::optional<Diagnosis> as_wrong_sum(const Terms& terms) {
   if (!terms.is_elementwise()) return std::nullopt;
   // The own term has the steepest slope, and no two witnesses share a sum.

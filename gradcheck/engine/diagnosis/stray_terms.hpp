@@ -10,6 +10,8 @@ namespace gradcheck::detail {
 std::optional<Diagnosis> as_misread(const Terms& terms);
 /// An element depends on slices of the upstream gradient that the true one does not.
 std::optional<Diagnosis> as_foreign(const Terms& terms);
+/// For an element with few terms: the weights that the kernel gives them.
+std::optional<Diagnosis> as_wrong_weights(const Terms& terms);
 /// The term of an element's own upstream gradient is right, and the sum of the rest is not.
 std::optional<Diagnosis> as_wrong_sum(const Terms& terms);
 

@@ -1,4 +1,4 @@
-"""Further bugs, model-labelled with no sight of the diagnosis's code or of its output."""
+"""Further ordinary bugs, in backward passes that are written out in full."""
 
 import math
 

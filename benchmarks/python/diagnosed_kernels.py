@@ -140,6 +140,10 @@ def _linear(weight: Tensor, x: Tensor) -> Tensor:
     return x @ weight.T
 
 
+def _saves_rounded_logsumexp(g: Tensor, x: Tensor) -> Tensor:
+    return g[:, None] * (x - x.logsumexp(-1, keepdim=True).bfloat16()).exp()
+
+
 def _zeroed(gradient: Tensor, *where: Any) -> Tensor:
     gradient[where] = 0
     return gradient
@@ -329,6 +333,14 @@ def bugs() -> list[Bug]:
             lambda g, x: g * _silu_backward(torch.ones_like(g), x).bfloat16(),
             [rows],
             "^lost_precision|^narrower_dtype",
+            dtypes=F32,
+        ),
+        Bug(
+            "logsumexp is saved in bf16",
+            lambda x: x.logsumexp(-1),
+            _saves_rounded_logsumexp,
+            [rows],
+            "^lost_precision|each index of axis 0 is scaled",
             dtypes=F32,
         ),
     ]

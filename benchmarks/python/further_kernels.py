@@ -302,7 +302,7 @@ def bugs() -> list[Bug]:
             _rotary,
             _rotary_backward,
             [(2, 4, 48, 32)],
-            r"from index 16 of axis 3|indices 16 to 31 of axis 3",
+            r"from index 16 of axis 3|indices 16 to 31 of axis 3|wrong weight in 1 of its 2",
             "misread_upstream|wrong place on axis 3|not_rounding",
         ),
         Bug(
@@ -310,7 +310,7 @@ def bugs() -> list[Bug]:
             _causal_conv,
             _causal_conv_backward,
             [(2, 32, 100), (32, 4)],
-            r"wrong place on axis 2|weight\b.*(revers|flip)|(revers|flip).*\bweight",
+            "wrong weight in 4 of its 4 terms",
             "upstream gradient is misread|not_rounding",
         ),
         Bug(
@@ -343,7 +343,7 @@ def bugs() -> list[Bug]:
             _gated_scan_backward,
             [(2, 48, 32), (2, 48, 32)],
             r"gate\b.*(shifted|misread|wrong place|off by one)|(shifted|misread) gate",
-            "indices 0 to 46 of axis 1|not_rounding",
+            "indices 0 to 46 of axis 1|sum along axis 1 is wrong",
         ),
         Bug(
             "a chunked cumulative sum carries only the next chunk",
@@ -424,7 +424,7 @@ def bugs() -> list[Bug]:
             _gemma_norm_backward,
             [(32, 512), (512,)],
             r"function of weight|1 \+ weight|each index of axis 1 is scaled"
-            r"|off by -(1|0\.9\d*|1\.0\d*) times the upstream gradient",
+            r"|off by (roughly )?-(1|0\.9\d*|1\.0\d*) times the upstream gradient",
             "not_rounding",
         ),
         Bug(
@@ -440,7 +440,7 @@ def bugs() -> list[Bug]:
             _sequence_mean,
             _sequence_mean_backward,
             [(8, 40, 64), torch.tensor([40, 17, 33, 8, 25, 39, 12, 21])],
-            "at the index that lengths gives",
+            "index of axis 1 is equal to lengths",
             "should be zero|^isolated|^region",
         ),
         Bug(

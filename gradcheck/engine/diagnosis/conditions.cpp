@@ -88,7 +88,8 @@ std::vector<Key> keys_of(const Evidence& evidence, const Knowns& wrong) {
     keys.push_back(
         {Kind::Position, "", [](Index i) { return static_cast<double>(i); }, shape.size()});
   for (const Key& index : std::vector(keys)) add_residues(keys, index, wrong);
-  if (shape.rank() >= 2) {
+  // In a long, thin matrix a diagonal is hardly more than a column.
+  if (shape.rank() >= 2 && shape[-1] <= 8 * shape[-2] && shape[-2] <= 8 * shape[-1]) {
     const auto diagonal = [rows = shape[-2], columns = shape[-1]](Index i) {
       return static_cast<double>(i % columns - i / columns % rows);
     };

@@ -39,14 +39,14 @@ double median_share(const Knowns& witnesses, const std::function<double(Index)>&
 }
 
 // Rounding is drawn anew when the inputs move by a few of its steps, so a fourth difference keeps
-// it. Of a wrong formula that leaves step^4, which is the square of the relative error.
-double share_of_roughness(const FailedGradient& failed, const Knowns& witnesses, double relative) {
-  const double step = std::min(0x1p-6, std::sqrt(relative));
+// it. Of a wrong formula that leaves about step^4.
+double share_of_roughness(const FailedGradient& failed, const Knowns& witnesses, double step) {
   std::vector<Tensor> runs;
   for (const double multiple : {-2, -1, 1, 2}) {
-    // Equal values move alike, so ties stay.
+    // All grow, which moves a row's statistics, and by other shares, which moves normalised values.
+    // Equal ones move alike, so ties stay.
     const auto moved = [&](double value) {
-      return value * (1 + multiple * step * Random(0).sign(std::bit_cast<Index>(value)));
+      return value * (1 + multiple * step * (1 + Random(0).sign(std::bit_cast<Index>(value)) / 2));
     };
     std::vector<Tensor> inputs = failed.inputs;
     for (std::size_t k = 0; k < inputs.size(); ++k) {
@@ -169,10 +169,13 @@ std::optional<Diagnosis> as_rounding(const Evidence& evidence) {
     shares.push_back(std::abs(each.error()) / std::max(std::abs(each.truth), rule.typical));
   const double relative = median(shares);
   if (relative > 0.25) return std::nullopt;
-  const double roughness = share_of_roughness(failed, witnesses, relative);
+  const double roughness =
+      share_of_roughness(failed, witnesses, std::min(0x1p-6, std::sqrt(relative)));
   if (roughness > 0.4 && roughness < 4 && errs_both_ways(witnesses))
     return name_rounding(evidence, relative);
-  if (roughness < 0.1 && relative < 1.0 / 32) {
+  // A logarithm that is saved in 16 bits keeps its rounding over a short step.
+  if (roughness < 0.1 && relative < 1.0 / 32 &&
+      share_of_roughness(failed, witnesses, 0x1p-4) < 0.1) {
     return Diagnosis{
         Pattern::NotRounding,
         fmt::format("errors of {:.1g} of an element that are smooth in the inputs, and "

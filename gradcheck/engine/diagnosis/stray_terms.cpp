@@ -164,8 +164,9 @@ std::optional<Diagnosis> as_wrong_weights(const Terms& terms) {
 
 std::optional<Diagnosis> as_wrong_sum(const Terms& terms) {
   if (!terms.is_elementwise()) return std::nullopt;
-  // The own term has the steepest slope, and no two witnesses share a sum.
+  // Mostly the own term has the steepest slope. No two witnesses share a sum.
   Knowns witnesses;
+  Index others = 0;
   std::map<Index, double> own;
   for (const Known& witness : terms.witnesses) {
     const std::vector<Term>& all = terms.of(witness);
@@ -173,11 +174,12 @@ std::optional<Diagnosis> as_wrong_sum(const Terms& terms) {
     if (all.size() < 4 || std::ranges::any_of(all, is_taken)) continue;
     const Term steepest =
         std::ranges::max(all, {}, [](const Term& term) { return std::abs(term.slope); });
-    if (steepest.position != witness.element) return std::nullopt;
+    others += steepest.position == witness.element ? 0 : 1;
+    if (steepest.position != witness.element) continue;
     own[witness.element] = steepest.slope * terms.upstream().at(witness.element);
     witnesses.push_back(witness);
   }
-  if (witnesses.empty()) return std::nullopt;
+  if (std::ssize(witnesses) <= others) return std::nullopt;
   const Tensor alone =
       terms.kernel_at([&](Index j) { return own.contains(j) ? terms.upstream().at(j) : 0; });
   Knowns rests;

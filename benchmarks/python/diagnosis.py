@@ -7,13 +7,18 @@ from collections.abc import Iterator
 
 import diagnosed_kernels
 import further_kernels
+import held_out_kernels
 import torch
 from diagnosed_kernels import Bug
 
 import gradcheck
 import gradcheck.torch
 
-SETS = {"known": diagnosed_kernels.bugs, "further": further_kernels.bugs}
+SETS = {
+    "known": diagnosed_kernels.bugs,
+    "further": further_kernels.bugs,
+    "held-out": held_out_kernels.bugs,
+}
 
 
 def diagnosis_of(result: gradcheck.Result) -> str:

@@ -172,7 +172,7 @@ TEST_CASE("a transposed gradient, either way") {
   check_pattern(softmax_with([](Values& gradient) {
                   std::ranges::rotate(gradient, gradient.end() - kColumns);
                 }),
-                "misplaced: right, but shifted by +1 along axis 0");
+                "misplaced: the values are right, but shifted by +1 along axis 0");
 }
 
 TEST_CASE("a gradient that ignores the upstream one") {

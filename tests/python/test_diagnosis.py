@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 import torch
-from support import expect, normal, sine
+from support import custom, expect, normal, sine
 
 import gradcheck.jax
 from gradcheck.torch import check
@@ -20,6 +20,19 @@ from gradcheck.torch import check
 def test_an_ordinary_bug_is_named(bug):
     result = check(bug.function(), bug.inputs(bug.dtypes[-1], 0))
     assert diagnosis.grade(bug, result) == "right", str(result)
+
+
+def test_a_variance_that_cancels_is_rounding_and_no_quantiser():
+    def backward(g, x):
+        mean = x.mean(-1, keepdim=True)
+        rstd = (x.square().mean(-1, keepdim=True) - mean**2 + 1e-5).rsqrt()
+        normed = (x - mean) * rstd
+        return rstd * (g - g.mean(-1, keepdim=True) - normed * (g * normed).mean(-1, keepdim=True))
+
+    norm = custom(lambda x: torch.nn.functional.layer_norm(x, x.shape[-1:]), backward)
+    result = check(norm, 100 + normal(64, 256))
+    expect(result, "fail", "rounding errors")
+    assert "quantises" not in str(result)
 
 
 def doubled_backward(ctx, upstream):

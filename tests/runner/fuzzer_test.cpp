@@ -253,5 +253,16 @@ TEST_CASE("shapes follow what the op declares") {
   CHECK_ERROR(GradientFuzzer(op).with_cases(0), "above 0");
 }
 
+TEST_CASE("a fault that needs certain values is not put down to a tile's edge") {
+  const Op op = unary([](auto x) { return math::sin(x); },
+                      [](double x) { return x < -1.5 ? 0 : std::cos(x); });
+  for (std::uint64_t seed = 0; seed < 8; ++seed) {
+    const std::vector<Result> results =
+        GradientFuzzer(op).with_dtypes({DType::F32}).with_seed(seed).with_cases(12).run();
+    CHECK(overall_verdict(results) == Verdict::Fail);
+    for (const Result& result : results) CHECK_THAT(result.message, !Mentions("it passes, and"));
+  }
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

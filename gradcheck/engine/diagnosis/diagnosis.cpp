@@ -64,7 +64,7 @@ class Diagnoser {
     if (auto moved = as_misplaced(evidence_, evidence_.known()))
       return place_ && place_->pattern == Pattern::Isolated ? placed(moved) : moved;
     if (!has_worst_at_zero_ || !std::ranges::all_of(known(), is_zero)) return placed(cause());
-    if (place_) return placed(Diagnosis{Pattern::AllZero, "zero"});
+    if (place_) return placed(Diagnosis{Pattern::AllZero, "zero there"});
     return Diagnosis{Pattern::Region, "each wrong element is zero"};
   }
 

@@ -101,7 +101,8 @@ class Search {
       if (std::ranges::is_sorted(order.begin(), order.end() - 1) && order.back() == rank - 2)
         return Diagnosis{Pattern::Transposed, "the last two axes are transposed"};
       return Diagnosis{Pattern::Transposed,
-                       fmt::format("right, but with its axes in the order {}", join(order, ", "))};
+                       fmt::format("the values are right, but with its axes in the order {}",
+                                   join(order, ", "))};
     }
     return std::nullopt;
   }
@@ -118,9 +119,9 @@ class Search {
         return i % width < stride && position < shape_.size() ? position : -1;
       };
       if (stride != width && holds(known_, stored, 2 * kMostPadding))
-        return Diagnosis{
-            Pattern::Misplaced,
-            fmt::format("right, but stored with rows {} apart, not {}", stride, width)};
+        return Diagnosis{Pattern::Misplaced,
+                         fmt::format("the values are right, but stored with rows {} apart, not {}",
+                                     stride, width)};
     }
     return std::nullopt;
   }
@@ -132,7 +133,7 @@ class Search {
     };
     if (extent > 2 && holds(known_, reversed, shape_.rank()))
       return Diagnosis{Pattern::Misplaced,
-                       "right, but reversed along " + evidence_.name_axis(axis)};
+                       "the values are right, but reversed along " + evidence_.name_axis(axis)};
     if (extent < 3 || extent > kLongestShiftedAxis) return std::nullopt;
     for (Index distance = 1; distance <= extent / 2; ++distance) {
       for (const Index shift : {distance, -distance}) {
@@ -144,10 +145,11 @@ class Search {
           return with_index(i, axis, (index_of(i, axis) + shift + extent) % extent);
         };
         if (2 * distance == extent && holds(known_, wrapped, 1))
-          return Diagnosis{Pattern::Misplaced, "right, but with the two halves of " +
+          return Diagnosis{Pattern::Misplaced, "the values are right, but with the two halves of " +
                                                    evidence_.name_axis(axis) + " exchanged"};
-        return Diagnosis{Pattern::Misplaced, fmt::format("right, but shifted by {:+} along {}",
-                                                         shift, evidence_.name_axis(axis))};
+        return Diagnosis{Pattern::Misplaced,
+                         fmt::format("the values are right, but shifted by {:+} along {}", shift,
+                                     evidence_.name_axis(axis))};
       }
     }
     return std::nullopt;
@@ -173,7 +175,7 @@ class Search {
       moves.back() = "...";
     }
     return Diagnosis{Pattern::Misplaced,
-                     fmt::format("right, but with {} in another order: index {}",
+                     fmt::format("the values are right, but with {} in another order: index {}",
                                  evidence_.name_axis(axis), join(moves, ", "))};
   }
 

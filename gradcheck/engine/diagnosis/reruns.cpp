@@ -169,8 +169,10 @@ std::optional<Diagnosis> as_rounding(const Evidence& evidence) {
     shares.push_back(std::abs(each.error()) / std::max(std::abs(each.truth), rule.typical));
   const double relative = median(shares);
   if (relative > 0.25) return std::nullopt;
-  const double roughness =
-      share_of_roughness(failed, witnesses, std::min(0x1p-6, std::sqrt(relative)));
+  const double step = std::min(0x1p-6, std::sqrt(relative));
+  double roughness = share_of_roughness(failed, witnesses, step);
+  // Far more than the error is the function's own bend, as around a large mean.
+  if (roughness >= 4) roughness = share_of_roughness(failed, witnesses, step / 64);
   if (roughness > 0.4 && roughness < 4 && errs_both_ways(witnesses))
     return name_rounding(evidence, relative);
   // A logarithm that is saved in 16 bits keeps its rounding over a short step.

@@ -147,7 +147,7 @@ std::optional<Diagnosis> as_wrong_weights(const Terms& terms) {
                           size;
     sum += (weight - term.slope) * terms.upstream().at(term.position);
     if (std::abs(weight - term.slope) <= tolerance * std::abs(term.slope)) continue;
-    wrong.push_back(fmt::format("at [{}] by {:.4g} for {:.4g}",
+    wrong.push_back(fmt::format("at [{}] by {:.4g} instead of {:.4g}",
                                 join(terms.shape().coordinates(term.position), ", "), weight,
                                 term.slope));
   }

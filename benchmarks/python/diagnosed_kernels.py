@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -160,8 +161,8 @@ def _labels(rows: int, classes: int) -> Tensor:
 
 def bugs() -> list[Bug]:
     rows, norm = (64, 1000), [(32, 768), (768,)]
-    vocabulary = [(16, 50257), _labels(16, 50257)]
-    tokens = [(64, 1000), _labels(64, 1000)]
+    vocabulary = ((16, 50257), _labels(16, 50257))
+    tokens = ((64, 1000), _labels(64, 1000))
     heads = [(2, 4, 32, 16)] * 3
     return [
         Bug(
@@ -175,7 +176,7 @@ def bugs() -> list[Bug]:
         Bug(
             "layer norm divides by C - 1",
             _layer_norm,
-            lambda *args: _layer_norm_backward(*args, less=1),
+            partial(_layer_norm_backward, less=1),
             norm,
             "sum along axis 1 is scaled by 1.0013",
             "not_rounding",
@@ -231,21 +232,21 @@ def bugs() -> list[Bug]:
         Bug(
             "layer norm leaves out the mean of g",
             _layer_norm,
-            lambda *args: _layer_norm_backward(*args, centres=False),
+            partial(_layer_norm_backward, centres=False),
             norm,
             "sum along axis 1 is wrong|^row_sum: in each row the error is one number",
         ),
         Bug(
             "RMS norm's sum stops at the last whole tile",
             _rms_norm,
-            lambda *args: _rms_norm_backward(*args, columns=4096),
+            partial(_rms_norm_backward, columns=4096),
             [(32, 4104), (4104,)],
             r"leaves out .* at \[:, 4096:4104\]|sum along axis 1 is wrong",
         ),
         Bug(
             "RMS norm saves rstd in bf16",
             _rms_norm,
-            lambda *args: _rms_norm_backward(*args, saved=torch.bfloat16),
+            partial(_rms_norm_backward, saved=torch.bfloat16),
             norm,
             "^lost_precision|each index of axis 0 is scaled",
             dtypes=F32,

@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+import torch
+
 import diagnosed_kernels
 import further_kernels
-import held_out_kernels
-import torch
-from diagnosed_kernels import Bug
-
 import gradcheck
 import gradcheck.torch
+import held_out_kernels
+from diagnosed_kernels import Bug
 
 SETS = {
     "known": diagnosed_kernels.bugs,

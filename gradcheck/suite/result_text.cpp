@@ -1,5 +1,5 @@
 // A result as people read it.
-#include <algorithm>
+#include <map>
 #include <ostream>
 #include <set>
 
@@ -77,16 +77,16 @@ std::string summary(const Result& result) {
 
 std::string to_string(const Result& result) {
   std::string text = summary(result) + causes_of(result);
-  std::vector<PropertyResult> properties = result.properties;
-  std::ranges::stable_sort(
-      properties, [](Verdict a, Verdict b) { return is_less_grave(b, a); },
-      &PropertyResult::verdict);
+  const auto is_graver = [](Verdict a, Verdict b) { return is_less_grave(b, a); };
+  std::multimap<Verdict, const PropertyResult&, decltype(is_graver)> properties;
+  for (const PropertyResult& property : result.properties)
+    properties.emplace(property.verdict, property);
   std::vector<std::string> passed;
-  for (const PropertyResult& property : properties) {
+  for (const auto& [verdict, property] : properties) {
     // Beside a failure, what a property that passed has to say only distracts.
     const bool is_silent = property.message.empty() || result.verdict == Verdict::Fail;
-    if (property.verdict == Verdict::Skipped && is_silent) continue;
-    if (property.verdict == Verdict::Pass && is_silent && !result.passed()) {
+    if (verdict == Verdict::Skipped && is_silent) continue;
+    if (verdict == Verdict::Pass && is_silent && !result.passed()) {
       passed.push_back(detail::printable(property.name));
     } else {
       text += findings_of(property);

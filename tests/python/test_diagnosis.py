@@ -4,16 +4,16 @@ import html
 import inspect
 import re
 
-import diagnosed_kernels
-import diagnosis
 import jax
 import jax.numpy as jnp
 import pytest
 import torch
-from support import custom, expect, normal, sine
 
+import diagnosed_kernels
+import diagnosis
 import gradcheck.jax
 from gradcheck.torch import check
+from support import custom, expect, normal, sine
 
 
 @pytest.mark.parametrize("bug", diagnosed_kernels.bugs(), ids=lambda bug: bug.name)

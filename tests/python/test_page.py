@@ -27,7 +27,8 @@ const seen = {
   cells: count("#matrix button"), red: count("#matrix .fail"),
   map: count(".heat-map rect"), bars: count(".histogram rect"),
   points: count(".plot circle"), resolutions: count("summary .resolution"),
-  colours: new Set([...document.querySelectorAll(".heat-map rect")].map((each) => each.getAttribute("fill"))).size,
+  colours: new Set([...document.querySelectorAll(".heat-map rect")]
+    .map((each) => each.getAttribute("fill"))).size,
   failing: choose("verdict", "fail"),
 };
 choose("verdict", "");

@@ -36,11 +36,11 @@ void add_residues(std::vector<Key>& keys, const Key& index, const Knowns& wrong)
 // The number with the fewest digits from `from` to `to`.
 double roundest(double from, double to) {
   if (from <= 0 && to >= 0) return 0;
-  for (double unit = std::pow(10, std::ceil(std::log10(std::max(-from, to)))); unit > 0;
-       unit /= 10) {
+  const double largest = std::max(-from, to);
+  for (int digits = 0; digits < 17 && std::isfinite(largest); ++digits) {
+    const double unit = std::pow(10, std::ceil(std::log10(largest)) - digits);
     const double number = unit * std::round(std::midpoint(from, to) / unit);
     if (number >= from && number <= to) return number;
-    if (!std::isfinite(unit)) break;
   }
   return from;
 }

@@ -114,14 +114,14 @@ class Diagnoser {
     // Rounding does not keep to some indices.
     if (can_rerun() && (!place_ || place_->feature != nullptr))
       rounding = attempt([&] { return as_rounding(evidence_); });
-    const std::optional<Diagnosis> factors = as_slice_factor(evidence_, known());
+    std::optional<Diagnosis> factors = as_slice_factor(evidence_, known());
     if (rounding && rounding->pattern != Pattern::NotRounding) {
       if (rounding->pattern == Pattern::NarrowerDType) return rounding;
       return with(rounding, factors ? factors : of_terms(terms, as_wrong_sum));
     }
     if (factors) return factors;
     if (auto function = as_function_of_input(evidence_, known(), plotted_)) return function;
-    const std::optional<Diagnosis> row_term = as_row_term(evidence_, known());
+    std::optional<Diagnosis> row_term = as_row_term(evidence_, known());
     if (auto sum = of_terms(terms, as_wrong_sum)) return with(sum, row_term);
     if (row_term) return row_term;
     if (auto weights = of_terms(terms, as_wrong_weights)) return weights;

@@ -41,7 +41,8 @@ std::optional<Position> alignment(const Shape& from, const Shape& to) {
 std::vector<Feature> features_of(const FailedGradient& failed, bool has_outputs) {
   const Shape& shape = failed.gradient.shape();
   std::vector<Feature> features;
-  const auto add = [&](std::string name, Feature::Kind kind, const Shape& own, auto value_at) {
+  const auto add = [&](std::string name, Feature::Kind kind, const Shape& own,
+                       const auto& value_at) {
     if (const std::optional<Position> position = alignment(own, shape)) {
       features.push_back({std::move(name), kind, own == shape,
                           [=](Index element) { return value_at((*position)(element)); }});
@@ -196,7 +197,7 @@ void Evidence::sample() {
 
 Knowns worst_of(const Knowns& known, Index count) {
   Knowns wrong = those_of(known, [](const Known& each) { return each.budget_used() > 0.5; });
-  std::ranges::stable_sort(wrong, std::greater(), &Known::budget_used);
+  std::ranges::sort(wrong, std::greater(), &Known::budget_used);
   wrong.resize(std::min(std::ssize(wrong), count));
   return wrong;
 }

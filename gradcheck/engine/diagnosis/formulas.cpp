@@ -56,7 +56,7 @@ bool follows_value(Knowns known, const Feature& feature, const Prediction& basis
   constexpr Index kNeighbours = 2;
   if (count_distinct(those_of(known, &Known::is_wrong), value_of(feature)) < kFewest / 2)
     return false;
-  std::ranges::stable_sort(known, {}, value_of(feature));
+  std::ranges::sort(known, {}, value_of(feature));
   std::unordered_map<Index, double> predicted;
   Knowns inner;
   for (Index k = kNeighbours; k + kNeighbours < std::ssize(known); ++k) {
@@ -83,7 +83,7 @@ std::string describe_factor(const Signature& signature, double factor, double un
     extents.insert(slot.shape.extents().begin(), slot.shape.extents().end());
     extents.insert(slot.shape.size());
   }
-  const std::string text = format_factor(factor - 1);
+  std::string text = format_factor(factor - 1);
   // Otherwise a round number, such as 1.001, would pass for a ratio of extents.
   uncertainty = std::min(uncertainty, std::min(std::abs(factor - 1), std::abs(factor)) / 128);
   for (const Index extent : extents) {
@@ -246,7 +246,7 @@ std::optional<Diagnosis> as_function_of_input(const Evidence& evidence, const Kn
       continue;
     feature = &each;
     Knowns sorted = those_of(some, [](const Known& k) { return k.is_wrong() && k.is_clear(); });
-    std::ranges::stable_sort(sorted, {}, value_of(each));
+    std::ranges::sort(sorted, {}, value_of(each));
     std::string text = fmt::format("the slope is off by a function of {} alone", each.name);
     if (sorted.size() < 3) return Diagnosis{Pattern::FunctionOfInput, text};
     std::vector<std::string> examples;

@@ -134,7 +134,7 @@ class Locator {
     const auto add = [&](const Key& key, const auto& test) {
       std::vector<Index> chosen;
       std::ranges::copy_if(unknown, std::back_inserter(chosen), test);
-      std::ranges::stable_sort(chosen, {}, key.of);
+      std::ranges::sort(chosen, {}, key.of);
       if (!chosen.empty()) lists.push_back(spread(chosen, kEach));
     };
     for (const Condition& condition : conditions_) {
@@ -223,7 +223,7 @@ class Locator {
     constexpr std::size_t kNearest = 16;
     if (condition.key->is_index()) return true;
     std::erase_if(outside, [&](const Known& each) { return condition.has(each.element); });
-    std::ranges::stable_sort(outside, {}, [&](const Known& each) {
+    std::ranges::sort(outside, {}, [&](const Known& each) {
       const double value = condition.key->of(each.element);
       return std::max(condition.low - value, value - condition.high);
     });

@@ -22,10 +22,14 @@ Tensor changed(const Tensor& tensor, const Change& change) {
 }
 
 template <class Change>
+std::vector<Tensor> changed(std::vector<Tensor> tensors, const Change& change) {
+  for (Tensor& tensor : tensors) tensor = changed(tensor, change);
+  return tensors;
+}
+
+template <class Change>
 Tensor at_changed_upstream(const FailedGradient& failed, const Change& change) {
-  std::vector<Tensor> upstream;
-  for (const Tensor& tensor : failed.upstream) upstream.push_back(changed(tensor, change));
-  return failed.rerun(nullptr, upstream);
+  return failed.rerun(nullptr, changed(failed.upstream, change));
 }
 
 // Over the witnesses: a change of each, in multiples of its error. A NaN counts as no change.
@@ -59,9 +63,7 @@ double share_of_roughness(const FailedGradient& failed, const Knowns& witnesses,
         return has_room ? moved(value) : value;
       });
     }
-    std::vector<Tensor> upstream;
-    for (const Tensor& tensor : failed.upstream) upstream.push_back(changed(tensor, moved));
-    runs.push_back(failed.rerun(&inputs, upstream));
+    runs.push_back(failed.rerun(&inputs, changed(failed.upstream, moved)));
   }
   return median_share(witnesses, [&](Index i) {
     return failed.gradient.at(i) +

@@ -29,6 +29,7 @@ std::string Terms::name() const {
 
 Tensor Terms::kernel_at(const Upstream& upstream) const {
   std::vector<Tensor> all;
+  all.reserve(failed.upstream.size());
   for (const Tensor& each : failed.upstream) {
     all.push_back(all.size() == output ? tabulate(each.dtype(), each.shape(), upstream)
                                        : Tensor(each.dtype(), each.shape()));

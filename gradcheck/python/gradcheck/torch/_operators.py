@@ -14,7 +14,7 @@ _GENERATED = "GeneratedBackwardFor_"
 
 def operator_of(fn: Any) -> Any:
     """The `torch.ops` entry that a function is, or that `custom_op` made of it. Or None."""
-    if isinstance(fn, torch.library.CustomOpDef):
+    if isinstance(fn, torch._library.custom_ops.CustomOpDef):
         return fn._opoverload
     return fn if isinstance(fn, torch._ops.OpOverload | torch._ops.OpOverloadPacket) else None
 

@@ -122,7 +122,7 @@ def _grouped_attention(k: Tensor, q: Tensor, v: Tensor) -> Tensor:
 
 def _sums_wrong_heads(g: Tensor, k: Tensor, q: Tensor, v: Tensor) -> Tensor:
     keys, values = k.repeat_interleave(4, 1), v.repeat_interleave(4, 1)
-    return right_gradient(_attention, g, keys, q, values).unflatten(1, (4, -1)).sum(1)
+    return right_gradient(_attention, g, keys, q, values).view(len(k), 4, *k.shape[1:]).sum(1)
 
 
 def _silu(x: Tensor) -> Tensor:

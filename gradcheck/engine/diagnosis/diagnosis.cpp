@@ -208,11 +208,14 @@ void draw(const Evidence& evidence, const Feature& plotted, Fault& fault) {
 
 }  // namespace
 
-void diagnose(const FailedGradient& failed, Clues clues, Fault& fault) {
+void diagnose(FailedGradient failed, Clues clues, Fault& fault) {
   for (WrongElement& element : fault.worst) {
     const Tensor& x = failed.inputs[failed.input];
     element.input = x.at(x.shape().position(element.coordinates));
   }
+  if (failed.rerun && !failed.is_of_plain_run &&
+      !attempt([&] { return failed.rerun(nullptr, failed.upstream) == failed.gradient; }))
+    failed.rerun = nullptr;
   attempt([&] {
     const bool is_undercount = clues.is_undercount;
     Evidence evidence(failed, std::move(clues));

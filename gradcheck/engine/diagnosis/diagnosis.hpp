@@ -7,6 +7,6 @@ namespace gradcheck::detail {
 
 /// Gives the fault its diagnosis, if one holds, its extent, and its pictures. It changes no
 /// verdict, whatever becomes of its measurements.
-void diagnose(const FailedGradient& failed, Clues clues, Fault& fault);
+void diagnose(FailedGradient failed, Clues clues, Fault& fault);
 
 }  // namespace gradcheck::detail

@@ -25,7 +25,8 @@ struct FailedGradient {
   /// Empty if the kernels alone did not give it.
   std::function<Tensor(const std::vector<Tensor>* inputs, const std::vector<Tensor>& upstream)>
       rerun{};
-  /// A plain rerun should give the gradient again. Not so if it is of another layout, or a median.
+  /// Otherwise it may be of another layout, or a mean over seeds, and a rerun says nothing of it
+  /// unless it gives the same.
   bool is_of_plain_run = false;
   /// The upstream gradient is mostly zeros, so it decides which elements are wrong.
   bool is_sparse = false;

@@ -109,13 +109,11 @@ Diagnosis name_rounding(const Evidence& evidence, double relative) {
 bool varies_between_runs(const Evidence& evidence) {
   const FailedGradient& failed = evidence.failed();
   const Knowns witnesses = witnesses_of(evidence);
-  const Tensor first =
-      failed.is_of_plain_run ? failed.gradient : failed.rerun(nullptr, failed.upstream);
   for (int run = failed.gradient.size() > (1 << 20) ? 1 : 3; run > 0; --run) {
     const Tensor again = failed.rerun(nullptr, failed.upstream);
     // Sums in another order differ too, but by far less than a fault.
     const Index moved = std::ranges::count_if(witnesses, [&](const Known& each) {
-      return std::abs(again.at(each.element) - first.at(each.element)) >
+      return std::abs(again.at(each.element) - failed.gradient.at(each.element)) >
              std::max(each.allowed, std::abs(each.error()) / 4);
     });
     if (moved > 0 && 4 * moved >= std::ssize(witnesses)) return true;

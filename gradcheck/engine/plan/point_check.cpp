@@ -193,8 +193,9 @@ void PointCheck::add_diagnosis(Oracle& oracle, int input, const Gradients& gradi
     failed.rerun = std::bind_front(&KernelAnswers::rerun, answers, input);
   Judgement& judgement = findings_[input].judgement;
   const std::shared_ptr<Clues> clues = std::exchange(judgement.clues, nullptr);
-  within_share(oracle, 1,
-               [&] { diagnose(failed, clues ? std::move(*clues) : Clues(), *judgement.fault); });
+  within_share(oracle, 1, [&] {
+    diagnose(std::move(failed), clues ? std::move(*clues) : Clues(), *judgement.fault);
+  });
 }
 
 // An output is no more precise than the narrowest tensor that a kernel may hold its terms in.

@@ -105,7 +105,7 @@ class Diagnoser {
         return is_isolated ? std::nullopt : nonlinear;
       terms = attempt([&] { return measure_terms(evidence_); });
     }
-    for (const auto test : {as_overwritten, as_misread, as_miscounted, as_foreign}) {
+    for (const auto test : {as_overwritten, as_miscounted, as_misread, as_foreign}) {
       if (auto diagnosis = of_terms(terms, test)) return diagnosis;
     }
     if (is_isolated) return std::nullopt;

@@ -73,7 +73,7 @@ TEST_CASE("a failure reads well") {
   const std::string text = to_string(result);
   CHECK(text.starts_with("fail    my_mul f32 cpu scalar,2x2 "));
   CHECK(text.substr(text.find('\n')) == R"(
-  cause in the gradient of b: wrong only at [1, 0]: zero
+  cause in the gradient of b: wrong only at [1, 0]: zero there
   NumericalConsistency: fail
     gradient of b: 1 of 4 elements over budget
       element            b         kernel       expected   budget used

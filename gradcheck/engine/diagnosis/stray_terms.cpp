@@ -193,7 +193,7 @@ std::optional<Diagnosis> as_wrong_sum(const Terms& terms) {
     relative_shares.push_back(truth == 0 ? 0
                                          : shares.back() * std::abs(rests.back().truth / truth));
   }
-  if (!(median(shares) < 0.5 && median(relative_shares) < 0.25)) return std::nullopt;
+  if (!(median(shares) < 0.5 && median(relative_shares) < 0.125)) return std::nullopt;
 
   std::vector<std::string> axes;
   for (int axis = 0; axis < terms.shape().rank(); ++axis) {

@@ -72,8 +72,8 @@ TEST_CASE("probes on the device give the same report twice") {
   NEEDS_GPU();
   const auto report = [] {
     const Result result = gpu_case(gpu_catalogue("matmul"), DType::F32, {{3, 300}, {300, 200}})
-                        .with_config({.groups = 2})
-                        .run();
+                              .with_config({.groups = 2})
+                              .run();
     return without_timings(to_json({result}));
   };
   CHECK(report() == report());

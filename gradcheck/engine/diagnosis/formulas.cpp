@@ -137,7 +137,8 @@ std::optional<Diagnosis> as_bias(const Knowns& known) {
   const double before = squares_left(known, [](const Known&) { return 0; });
   const double after = squares_left(known, [&](const Known& each) { return *slope * each.truth; });
   const auto count = static_cast<double>(known.size());
-  if (count < 16 || after > before / 2 || after > count * kDeviationPerBudget * kDeviationPerBudget)
+  if (count < 16 || after >= before / 2 ||
+      after > count * kDeviationPerBudget * kDeviationPerBudget)
     return std::nullopt;
   return Diagnosis{Pattern::Scaled, fmt::format("scaled by {}, as far as rounding lets one tell",
                                                 format_factor(*slope))};

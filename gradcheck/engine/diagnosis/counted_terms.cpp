@@ -274,10 +274,9 @@ std::optional<Diagnosis> as_overwritten(const Terms& terms) {
 std::optional<Diagnosis> as_miscounted(const Terms& terms) {
   const auto is_sum = [&](const Known& witness) { return terms.of(witness).size() > 1; };
   if (std::ranges::none_of(terms.witnesses, is_sum)) return std::nullopt;
-  if (auto diagnosis = RangeSearch(terms, false).run()) return diagnosis;
-  if (!terms.is_elementwise()) return as_masked(terms);
-  if (auto diagnosis = RangeSearch(terms, true).run()) return diagnosis;
-  return as_masked(terms);
+  std::optional<Diagnosis> diagnosis = RangeSearch(terms, false).run();
+  if (!diagnosis && terms.is_elementwise()) diagnosis = RangeSearch(terms, true).run();
+  return diagnosis ? diagnosis : as_masked(terms);
 }
 
 }  // namespace gradcheck::detail

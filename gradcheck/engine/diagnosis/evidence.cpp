@@ -10,9 +10,6 @@
 namespace gradcheck::detail {
 namespace {
 
-// A sample takes as many probes as keep probes times elements within this, as a screening does.
-constexpr Index kSampleWork = Index{1} << 23;
-constexpr Index kSampleWorkInReal = Index{1} << 16;
 constexpr Index kFewestProbes = 8;
 constexpr Index kMostProbes = 64;
 constexpr Index kLargestSample = 8192;
@@ -169,10 +166,10 @@ void Evidence::learn(std::span<const Index> elements, Index probes) {
 
 void Evidence::sample() {
   if (clues_.is_by_element || failed_.oracle.problem().weighted_outputs == 0) return;
-  const Index work = clues_.is_in_real ? kSampleWorkInReal : kSampleWork;
   // A probe of a noisy function takes several times as many evaluations.
-  const Index probes = std::clamp(work / failed_.oracle.problem().size(), kFewestProbes,
-                                  survey().is_noisy() ? 2 * kFewestProbes : kMostProbes);
+  const Index probes =
+      std::clamp(affordable_probes(failed_.oracle.problem(), clues_.is_in_real), kFewestProbes,
+                 survey().is_noisy() ? 2 * kFewestProbes : kMostProbes);
   const Blocks& blocks = this->blocks();
   std::unordered_set<Index> drawn;
   std::vector<Index> elements;

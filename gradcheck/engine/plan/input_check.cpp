@@ -20,9 +20,6 @@
 namespace gradcheck::detail {
 namespace {
 
-// A block gets as many groups as keep groups times elements within this.
-constexpr Index kScreeningWork = Index{1} << 23;
-constexpr Index kScreeningWorkInReal = Index{1} << 16;
 // Blocks whose groups would be larger are cut into tiles of about the second size, if they can be.
 constexpr Index kLargestUntiledGroup = 128;
 constexpr Index kTileSize = 64;
@@ -103,10 +100,9 @@ class InputCheck {
 
   Index first_group_count() const {
     const Oracle& oracle = subject_.oracle;
-    const Index work =
-        subject_.differentiator.is_always_real() ? kScreeningWorkInReal : kScreeningWork;
     Index groups = oracle.config().groups.value_or(
-        std::max(kPolicy.least_groups, work / oracle.problem().size()));
+        std::max(kPolicy.least_groups,
+                 affordable_probes(oracle.problem(), subject_.differentiator.is_always_real())));
     if (oracle.config().max_evaluations) groups = std::min(groups, oracle.budget().remaining() / 8);
     return std::clamp<Index>(groups, 1, subject_.blocks.size());
   }

@@ -81,6 +81,12 @@ std::vector<Reading> read(const Subject& subject, const Probes& probes,
   return readings;
 }
 
+Index affordable_probes(const Problem& problem, bool is_in_real) {
+  constexpr Index kWork = Index{1} << 23;
+  constexpr Index kWorkInReal = Index{1} << 16;
+  return (is_in_real ? kWorkInReal : kWork) / problem.size();
+}
+
 Screening screen_groups(const Subject& subject, Index groups) {
   const Weighting weighting =
       groups > 1 ? random_weighting(subject)

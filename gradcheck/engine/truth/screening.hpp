@@ -59,6 +59,9 @@ struct Screening {
   std::vector<KinkedElement> kinked_members{};
 };
 
+/// As many as keep probes times elements within a fixed amount of work. It may be 0.
+Index affordable_probes(const Problem& problem, bool is_in_real);
+
 /// Splits each block into `groups` random groups, and measures them all.
 Screening screen_groups(const Subject& subject, Index groups);
 /// The same, but of large groups only the first of each block, if one of those meets a kink.

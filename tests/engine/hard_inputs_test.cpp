@@ -175,7 +175,9 @@ TEST_CASE("overflow fails no property of a right kernel") {
                            *call.upstream<Float16>(0) * *call.output<Float16>(0);
                      });
   // The output overflows, and then only the gradient.
-  for (const auto& [x, upstream] : {std::pair(11.25, 0.5), std::pair(11.0, 1.5)}) {
+  for (const auto& [x, upstream, step] :
+       {std::tuple(11.25, 0.5, "use smaller inputs"),
+        std::tuple(11.0, 1.5, "give a smaller upstream gradient")}) {
     CHECK_THAT(GradientTestCase(exp, DType::F16, {{}})
                    .with_input(0, Tensor(DType::F16, {}, {x}))
                    .with_upstream(Tensor(DType::F16, {}, {upstream}))
@@ -183,7 +185,7 @@ TEST_CASE("overflow fails no property of a right kernel") {
                    .with_property(GradientProperty::ZeroForConstants)
                    .with_property(GradientProperty::ChainRule)
                    .run(),
-               IsInconclusive(" smaller "));
+               IsInconclusive(step));
   }
 }
 

@@ -68,7 +68,7 @@ def test_require():
     )[1:]
     assert len(sections) == 3
     for section in sections:
-        assert ": scaled by 0.5" in section
+        assert "cause in the gradient of x: scaled by 0.5" in section
         assert "budget used" in section
     assert "_result.py" not in sections[2]
 

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gradcheck VERSION 0.1.0 LANGUAGES CXX
+project(gradcheck VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Tells whether a backward kernel is right")
 
 option(GRADCHECK_BUILD_TESTS "Build the tests and examples" OFF)
@@ -7,6 +7,8 @@ option(GRADCHECK_BUILD_BENCHMARKS "Build the benchmarks with them" ON)
 option(GRADCHECK_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 option(GRADCHECK_PYTHON "Build the Python package's extension module" OFF)
 option(GRADCHECK_INSTALL "Add the rules that install gradcheck" ${PROJECT_IS_TOP_LEVEL})
+option(GRADCHECK_UNITY "Compile the sources in groups, which is several times quicker" ON)
+option(GRADCHECK_CUDA_CATALOGUE "With CUDA, build the catalogue's kernels, which need cuBLAS" ON)
 set(GRADCHECK_CUDA AUTO CACHE STRING "Build the CUDA modules: ON, OFF, or AUTO if there is an nvcc")
 set(GRADCHECK_BUNDLE "" CACHE FILEPATH "An archive from `./dev bundle`, to take dependencies from")
 
@@ -30,16 +32,31 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-fast-math;-ffp
 
 include(cmake/Bundle.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Catalogue.cmake)
 
 # A folder includes only those before it. The last three are not part of the library.
 set(layers core device io op compare engine suite report runner cuda cli python)
-list(TRANSFORM layers REPLACE "(.+)" "gradcheck/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-list(FILTER patterns EXCLUDE REGEX "/(cuda|cli|python)/")
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 gradcheck_catalogue_sources(catalogue_sources cuda_catalogue_sources)
 
-add_library(gradcheck SHARED ${sources} ${catalogue_sources})
+# The linker keeps the first copy of a template, so the groups with hot loops come first.
+set(engine gradcheck/engine)
+gradcheck_group(sources measuring FILES ${engine}/*.cpp ${engine}/passes/*.cpp ${engine}/truth/*.cpp
+  ${engine}/noise/*.cpp ${engine}/judge/*.cpp)
+gradcheck_group(sources tensors EXCEPT "/(real[a-z_]*|cuda_platform).cpp$"
+  FILES gradcheck/core/*.cpp gradcheck/device/*.cpp gradcheck/op/*.cpp gradcheck/compare/*.cpp)
+gradcheck_group(sources kernels FILES ops/*/*.cpp)
+gradcheck_group(sources real FILES gradcheck/core/real*.cpp)
+gradcheck_group(sources planning LEVEL -O1 FILES ${engine}/plan/*.cpp ${engine}/diagnosis/*.cpp)
+gradcheck_group(sources catalogue LEVEL -O1 FILES ${catalogue_sources})
+gradcheck_group(sources cases LEVEL -Og FILES gradcheck/suite/*.cpp properties/*.cpp properties/*/*.cpp)
+gradcheck_group(sources runs LEVEL -Og FILES gradcheck/io/*.cpp gradcheck/report/*.cpp
+  gradcheck/runner/*.cpp gradcheck/runner/*/*.cpp)
+# Only these differ in a build with CUDA, so ccache has the rest.
+gradcheck_group(module_loaders loaders LEVEL -O0
+  FILES gradcheck/device/cuda_platform.cpp ${PROJECT_BINARY_DIR}/generated/builtin_registry.cpp)
+
+add_library(gradcheck SHARED ${sources} ${module_loaders})
 add_library(gradcheck::gradcheck ALIAS gradcheck)
 set_target_properties(gradcheck PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -49,19 +66,17 @@ target_compile_options(gradcheck INTERFACE $<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:
 # The last two let the passes be vectorised, and change no value.
 target_compile_options(gradcheck PRIVATE
   -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
-target_compile_definitions(gradcheck PRIVATE EIGEN_DONT_PARALLELIZE)
+target_compile_definitions(gradcheck PRIVATE
+  EIGEN_DONT_PARALLELIZE GRADCHECK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gradcheck PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
   pugixml::pugixml ${CMAKE_DL_LIBS})
-
-set_property(SOURCE gradcheck/core/version.cpp PROPERTY COMPILE_DEFINITIONS
-  GRADCHECK_VERSION="${PROJECT_VERSION}")
 
 set(page gradcheck/report/page.html)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} page_text)
 file(CONFIGURE OUTPUT generated/page.inc CONTENT [[R"page(@page_text@)page"]] @ONLY)
-set_property(SOURCE gradcheck/report/html.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(gradcheck PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 set(public_headers
   gradcheck catch2 ceres eigen gtest
@@ -82,13 +97,10 @@ list(TRANSFORM public_headers REPLACE "(.+)" "gradcheck/\\1.hpp")
 target_sources(gradcheck PUBLIC FILE_SET HEADERS FILES ${public_headers})
 
 # The Python module holds the subcommands too, for plug-ins that are Python files.
-file(GLOB cli_sources CONFIGURE_DEPENDS gradcheck/cli/*.cpp)
-list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
+gradcheck_group(cli_sources commands LEVEL -O0 FILES gradcheck/cli/*.cpp EXCEPT "/main.cpp$")
 add_library(gradcheck_commands STATIC ${cli_sources})
 set_target_properties(gradcheck_commands PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(gradcheck_commands PRIVATE gradcheck CLI11::CLI11 fmt::fmt OpenMP::OpenMP_CXX)
-# It runs once, and is compiled twice as fast this way.
-set_property(SOURCE gradcheck/cli/flags.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 add_executable(gradcheck_cli gradcheck/cli/main.cpp)
 add_executable(gradcheck::cli ALIAS gradcheck_cli)

@@ -33,10 +33,10 @@ function(gradcheck_generate list file includes code)
   endif()
 endfunction()
 
-# Sets <cpu_result> to the library's sources, and <cuda_result> to those of the kernels' module.
+# Sets <cpu_result> to the library's generated sources, and <cuda_result> to those of the kernels' module.
 function(gradcheck_catalogue_sources cpu_result cuda_result)
   set(root ${PROJECT_SOURCE_DIR})
-  file(GLOB_RECURSE cpu CONFIGURE_DEPENDS ${root}/ops/*.cpp ${root}/properties/*.cpp)
+  set(cpu "")
   set(cuda "")
   set(declarations "")
   set(registrations "")
@@ -90,6 +90,6 @@ function(gradcheck_catalogue_sources cpu_result cuda_result)
   endforeach()
 
   configure_file(${root}/cmake/builtin_registry.cpp.in generated/builtin_registry.cpp @ONLY)
-  set(${cpu_result} ${cpu} ${PROJECT_BINARY_DIR}/generated/builtin_registry.cpp PARENT_SCOPE)
+  set(${cpu_result} ${cpu} PARENT_SCOPE)
   set(${cuda_result} ${cuda} PARENT_SCOPE)
 endfunction()

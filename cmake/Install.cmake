@@ -4,14 +4,16 @@ include(GNUInstallDirs)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(gradcheck_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-# fmt and pugixml may be in a prefix that the loader does not search, such as conda's.
-set_target_properties(gradcheck gradcheck_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(NOT SKBUILD)
+  # fmt and pugixml may be in a prefix that the loader does not search, such as conda's.
+  set_target_properties(gradcheck gradcheck_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gradcheck)
 install(TARGETS gradcheck gradcheck_cli EXPORT gradcheck ${gradcheck_library_options} FILE_SET HEADERS
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(GRADCHECK_HAS_CUDA)
-  install(TARGETS gradcheck_cuda gradcheck_cuda_ops DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS ${cuda_modules} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 # Every dependency is private, so the exported targets are the whole package.
 install(EXPORT gradcheck NAMESPACE gradcheck:: FILE gradcheck-targets.cmake

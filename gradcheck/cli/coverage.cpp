@@ -31,8 +31,9 @@ detail::CoverageScope scope_of(const Library& library, const RunOptions& options
 }
 
 /// Each example of each kernel, with every property.
-std::vector<GradientTestCase> plan(const Registry& registry, const detail::CoverageScope& scope,
-                                   const RunOptions& options) {
+std::vector<GradientTestCase> plan_coverage(const Registry& registry,
+                                            const detail::CoverageScope& scope,
+                                            const RunOptions& options) {
   GradientValidator validator =
       GradientValidator(registry).with_seed(options.seed).with_config({.threads = options.threads});
   for (const std::string& name : registry.property_names())
@@ -55,7 +56,7 @@ std::vector<GradientTestCase> plan(const Registry& registry, const detail::Cover
 
 ExitStatus coverage(const Library& library, const RunOptions& options) {
   const detail::CoverageScope scope = scope_of(library, options);
-  const std::vector<GradientTestCase> cases = plan(library.registry, scope, options);
+  const std::vector<GradientTestCase> cases = plan_coverage(library.registry, scope, options);
   if (options.is_worker)
     return serve_cases([&](std::string_view) -> const auto& { return cases; }, options);
   const Listing listing = listing_of(cases);

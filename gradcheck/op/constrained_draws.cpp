@@ -14,7 +14,7 @@ Index side_of(const Shape& shape) {
   return shape[-1];
 }
 
-Index width_of(const Shape& shape) {
+Index simplex_width(const Shape& shape) {
   if (shape.rank() < 1) throw Error("expected an axis for the simplex, got a scalar");
   return shape[-1];
 }
@@ -22,7 +22,7 @@ Index width_of(const Shape& shape) {
 }  // namespace
 
 std::vector<double> draw_simplex(const Draw& draw) {
-  const Index width = width_of(draw.shape);
+  const Index width = simplex_width(draw.shape);
   std::vector<double> values(draw.shape.size());
   for (Index i = 0; i < std::ssize(values); ++i) values[i] = 0.25 + draw.random.uniform(i);
   for (auto row = values.begin(); row != values.end(); row += width) {
@@ -73,7 +73,7 @@ void require_meets(Constraint constraint, const Tensor& tensor) {
     }
     return;
   }
-  const Index width = width_of(tensor.shape());
+  const Index width = simplex_width(tensor.shape());
   for (Index i = 0; i < tensor.size(); i += width) {
     const double sum = std::accumulate(&values[i], &values[i] + width, 0.0);
     if (!(std::abs(sum - 1) < 1.0 / 64))

@@ -59,7 +59,7 @@ std::vector<Cell> cells_of(const CoverageScope& scope, const std::vector<Result>
 }
 
 /// "Linearity: fail, ChainRule: inconclusive", or the verdict and why the case did not run.
-std::string findings_of(const Result& result) {
+std::string properties_at_fault(const Result& result) {
   std::vector<std::string> findings;
   for (const PropertyResult& property : result.properties) {
     if (property.verdict > Verdict::Pass)
@@ -73,8 +73,9 @@ std::string findings_of(const Result& result) {
 std::string reason_of(const Cell& cell) {
   if (cell.not_passed.empty()) return "";
   if (cell.support == Support::Unchecked) return cell.not_passed.front()->message;
-  return join(cell.not_passed, "; ",
-              [](const Result* result) { return result->id + ": " + findings_of(*result); });
+  return join(cell.not_passed, "; ", [](const Result* result) {
+    return result->id + ": " + properties_at_fault(*result);
+  });
 }
 
 std::string table_of(const CoverageScope& scope, const std::vector<Cell>& cells) {
@@ -128,7 +129,7 @@ std::string partial_lines(const std::vector<Cell>& cells) {
   for (const Cell& cell : cells) {
     if (cell.support != Support::Partial) continue;
     for (const Result* result : cell.not_passed)
-      lines += fmt::format("  {}\n    {}\n", result->id, findings_of(*result));
+      lines += fmt::format("  {}\n    {}\n", result->id, properties_at_fault(*result));
   }
   return lines;
 }

@@ -47,7 +47,7 @@ struct Outcome {
 };
 
 // What was not decided must not show as green. With a baseline, a known failure is not red.
-Outcome outcome_of(const Result& result, const CaseChange* change) {
+Outcome junit_outcome(const Result& result, const CaseChange* change) {
   if (change != nullptr && change->change == Change::StillFailing)
     return {"skipped", "", "still failing: " + first_finding(result)};
   if (change != nullptr &&
@@ -118,8 +118,9 @@ std::string junit_text(const Report& report) {
   }
   Document document;
   for (const Result& result : report.cases) {
-    pugi::xml_node test = document.add(result.op, result.id, result.seconds,
-                                       outcome_of(result, changes[result.id]), to_string(result));
+    pugi::xml_node test =
+        document.add(result.op, result.id, result.seconds,
+                     junit_outcome(result, changes[result.id]), to_string(result));
     if (result.known_loss)
       test.append_child("system-out").text() = legal(to_string(*result.known_loss)).c_str();
   }

@@ -4,14 +4,14 @@
 namespace gradcheck::ops {
 namespace {
 
-std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+std::vector<Shape> embedding_shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
   if (in[0].rank() != 2)
     throw Error("expected a weight of shape [rows, width], got " + to_string(in[0]));
   return {concatenated(in[1], {in[0][1]})};
 }
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out) {
+void embedding_reference(Inputs<T> in, Outputs<T> out) {
   const Index width = in[0].shape()[1];
   for (Index i = 0; i < in[1].size(); ++i) {
     const Index row = in[1].index(i);
@@ -19,7 +19,7 @@ void reference(Inputs<T> in, Outputs<T> out) {
   }
 }
 
-struct Kernels {
+struct EmbeddingKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const Shape table = call.input(0).shape();
@@ -53,7 +53,7 @@ struct Kernels {
 }  // namespace
 
 Op embedding_op() {
-  return with_cpu_kernels<Kernels>(
+  return with_cpu_kernels<EmbeddingKernels>(
       Op("embedding")
           .with_input("weight")
           .with_input("indices", Domain::indices(0, 0))
@@ -61,8 +61,8 @@ Op embedding_op() {
             return Example{
                 {{draw.extent("rows", 1), draw.extent("width")}, draw.shape("indices", 0, 3)}};
           })
-          .with_shape_rule(shape_rule)
-          .with_reference([](auto in, auto out) { reference(in, out); })
+          .with_shape_rule(embedding_shape_rule)
+          .with_reference([](auto in, auto out) { embedding_reference(in, out); })
           .with_example({{11, 17}, {23}})
           .with_example({{37, 5}, {2, 3}}));
 }

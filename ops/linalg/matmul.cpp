@@ -6,7 +6,7 @@
 namespace gradcheck::ops {
 namespace {
 
-Example fuzz_shapes(const FuzzDraw& draw) {
+Example matmul_fuzz_shapes(const FuzzDraw& draw) {
   const Shape batch = draw.shape("batch", 0, 2);
   const Index k = draw.extent("k");
   const auto operand = [&](const std::string& name, const Shape& matrix) {
@@ -16,7 +16,7 @@ Example fuzz_shapes(const FuzzDraw& draw) {
   return {{operand("a", {draw.extent("m"), k}), operand("b", {k, draw.extent("n")})}};
 }
 
-std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
+std::vector<Shape> matmul_shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs*/) {
   if (in[0].rank() < 1 || in[1].rank() < 1 || in[0][-1] != in[1][in[1].rank() > 1 ? -2 : 0])
     reject_shapes(
         in[1].rank() > 2 ? "shapes [..., m, k] and [..., k, n]" : "shapes [..., k] and [k, n]", in);
@@ -28,7 +28,7 @@ std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& /*attrs
 }
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out) {
+void matmul_reference(Inputs<T> in, Outputs<T> out) {
   const MatmulSizes sizes(in[0].shape(), in[1].shape());
   for (Index i = 0; i < sizes.count(); ++i) {
     for (Index row = 0; row < sizes.m; ++row) {
@@ -44,7 +44,7 @@ void reference(Inputs<T> in, Outputs<T> out) {
 
 // Tiles of a fixed height make the sums the same for any number of threads.
 template <class T>
-Matrix<T> product(const Matrix<T>& a, const Matrix<T>& b) {
+Matrix<T> tiled_product(const Matrix<T>& a, const Matrix<T>& b) {
   constexpr Index kTile = 64;
   Matrix<T> y(a.rows(), b.cols());
 #pragma omp parallel for if (a.size() * b.cols() > kParallelWork)
@@ -60,7 +60,7 @@ Eigen::Map<Matrix<T>> matrix_at(Vector<T>& values, Index start, Index rows, Inde
   return {values.data() + start, rows, columns};
 }
 
-struct Kernels {
+struct MatmulKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const MatmulSizes s(call);
@@ -68,8 +68,8 @@ struct Kernels {
     Vector<T> b = load<T>(call.input(1));
     Vector<T> y(call.output(0).size());
     for (Index i = 0; i < s.count(); ++i) {
-      matrix_at(y, s.y_start(i), s.m, s.n) =
-          product<T>(matrix_at(a, s.a_start(i), s.m, s.k), matrix_at(b, s.b_start(i), s.k, s.n));
+      matrix_at(y, s.y_start(i), s.m, s.n) = tiled_product<T>(matrix_at(a, s.a_start(i), s.m, s.k),
+                                                              matrix_at(b, s.b_start(i), s.k, s.n));
     }
     store(y.data(), call.output(0));
   }
@@ -86,11 +86,11 @@ struct Kernels {
       const Matrix<T> g = matrix_at(upstream, s.y_start(i), s.m, s.n);
       if (call.wants_gradient(0)) {
         matrix_at(of_a, s.a_start(i), s.m, s.k) +=
-            product<T>(g, matrix_at(b, s.b_start(i), s.k, s.n).transpose());
+            tiled_product<T>(g, matrix_at(b, s.b_start(i), s.k, s.n).transpose());
       }
       if (call.wants_gradient(1)) {
         matrix_at(of_b, s.b_start(i), s.k, s.n) +=
-            product<T>(matrix_at(a, s.a_start(i), s.m, s.k).transpose(), g);
+            tiled_product<T>(matrix_at(a, s.a_start(i), s.m, s.k).transpose(), g);
       }
     }
     store_gradient(of_a, call, 0);
@@ -101,16 +101,18 @@ struct Kernels {
 }  // namespace
 
 Op matmul_op() {
-  return with_cpu_kernels<Kernels>(
+  return with_cpu_kernels<MatmulKernels>(
       Op("matmul")
           .with_input("a")
           .with_input("b")
-          .with_shape_rule(shape_rule)
-          .with_fuzz_shapes(fuzz_shapes)
-          .with_reference([](auto in, auto out) { reference(in, out); })
-          .with_complex_reference([](auto in, auto out) { reference(in, out); })
-          .with_forward(complex_dtypes(), Device::cpu(), Kernels::forward<std::complex<double>>)
-          .with_backward(complex_dtypes(), Device::cpu(), Kernels::backward<std::complex<double>>)
+          .with_shape_rule(matmul_shape_rule)
+          .with_fuzz_shapes(matmul_fuzz_shapes)
+          .with_reference([](auto in, auto out) { matmul_reference(in, out); })
+          .with_complex_reference([](auto in, auto out) { matmul_reference(in, out); })
+          .with_forward(complex_dtypes(), Device::cpu(),
+                        MatmulKernels::forward<std::complex<double>>)
+          .with_backward(complex_dtypes(), Device::cpu(),
+                         MatmulKernels::backward<std::complex<double>>)
           .with_example({{7, 29}, {29, 11}})
           .with_example({{2, 3, 8}, {8, 8}})
           .with_example({{2, 1, 5, 7}, {3, 7, 3}}));

@@ -8,7 +8,7 @@
 namespace gradcheck::ops {
 namespace {
 
-std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
+std::vector<Shape> cross_entropy_shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
   if (in[0].rank() < 1 || in[0][-1] == 0 || in[0].without_axis(-1) != in[1]) {
     throw Error("expected logits [..., classes] and labels [...], got " + to_string(in[0]) +
                 " and " + to_string(in[1]));
@@ -44,7 +44,7 @@ CrossEntropy reduction_of(const Attrs& attrs, const std::vector<Index>& labels, 
 }
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+void cross_entropy_reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   const Index classes = in[0].shape()[-1];
   std::vector<Index> labels(in[1].size());
   for (Index row = 0; row < in[1].size(); ++row) labels[row] = in[1].index(row);
@@ -60,7 +60,7 @@ void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   }
 }
 
-struct Kernels {
+struct CrossEntropyKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const std::vector<Index> labels = load_indices(call.input(1));
@@ -103,16 +103,18 @@ struct Kernels {
 }  // namespace
 
 Op cross_entropy_op() {
-  return with_cpu_kernels<Kernels>(
+  return with_cpu_kernels<CrossEntropyKernels>(
       Op("cross_entropy")
           .with_input("logits")
           .with_input("labels", Domain::custom(draw_labels), DType::I64)
           .with_attr("reduction", "mean")
           .with_attr("ignore_index", kDefaultIgnored)
-          .with_shape_rule(shape_rule)
+          .with_shape_rule(cross_entropy_shape_rule)
           .with_fuzz_shapes(FuzzShapes::rowwise())
           .with_attr_choices("reduction", {"mean", "sum", "none"})
-          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_reference([](auto in, auto out, const Attrs& attrs) {
+            cross_entropy_reference(in, out, attrs);
+          })
           .with_example({{7, 29}, {7}})
           .with_example({{2, 3, 17}, {2, 3}}, {{"reduction", "none"}})
           .with_example({{13, 15}, {13}}, {{"ignore_index", -1}}));

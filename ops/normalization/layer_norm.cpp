@@ -7,13 +7,13 @@
 namespace gradcheck::ops {
 namespace {
 
-std::vector<Shape> shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
+std::vector<Shape> layer_norm_shape_rule(const std::vector<Shape>& in, const Attrs& attrs) {
   if (in[1] != in[2]) reject_shapes("a weight and a bias of one shape", in);
   return normalization_shape_rule(in, attrs);
 }
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+void layer_norm_reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   const Index width = in[1].size();
   const double eps = attrs.number("eps");
   const Array<T> means = out.saved("mean");
@@ -33,7 +33,7 @@ void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   }
 }
 
-struct Kernels {
+struct LayerNormKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const Vector<T> weight = load<T>(call.input(1));
@@ -89,17 +89,18 @@ struct Kernels {
 }  // namespace
 
 Op layer_norm_op() {
-  return with_cpu_kernels<Kernels>(
+  return with_cpu_kernels<LayerNormKernels>(
       Op("layer_norm")
           .with_input("x")
           .with_input("weight", Domain::normal(1, 0.25))
           .with_input("bias", Domain::normal(0, 0.25))
           .with_attr("eps", 1e-5)
           .with_fuzz_shapes(normalized_shapes)
-          .with_shape_rule(shape_rule)
+          .with_shape_rule(layer_norm_shape_rule)
           .with_saved("mean", statistics_shape)
           .with_saved("rstd", statistics_shape)
-          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_reference(
+              [](auto in, auto out, const Attrs& attrs) { layer_norm_reference(in, out, attrs); })
           .with_example({{7, 29}, {29}, {29}})
           .with_example({{2, 3, 5, 7}, {5, 7}, {5, 7}}, {{"eps", 0.1}}));
 }

@@ -7,7 +7,7 @@ namespace gradcheck::ops {
 namespace {
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+void softmax_reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   const Lanes lanes(in[0].shape(), attrs.integer("axis"));
   for (Index lane = 0; lane < lanes.count && lanes.length > 0; ++lane) {
     const T* const x = &in[0][lanes.start(lane)];
@@ -26,7 +26,7 @@ auto lane_of(const Lanes& lanes, Values& values, Index lane) {
   return values(Eigen::seqN(lanes.start(lane), lanes.length, lanes.stride));
 }
 
-struct Kernels {
+struct SoftmaxKernels {
   template <class T>
   static void forward(const ForwardCall& call) {
     const Lanes lanes = Softmax::lanes(call);
@@ -60,7 +60,7 @@ struct Kernels {
 }  // namespace
 
 Op softmax_op() {
-  return with_cpu_kernels<Kernels>(
+  return with_cpu_kernels<SoftmaxKernels>(
       Op("softmax")
           .with_input("x")
           .with_attr("axis", -1)
@@ -69,7 +69,8 @@ Op softmax_op() {
             in[0].resolve_axis(attrs.integer("axis"));
             return in;
           })
-          .with_reference([](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); })
+          .with_reference(
+              [](auto in, auto out, const Attrs& attrs) { softmax_reference(in, out, attrs); })
           .with_exemption("RelativeAccuracy",
                           "the backward reads the rounded output, as is usual, so it cancels where "
                           "that is near 1")

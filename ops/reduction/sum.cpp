@@ -12,12 +12,12 @@ std::vector<Index> targets(const Shape& shape, const Attrs& attrs) {
 }
 
 template <class T>
-void reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
+void sum_reference(Inputs<T> in, Outputs<T> out, const Attrs& attrs) {
   const std::vector<Index> target = targets(in[0].shape(), attrs);
   for (Index i = 0; i < in[0].size(); ++i) out[0][target[i]] += in[0][i];
 }
 
-struct Kernels {
+struct SumKernels {
   // Kahan's summation: the error does not grow with the number of terms.
   template <class T>
   static void forward(const ForwardCall& call) {
@@ -47,8 +47,8 @@ struct Kernels {
 struct Sum : Reduction<Sum> {};  // For its declaration alone.
 
 Op sum_op() {
-  return with_cpu_kernels<Kernels>(Reduction<Sum>::declare(Op("sum")).with_reference(
-      [](auto in, auto out, const Attrs& attrs) { reference(in, out, attrs); }));
+  return with_cpu_kernels<SumKernels>(Reduction<Sum>::declare(Op("sum")).with_reference(
+      [](auto in, auto out, const Attrs& attrs) { sum_reference(in, out, attrs); }));
 }
 
 }  // namespace gradcheck::ops

@@ -16,7 +16,7 @@ detail::Estimate slope_of(const std::function<double(double)>& f, double x, std:
                                .side = side});
   const auto change = [&](int way) {
     const double sum = table.takes_side(way) ? f(x + way * table.step()) - f(x) : 0;
-    return detail::Change{sum, sum * sum, 0, 1};
+    return detail::OutputChange{sum, sum * sum, 0, 1};
   };
   while (!table.done()) table.add_row(change(1), change(-1));
   return table.estimate();
@@ -43,7 +43,7 @@ TEST_CASE("steps that all cross many pieces give no slope") {
     constexpr double kGap = 1e-7;
     const double pieces = table.step() / kGap;
     const double sum = kGap * std::sqrt(pieces) * Random(way).normal(std::ilogb(table.step()));
-    return detail::Change{sum, pieces * kGap * kGap, 0, static_cast<Index>(pieces)};
+    return detail::OutputChange{sum, pieces * kGap * kGap, 0, static_cast<Index>(pieces)};
   };
   while (!table.done()) table.add_row(change(1), change(-1));
   CHECK_FALSE(table.estimate().is_settled(1));

@@ -14,7 +14,7 @@ jobs:
       matrix:
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       # Your own script: it puts gradcheck on the PATH, and builds the plug-in.
       - run: ci/set-up.sh
       # The merge job judges the cases, so only bad usage fails a shard.
@@ -22,7 +22,7 @@ jobs:
           gradcheck check --plugin build/libmy_ops.so --property all
           --shard ${{ matrix.shard }}/4 --run-id ${{ github.run_id }}
           --json shard-${{ matrix.shard }}.json || test $? -ne 2
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: shard-${{ matrix.shard }}.json
@@ -32,16 +32,16 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: ci/set-up.sh
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
       - run: >
           gradcheck merge shard-*.json --baseline ci/gradients.json
           --json report.json --junit report.xml --html report.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report

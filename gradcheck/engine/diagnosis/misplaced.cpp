@@ -14,9 +14,9 @@ constexpr Index kLongestPermutedAxis = 64;
 constexpr Index kLongestShiftedAxis = Index{1} << 16;
 constexpr int kMostPermutedAxes = 5;
 
-class Search {
+class PlaceSearch {
  public:
-  Search(const Evidence& evidence, const Knowns& known)
+  PlaceSearch(const Evidence& evidence, const Knowns& known)
       : evidence_(evidence),
         gradient_(evidence.failed().gradient),
         shape_(gradient_.shape()),
@@ -191,7 +191,7 @@ class Search {
 }  // namespace
 
 std::optional<Diagnosis> as_misplaced(const Evidence& evidence, const Knowns& known) {
-  return Search(evidence, known).run();
+  return PlaceSearch(evidence, known).run();
 }
 
 }  // namespace gradcheck::detail

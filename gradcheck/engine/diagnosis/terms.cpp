@@ -8,16 +8,16 @@
 namespace gradcheck::detail {
 namespace {
 
-constexpr Index kWitnesses = 12;
+constexpr Index kSplitElements = 12;
 constexpr Index kMostTerms = Index{1} << 22;
 
 // Of the worse half, since a small error says little, and from all over the tensor.
 Knowns choose_witnesses(const Knowns& known) {
   const Index wrong = std::ranges::count_if(known, &Known::is_wrong);
   if (wrong == 0) return {};
-  Knowns worst = worst_of(known, std::max(kWitnesses, std::min<Index>(wrong / 2, 256)));
+  Knowns worst = worst_of(known, std::max(kSplitElements, std::min<Index>(wrong / 2, 256)));
   std::ranges::sort(worst, {}, &Known::element);
-  return worst_of(some_of(worst, kWitnesses), kWitnesses);
+  return worst_of(some_of(worst, kSplitElements), kSplitElements);
 }
 
 }  // namespace

@@ -120,8 +120,8 @@ struct StepAlong {
 };
 
 struct SumChanges {
-  using Result = Change;
-  GRADCHECK_HOST_DEVICE void operator()(Index /*block*/, Index j, Change& sum) const {
+  using Result = OutputChange;
+  GRADCHECK_HOST_DEVICE void operator()(Index /*block*/, Index j, OutputChange& sum) const {
     const int moved = change[j] != 0 ? 1 : 0;
     const double doubt = moved * noise_unit * noise[j];
     sum.merge({change[j], change[j] * change[j], doubt * doubt, moved});

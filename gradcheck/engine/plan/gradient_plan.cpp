@@ -72,7 +72,7 @@ bool matches_own_forward(Experiment& first, const Judgements& judgements) {
 }
 
 // A declaration's budget covers any smaller error too, but 8 bits leave one of 2^-8 somewhere.
-bool may_be_quantised(const Judgement& judgement) {
+bool looks_quantised(const Judgement& judgement) {
   if (!judgement.fault) return judgement.verdict > Verdict::Pass;
   return std::ranges::any_of(judgement.fault->worst, [&](const WrongElement& each) {
     return std::abs(each.actual - each.expected) > 0x1p-8 * judgement.typical;
@@ -109,7 +109,7 @@ Judgements with_cause(Experiment& first, Judgements judgements) {
       if (const std::vector<std::string> names = flat_inputs(first, false); !names.empty())
         return explained(judgements, Reason::FlatFunction, join(names, ", "));
     }
-    if (std::ranges::any_of(judgements, may_be_quantised)) {
+    if (std::ranges::any_of(judgements, looks_quantised)) {
       if (const std::optional<std::string> declaration = fitting_declaration(first))
         return explained(judgements, Reason::UndeclaredQuantisation, *declaration);
     }

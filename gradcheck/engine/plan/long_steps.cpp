@@ -80,8 +80,8 @@ class Line {
   std::vector<Sample> samples() const {
     const std::array slopes{slopes_at(-1), slopes_at(-0.5), slopes_at(0), slopes_at(0.5),
                             slopes_at(1)};
-    const std::vector<Change> ahead = changes_at(1);
-    const std::vector<Change> behind = changes_at(-1);
+    const std::vector<OutputChange> ahead = changes_at(1);
+    const std::vector<OutputChange> behind = changes_at(-1);
     const std::vector<pass::Total> noise =
         subject_.blocks.sum_outputs(pass::SumSquares{subject_.survey.noise.per_output.data()});
     const std::vector<double> cancelled = cancelled_terms();
@@ -132,8 +132,8 @@ class Line {
     return slopes;
   }
 
-  std::vector<Change> changes_at(double fraction) const {
-    std::vector<Change> changes;
+  std::vector<OutputChange> changes_at(double fraction) const {
+    std::vector<OutputChange> changes;
     subject_.oracle.in_double().run(
         subject_.input, 1,
         [&](Index, double* distances) {

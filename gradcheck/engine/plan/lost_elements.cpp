@@ -49,7 +49,7 @@ class Lanes {
   std::vector<pass::Total> columns_;
 };
 
-bool has_lanes(const BudgetRule& rule, const Shape& shape) {
+bool has_long_lanes(const BudgetRule& rule, const Shape& shape) {
   return rule.is_narrow() && !rule.is_fixed && shape.size() >= kShortestLane;
 }
 
@@ -57,7 +57,7 @@ bool has_lanes(const BudgetRule& rule, const Shape& shape) {
 bool is_small(double lane, const BudgetRule& rule) { return lane < rule.typical / 2; }
 
 // From the two ends, where faults gather, and from between.
-std::vector<Index> sample_of(const std::vector<Index>& elements, Random random) {
+std::vector<Index> ends_and_sample_of(const std::vector<Index>& elements, Random random) {
   const Index count = std::ssize(elements);
   std::vector<Index> sample{elements.front(), elements.back()};
   for (Index draw = 0; draw < 8; ++draw) {
@@ -74,7 +74,7 @@ std::vector<Index> sample_of(const std::vector<Index>& elements, Random random) 
 
 bool may_be_lost(const ErrorModel& model, const Shape& shape, const DeviceArray<double>& kernel,
                  const std::vector<Index>& zeros) {
-  if (zeros.empty() || !has_lanes(model.rule(), shape)) return false;
+  if (zeros.empty() || !has_long_lanes(model.rule(), shape)) return false;
   const Lanes lanes(shape, kernel);
   return std::ranges::any_of(zeros,
                              [&](Index i) { return is_small(lanes.size_at(i), model.rule()); });
@@ -82,7 +82,7 @@ bool may_be_lost(const ErrorModel& model, const Shape& shape, const DeviceArray<
 
 std::vector<WrongElement> find_lost_elements(const Subject& subject, const Screening& screening) {
   const BudgetRule& rule = subject.model.rule();
-  if (!has_lanes(rule, subject.variable.shape)) return {};
+  if (!has_long_lanes(rule, subject.variable.shape)) return {};
   const Tensor& gradient = subject.candidate.gradient;
   std::vector<Index> zeros;
   dispatch_any_float(gradient.dtype(), [&]<class T>(T) {
@@ -105,7 +105,7 @@ std::vector<WrongElement> find_lost_elements(const Subject& subject, const Scree
         screening.elements, std::back_inserter(elements),
         [&](const Measured& each) { return std::ranges::binary_search(zeros, each.element); });
   } else {
-    elements = measure_elements(subject, sample_of(zeros, subject.random.stream("zeros")),
+    elements = measure_elements(subject, ends_and_sample_of(zeros, subject.random.stream("zeros")),
                                 subject.accuracy());
   }
   std::erase_if(elements, [](const Measured& measured) { return measured.truth.kink; });

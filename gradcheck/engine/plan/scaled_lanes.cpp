@@ -13,7 +13,7 @@ namespace gradcheck::detail {
 namespace {
 
 // Noise gives all but two of this many elements one factor about once in 10^7.
-constexpr Index kSample = 16;
+constexpr Index kLaneSample = 16;
 constexpr Index kMostTried = 3;
 
 /// A row along the last axis, or a column across it.
@@ -53,7 +53,7 @@ class LaneTest {
       const double error = relative_error(measured).value_or(0);
       if (std::abs(error) <= limit_) continue;
       for (const Lane& lane : lanes_through(measured.element)) {
-        if (lane.length >= kSample) votes[lane].first += error > 0 ? 1 : -1;
+        if (lane.length >= kLaneSample) votes[lane].first += error > 0 ? 1 : -1;
       }
     }
     if (votes.empty()) return {};
@@ -81,8 +81,8 @@ class LaneTest {
     const std::vector<Index> order = setting_.random.stream("lanes").permutation(lane.length);
     std::vector<Measured> sample;
     std::vector<double> errors;
-    for (Index next = 0; std::ssize(sample) < kSample;) {
-      if (next >= std::min(lane.length, 2 * kSample)) return {};
+    for (Index next = 0; std::ssize(sample) < kLaneSample;) {
+      if (next >= std::min(lane.length, 2 * kLaneSample)) return {};
       std::vector<Index> elements;
       for (; next < lane.length && elements.size() < 4; ++next)
         elements.push_back(lane.first + order[next] * lane.stride);

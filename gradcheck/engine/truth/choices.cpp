@@ -14,7 +14,7 @@ namespace {
 
 // Draws in a row that may mend no block. One that a tenth of all draws mend is missed once in 800.
 constexpr Index kPatience = 64;
-constexpr Index kMostDraws = 4 * kPatience;
+constexpr Index kMostMoves = 4 * kPatience;
 // Draws that each try to put a quarter of the moved elements back.
 constexpr Index kPrunings = 16;
 
@@ -70,9 +70,9 @@ std::array<HostPoint, 2> beside(const Problem& problem, double unit) {
 }
 
 /// Moves one input at random, in those blocks whose outputs depart, and keeps what helps.
-class Search {
+class ChoiceSearch {
  public:
-  Search(Oracle& oracle, const Claims& claims, int input, double unit, HostPoint& point)
+  ChoiceSearch(Oracle& oracle, const Claims& claims, int input, double unit, HostPoint& point)
       : oracle_(oracle),
         claims_(claims),
         x_(oracle.problem().inputs[input].coordinates),
@@ -99,7 +99,7 @@ class Search {
     const auto is_mended = [](const Open& open) { return open.departures == 0; };
     Index draw = 0;
     for (Index idle = 0;
-         idle < kPatience && draw < kMostDraws && !std::ranges::all_of(open_, is_mended); ++draw) {
+         idle < kPatience && draw < kMostMoves && !std::ranges::all_of(open_, is_mended); ++draw) {
       const Random random = random_.stream(draw);
       const double radius = kPolicy.choice_distance * unit_ / (draw % 2 == 0 ? 2 : 1);
       // With few elements moving, the other choices of a block stay as they are.
@@ -178,7 +178,7 @@ std::optional<HostPoint> search_each_input(Oracle& oracle, const Claims& claims,
   for (int input = 0; input < std::ssize(point); ++input) {
     const Variable& x = oracle.problem().inputs[input];
     if (!x.differentiable || x.is_constrained || x.size() == 0) continue;
-    Search(oracle, claims, input, unit, point).run();
+    ChoiceSearch(oracle, claims, input, unit, point).run();
     if (claims.fit(oracle.outputs_at(point)) && point != oracle.host_point()) return point;
   }
   return std::nullopt;

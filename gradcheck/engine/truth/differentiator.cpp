@@ -195,7 +195,7 @@ bool Differentiator::add_one_row(Evaluator& evaluator, const Probes& probes, Ext
 
   // Each direction ahead, and then each direction behind.
   const Index count = probes.direction_count();
-  std::vector<Change> changes(2 * count);
+  std::vector<OutputChange> changes(2 * count);
   const auto step_in = [&](const Job& job, Index d) {
     return blocks_.colour_of(probes[d].block) == job.colour ? signed_step(tables[d], job.side) : 0;
   };
@@ -210,7 +210,7 @@ bool Differentiator::add_one_row(Evaluator& evaluator, const Probes& probes, Ext
   };
   const auto collect = [&](Index job, const DeviceArray<double>& change, Index unexplained) {
     const Segments segments = segments_of(job);
-    const std::vector<Change> sums = blocks_.sum_outputs(
+    const std::vector<OutputChange> sums = blocks_.sum_outputs(
         pass::SumChanges{change.data(), survey_.noise.per_output.data(), real ? kRealNoise : 1},
         segments);
     for (Index k = 0; k < segments.count; ++k) {

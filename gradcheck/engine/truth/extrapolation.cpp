@@ -45,7 +45,7 @@ double Extrapolation::extrapolate(double slope, double gap) {
   return 0.505 * std::abs(gaps_[rows_ - 1]) + 4 * std::abs(slopes_[rows_ - 1] - previous);
 }
 
-void Extrapolation::add_row(const Change& ahead, const Change& behind) {
+void Extrapolation::add_row(const OutputChange& ahead, const OutputChange& behind) {
   const double slope = (ahead.sum - behind.sum) / (plan_.side == 0 ? 2 * step_ : step_);
   const double gap = plan_.side == 0 ? (ahead.sum + behind.sum) / step_ : 0;
   const double terms = std::sqrt(std::max(ahead.sum_of_squares, behind.sum_of_squares)) / step_;

@@ -11,8 +11,8 @@
 namespace gradcheck::detail {
 
 /// The weighted outputs of one block, at one displaced point.
-struct Change {
-  GRADCHECK_HOST_DEVICE void merge(const Change& other) {
+struct OutputChange {
+  GRADCHECK_HOST_DEVICE void merge(const OutputChange& other) {
     sum += other.sum;
     sum_of_squares += other.sum_of_squares;
     noise_squared += other.noise_squared;
@@ -38,7 +38,7 @@ class Extrapolation {
     /// The estimate is good enough once its error is below either: the second times its size.
     double accepted_error = 0;
     double accepted_relative_error = 0;
-    /// Noise that Change does not count.
+    /// Noise that OutputChange does not count.
     double least_noise = 0;
     /// 0 for central differences, or the one side that may be stepped to.
     std::int8_t side = 0;
@@ -59,7 +59,7 @@ class Extrapolation {
   double step() const { return step_; }
   bool takes_side(int side) const { return plan_.side == 0 || plan_.side == side; }
 
-  void add_row(const Change& ahead, const Change& behind);
+  void add_row(const OutputChange& ahead, const OutputChange& behind);
 
   const Estimate& estimate() const { return best_; }
   /// How many times too large the error is.

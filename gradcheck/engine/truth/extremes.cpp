@@ -7,8 +7,8 @@ namespace gradcheck::detail {
 namespace {
 
 // Relative to the element. Real has 192 bits, and its functions may lose some.
-constexpr int kShortestStep = -150;
-constexpr int kLongestStep = -20;
+constexpr int kShortestExponent = -150;
+constexpr int kLongestExponent = -20;
 constexpr int kStride = 10;
 constexpr double kRealRounding = 0x1p-160;
 // The most inputs and outputs that Real takes a second look at.
@@ -35,9 +35,9 @@ class RealSlopes {
     const double gap = std::abs(wrong.actual - wrong.expected);
     if (!std::isfinite(gap) || !std::isfinite(size)) return false;
     const int octave = size > 0 ? std::ilogb(size) : 0;
-    if (16 * rounding_ > gap * std::ldexp(1.0, octave + kLongestStep))
+    if (16 * rounding_ > gap * std::ldexp(1.0, octave + kLongestExponent))
       return true;  // Not even Real can tell.
-    for (int exponent = kShortestStep; exponent <= kLongestStep; exponent += kStride) {
+    for (int exponent = kShortestExponent; exponent <= kLongestExponent; exponent += kStride) {
       const double step = std::ldexp(1.0, octave + exponent);
       if (16 * rounding_ > gap * step) continue;
       const double ahead = slope(input, element, step);

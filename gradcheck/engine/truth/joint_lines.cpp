@@ -5,6 +5,7 @@
 
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/joint_lines.hpp>
+#include <gradcheck/engine/truth/step_planner.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -19,13 +20,9 @@ constexpr double kLongestStep = 0x1p-5;
 constexpr double kLeastStep = 0x1p-40;
 // In deviations. That of fewer outputs may be small by chance, and is taken to be that much larger.
 constexpr double kNoiseBound = 4;
-constexpr Index kFewOutputs = 64;
+constexpr Index kFewNoiseSamples = 64;
 // The short line only guards against errors that cancel along the long one.
 constexpr double kShortLineNoise = 4;
-
-double power_of_two_below(double value) {
-  return value > 0 ? std::ldexp(1.0, std::ilogb(value)) : 0;
-}
 
 // The farthest point lies up to four steps away.
 double longest_step(const Variable& x) {
@@ -120,7 +117,7 @@ JointLines::Reading JointLines::read(const Line& line, const DeviceArray<double>
                            pass::SumJointClaim{{line.random.stream(input), step}, gradient.data()})
                    .value;
   }
-  return {std::abs(claimed - truth.slope), (truth.outputs < kFewOutputs ? kNoiseBound : 1) *
+  return {std::abs(claimed - truth.slope), (truth.outputs < kFewNoiseSamples ? kNoiseBound : 1) *
                                                kNoiseBound * std::sqrt(truth.squared_noise)};
 }
 

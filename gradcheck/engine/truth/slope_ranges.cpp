@@ -7,7 +7,7 @@ namespace gradcheck::detail {
 namespace {
 
 // Nearby points lie one to two distances away, so this many cross every tie from any of them.
-constexpr double kLongStep = 5;
+constexpr double kCrossingStep = 5;
 
 // Each of two outputs, such as a maximum and a minimum, may break a tie in its own way.
 bool has_one_float_output(const Problem& problem) {
@@ -221,7 +221,7 @@ void SlopeRanges::look_nearby() {
   }
   if (looks_++ >= kLongLooks) return;
   for (const double side : {1, -1}) {
-    if (const std::optional<Sparse> far = slopes(place, side * kLongStep * distance_))
+    if (const std::optional<Sparse> far = slopes(place, side * kCrossingStep * distance_))
       long_.widen(*far);
   }
 }

@@ -7,11 +7,6 @@
 namespace gradcheck::detail {
 namespace {
 
-// Steps that are powers of two move a value exactly.
-double power_of_two_below(double value) {
-  return value > 0 && std::isfinite(value) ? std::ldexp(1.0, std::ilogb(value)) : 0;
-}
-
 void apply_stencil(const GradientCheckConfig& config, Extrapolation::Plan& plan) {
   const Stencil stencil =
       config.stencil == Stencil::Automatic && config.step ? Stencil::Central2 : config.stencil;
@@ -23,6 +18,10 @@ void apply_stencil(const GradientCheckConfig& config, Extrapolation::Plan& plan)
 }
 
 }  // namespace
+
+double power_of_two_below(double value) {
+  return value > 0 && std::isfinite(value) ? std::ldexp(1.0, std::ilogb(value)) : 0;
+}
 
 StepPlanner::StepPlanner(const Variable& variable, double unit, const GradientCheckConfig& config,
                          const Survey& survey)

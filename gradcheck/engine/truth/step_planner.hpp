@@ -25,6 +25,9 @@ struct Method {
   bool as_configured = false;
 };
 
+/// Steps that are powers of two move a value exactly. 0 unless `value` is positive and finite.
+double power_of_two_below(double value);
+
 class StepPlanner {
  public:
   /// `unit` is the forward function's.

@@ -49,8 +49,8 @@ gradcheck_group(sources kernels FILES ops/*/*.cpp)
 gradcheck_group(sources real FILES gradcheck/core/real*.cpp)
 gradcheck_group(sources planning LEVEL -O1 FILES ${engine}/plan/*.cpp ${engine}/diagnosis/*.cpp)
 gradcheck_group(sources catalogue LEVEL -O1 FILES ${catalogue_sources})
-gradcheck_group(sources cases LEVEL -Og FILES gradcheck/suite/*.cpp properties/*.cpp properties/*/*.cpp)
-gradcheck_group(sources runs LEVEL -Og FILES gradcheck/io/*.cpp gradcheck/report/*.cpp
+gradcheck_group(sources cases LEVEL -O1 FILES gradcheck/suite/*.cpp properties/*.cpp properties/*/*.cpp)
+gradcheck_group(sources runs LEVEL -O1 FILES gradcheck/io/*.cpp gradcheck/report/*.cpp
   gradcheck/runner/*.cpp gradcheck/runner/*/*.cpp)
 # Only these differ in a build with CUDA, so ccache has the rest.
 gradcheck_group(module_loaders loaders LEVEL -O0
@@ -68,6 +68,8 @@ target_compile_options(gradcheck PRIVATE
   -fno-semantic-interposition -fno-math-errno -fno-trapping-math)
 target_compile_definitions(gradcheck PRIVATE
   EIGEN_DONT_PARALLELIZE GRADCHECK_VERSION="${PROJECT_VERSION}")
+# Otherwise a caller's unoptimised copy of a template would take the place of the library's.
+target_link_options(gradcheck PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 target_link_libraries(gradcheck PRIVATE
   Boost::headers Eigen3::Eigen fmt::fmt nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
   pugixml::pugixml ${CMAKE_DL_LIBS})

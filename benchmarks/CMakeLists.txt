@@ -1,11 +1,10 @@
 add_executable(gpu_benchmark gpu.cpp)
 target_link_libraries(gpu_benchmark PRIVATE gradcheck fmt::fmt)
 
-file(GLOB detection_sources CONFIGURE_DEPENDS detection/*.cpp)
+# Its time is spent in the library.
+gradcheck_group(detection_sources detection LEVEL -Og FILES detection/*.cpp)
 add_executable(detection_benchmark ${detection_sources})
 target_link_libraries(detection_benchmark PRIVATE known_faults CLI11::CLI11)
-# Its time is spent in the library, and it compiles twice as fast this way.
-set_property(SOURCE detection/main.cpp PROPERTY COMPILE_OPTIONS -O0)
 
 set(triggered_kinds faulty right)
 set(triggered_flags true false)

@@ -27,7 +27,7 @@ void print(Resolutions resolutions) {
   }
 }
 
-struct Planted {
+struct PlantedError {
   /// Plants an error in a random element of a random input, once at each size.
   void measure(const Baseline& right, const Op& op, const Random& random) {
     const int input = right.inputs()[random.below(std::ssize(right.inputs()), 0)];
@@ -56,7 +56,7 @@ struct Planted {
 
 void resolution(const Selection& selection, int errors_per_case) {
   Resolutions resolutions;
-  Planted planted;
+  PlantedError planted;
   for (const Op& op : ops_of(selection)) {
     for (const GradientTestCase& test_case : cases_of(selection, op, example_of(op, Size::Small))) {
       const Op kernels = testing::faults::only_in(op, test_case.dtype());

@@ -23,7 +23,9 @@ std::string literal(const std::string& text) {
 }
 
 std::string literal(DType dtype) {
-  return "DType::" + (dtype == DType::Bool ? "Bool" : detail::upper_case(to_string(dtype)));
+  std::string name = dtype == DType::Bool ? "Bool" : detail::upper_case(to_string(dtype));
+  std::erase(name, '_');
+  return "DType::" + name;
 }
 
 std::string literal(const AttrValue& value) {

@@ -112,7 +112,11 @@ bool CheckContext::has_finite_results() const {
 
 bool CheckContext::is_unwritten(int input, Index position) const {
   state_->require_position(input, position);
-  return state_->input(input).differentiable && detail::is_poison(gradients()[input], position);
+  if (!state_->input(input).differentiable || !detail::is_poison(gradients()[input], position))
+    return false;
+  // In 8 bits, a right kernel's own NaN may have the same bits, as where e4m3 overflows.
+  return size_of(gradients()[input].dtype()) > 1 ||
+         std::ranges::count(state_->consistency().faults, input_name(input), &Fault::tensor) > 0;
 }
 
 std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) {

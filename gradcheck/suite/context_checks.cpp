@@ -43,11 +43,12 @@ std::vector<std::optional<double>> CheckContext::true_gradient(
   return state_->experiment.check().true_gradient(input, positions);
 }
 
-const PropertyResult& CheckContext::check_gradients() {
-  std::optional<PropertyResult>& result = state_->consistency_result;
-  if (!result) result = result_of(detail::check_gradients(state_->experiment));
-  return *result;
+const PropertyResult& CheckContext::State::consistency() {
+  if (!consistency_result) consistency_result = result_of(detail::check_gradients(experiment));
+  return *consistency_result;
 }
+
+const PropertyResult& CheckContext::check_gradients() { return state_->consistency(); }
 
 PropertyResult CheckContext::check_gradients_at(const std::vector<Tensor>& inputs) {
   State::require_fit("check_gradients_at", inputs, state_->signature.inputs);
@@ -173,9 +174,10 @@ PropertyResult CheckContext::check_second_gradients(const std::vector<Tensor>& c
                                                     const std::vector<Tensor>& second_gradients) {
   for (const auto* tensors : {&cotangents, &second_gradients})
     State::require_fit("check_second_gradients", *tensors, state_->signature.gradient_slots());
-  return result_of(detail::judge_second_gradients(state_->instance, state_->kernels, upstream(),
-                                                  cotangents, second_gradients, state_->config,
-                                                  state_->budget));
+  return result_of(within_max_resolution(
+      detail::judge_second_gradients(state_->instance, state_->kernels, upstream(), cotangents,
+                                     second_gradients, state_->config, state_->budget),
+      state_->config));
 }
 
 PropertyResult CheckContext::compare_gradients(const std::vector<Tensor>& actual,

@@ -14,6 +14,8 @@ struct CheckContext::State {
 
   /// These throw if the argument does not fit the case. `function` is the caller, for the message.
   const detail::InputSlot& input(int index) const;
+  /// The result of NumericalConsistency, which is found once.
+  const PropertyResult& consistency();
   void require_position(int index, Index position) const;
   template <class Slots>
   static void require_fit(std::string_view function, const std::vector<Tensor>& tensors,

@@ -177,5 +177,18 @@ TEST_CASE("max_resolution leaves a coarser pass undecided, and a failure a failu
   CHECK_THAT(run(spoiled(catalogue("tanh"), 0, scaled_by(2)), DType::BF16), Fails("scaled by 2"));
 }
 
+TEST_CASE("max_resolution holds second gradients too") {
+  const auto run = [](double limit) {
+    return GradientTestCase("tanh", DType::BF16, {{4, 9}})
+        .with_only_properties({GradientProperty::SecondOrder})
+        .with_config({.max_resolution = limit})
+        .run();
+  };
+  const Result loose = run(1);
+  REQUIRE_THAT(loose, Passes());
+  const double resolution = loose.property("SecondOrder").resolution.value();
+  CHECK_THAT(run(0.9 * resolution), IsInconclusive("was asked for"));
+}
+
 }  // namespace
 }  // namespace gradcheck::testing

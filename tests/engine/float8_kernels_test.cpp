@@ -47,6 +47,26 @@ TEST_CASE("a kernel in an 8-bit dtype is held to its one rounding") {
   }
 }
 
+TEST_CASE("an overflow of e4m3 is not taken for memory that was never written") {
+  const auto doubling = [](Index written) {
+    return Op("doubling")
+        .with_elementwise_reference([](auto x) { return 2 * x; })
+        .with_backward(DType::F8E4M3, Device::cpu(), [written](const BackwardCall& call) {
+          for (Index i = 0; i < written; ++i)
+            call.gradient<Float8E4M3>(0)[i] = 2.0 * call.upstream<Float8E4M3>(0)[i];
+        });
+  };
+  const auto with_upstream = [](const Op& op, double last) {
+    return GradientTestCase(op, DType::F8E4M3, {{2}})
+        .with_upstream(Tensor(DType::F8E4M3, {2}, {1, last}))
+        .run();
+  };
+  CHECK_THAT(with_upstream(doubling(2), -320), IsInconclusive("overflows"));
+  const Result unwritten = with_upstream(doubling(1), -1);
+  CHECK_THAT(unwritten, Fails("1 of 2 never written"));
+  CHECK_THAT(unwritten.replay, Mentions("DType::F8E4M3"));
+}
+
 TEST_CASE("the rounding of an 8-bit saved value is taken out, and hides no fault") {
   for (const DType saved : float8_dtypes()) {
     CHECK_THAT(GradientTestCase(sine(1, saved), DType::BF16, {{64, 64}}).run(), Passes("rounding"));

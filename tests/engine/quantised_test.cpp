@@ -67,6 +67,19 @@ TEST_CASE("a quantised kernel is judged at two resolutions, and fails for a smal
              Fails("between the levels"));
 }
 
+TEST_CASE("a wrong divisor does not pass when evaluations run out before the test of bias") {
+  const Op op = linear([](double value, Random random, Index i) {
+                  return to_nearest(value / 1.03, random, i);
+                }).with_arithmetic(Arithmetic::FP8);
+  const GradientTestCase test_case(op, DType::BF16, {{48, 16}, {16, 64}});
+  const Index needed = test_case.run().evaluations;
+  for (const Index short_by : {5, 20, 80}) {
+    CAPTURE(needed, short_by);
+    const Result result = test_case.with_config({.max_evaluations = needed - short_by}).run();
+    CHECK((result.verdict == Verdict::Inconclusive || result.verdict == Verdict::Fail));
+  }
+}
+
 TEST_CASE("only a kernel that a declaration would pass is told of it") {
   CHECK_THAT(run(linear(to_nearest)), Fails("declare the arithmetic fp8 or mxfp8"));
   CHECK_THAT(run(spoiled(linear(to_nearest), 0, scaled_by(1.1))), Fails() && !Fails("declare"));

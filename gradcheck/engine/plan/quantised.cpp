@@ -80,7 +80,13 @@ Judgements judge_at_fitted_values(const Experiment& first, const CasePoint& poin
   for (const CasePoint& spread : between_levels(point)) {
     const Judgements of_bias = judge_at(first, spread, judge);
     if (has_fault(of_bias)) return explained(of_bias, Reason::SpreadValues, "");
-    if (!are_exact || has_reason(of_bias, Reason::RoundingCrossesKink)) append(judgements, of_bias);
+    // Exact values give the resolution. A draw that got to none has not been tested for bias.
+    const auto is_untested = [](const Judgement& each) {
+      return each.verdict > Verdict::Pass && !each.resolution;
+    };
+    if (!are_exact || has_reason(of_bias, Reason::RoundingCrossesKink) ||
+        std::ranges::any_of(of_bias, is_untested))
+      append(judgements, of_bias);
   }
   return judgements;
 }

@@ -10,7 +10,7 @@ gradcheck check --plugin build/libmy_ops.so
 gradcheck fuzz --plugin build/libmy_ops.so --time 5s
 gradcheck check --plugin build/libmy_ops.so --json baseline.json
 gradcheck check --plugin build/libmy_ops.so --baseline baseline.json --html report.html
-gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json
+gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json --junit report.xml --html report.html
 gradcheck check --plugin build/libmy_ops.so --baseline last.json --json last.json --accept
 
 cp baseline.json last-night.json

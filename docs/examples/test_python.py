@@ -24,6 +24,32 @@ def test_swish():
     assert gradcheck.torch.check(Swish.apply, x).verdict == "pass"
 
 
+@jax.custom_vjp
+def cube(x):
+    return x**3
+
+
+cube.defvjp(lambda x: (x**3, x), lambda x, upstream: (3 * x**2 * upstream,))
+
+
+def test_cube():
+    x = jax.random.normal(jax.random.key(0), (64, 4096), jnp.bfloat16)
+    gradcheck.jax.check(cube, x).require_pass()
+
+
+def test_keywords():
+    torch.manual_seed(0)
+    x, weight = torch.randn(8, 16), torch.randn(16)
+    gradcheck.torch.check(torch.nn.functional.layer_norm, (x, (16,), weight)).require_pass()
+    gradcheck.torch.check(torch.nn.Linear(16, 4), x).require_pass()
+
+    gradcheck.torch.check(torch.sqrt, x.abs(), domains="positive").require_pass()
+    gradcheck.torch.check(torch.tanh, x, order=2, modes=("rev", "fwd")).require_pass()
+    gradcheck.torch.check(Swish.apply, x, overwrites="upstream").require_pass()
+
+    gradcheck.torch.check(Swish.apply, x, reference=lambda x: x * x.sigmoid()).require_pass()
+
+
 def test_dense():
     def dense(params, x):
         return jnp.tanh(x @ params["w"] + params["b"])

@@ -153,7 +153,7 @@ void add_case_flags(CLI::App& command, CheckOptions& options, const std::string&
                  "One per input, as in 8x16,16,scalar. Default: " + default_shapes);
   add_repeatable(command, "--attr", options.attrs, "KEY=VALUE", "Set an attribute");
   add_repeatable(command, "--property", options.properties, "NAME",
-                 "Also check this property, or all. docs/properties.md lists them");
+                 "Also check this property, or all. docs/reference/cases.md lists them");
   command.add_option("--preset", options.preset, "default, strict, relaxed or fast")
       ->type_name("NAME");
   command.add_option("--precision", options.precision, "Difference in this type only")

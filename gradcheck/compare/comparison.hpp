@@ -15,7 +15,7 @@ namespace gradcheck {
 
 /// Close means |actual - expected| <= atol + rtol * |expected|. Infinities must match. If either
 /// tensor holds integers, the values must be equal. A number that is left out follows the narrower
-/// dtype and the size of the expected values, as docs/golden-files.md says.
+/// dtype and the size of the expected values, as docs/reference/files.md says.
 struct Tolerance {
   /// Throws unless both numbers are finite and not negative.
   void require_valid() const;

@@ -25,7 +25,7 @@ struct WrongElement {
   std::optional<double> input{};
 };
 
-/// docs/reading-a-failure.md has each, with what to look for.
+/// docs/reference/causes.md has each, with what to look for.
 enum class Pattern : std::uint8_t {
   Scaled,
   SignFlipped,

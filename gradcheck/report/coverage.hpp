@@ -30,7 +30,7 @@ Support declared_support(const Op& op, DType dtype, Device device);
 /// The table, why any kernel is partial or unchecked, and the ops' exemptions.
 std::string coverage_text(const CoverageScope& scope, const std::vector<Result>& results);
 
-/// The JSON report, with `coverage` and `exemptions` added. docs/command-line.md lists
+/// The JSON report, with `coverage` and `exemptions` added. docs/reference/command-line.md lists
 /// the fields.
 std::string coverage_json(const CoverageScope& scope, const Report& run);
 

@@ -8,7 +8,7 @@
 
 namespace gradcheck {
 
-/// `{"format": 1, "cases": [...]}`. docs/reports.md lists the fields.
+/// `{"format": 1, "cases": [...]}`. docs/reference/reports.md lists the fields.
 std::string to_json(const std::vector<Result>& results);
 
 }  // namespace gradcheck

@@ -1,4 +1,4 @@
-// Reading a JSON report. docs/reports.md lists the fields that it needs.
+// Reading a JSON report. docs/reference/reports.md lists the fields that it needs.
 #include <cmath>
 #include <filesystem>
 #include <fstream>

@@ -76,7 +76,7 @@ struct Report {
   Provenance made = Provenance::here_and_now();
 };
 
-/// docs/reports.md describes all three.
+/// docs/reference/reports.md describes all three.
 std::string json_text(const Report& report);
 std::string junit_text(const Report& report);
 std::string html_text(const Report& report);

@@ -9,9 +9,9 @@ import pytest
 import gradcheck
 from support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 ENDINGS = {"cpp": (".cpp", ".cu"), "python": (".py",), "cmake": (".txt",), "sh": (".sh",)}
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def squeezed(code):
@@ -57,9 +57,26 @@ def test_the_commands_run(tmp_path):
     subprocess.run([script, gradcheck.cmake_prefix_path], cwd=tmp_path, check=True)
 
 
-def test_the_audit_command_runs(tmp_path, monkeypatch):
+def test_the_commands_for_python_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHON", sys.executable)
-    subprocess.run([ROOT / "docs/examples/audit.sh"], cwd=tmp_path, check=True)
+    subprocess.run([ROOT / "docs/examples/python_commands.sh"], cwd=tmp_path, check=True)
+
+
+def test_the_readmes_example_runs_as_pasted_and_prints_what_it_shows():
+    readme = (ROOT / "README.md").read_text()
+    code, shown = re.search(r"```python\n(.*?)```\n\n```\n(.*?) +\.\.\.\n", readme, re.S).groups()
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    # The counts and the worst elements follow the framework's random numbers.
+    assert shown.splitlines()[1] == done.stdout.splitlines()[1]
+    assert done.stdout.startswith("fail    LeakyRelu bf16 cpu 64x4096")
+
+
+def test_the_manual_has_the_packages_ranges_of_versions():
+    project, page = ((ROOT / name).read_text() for name in ("pyproject.toml", "docs/install.md"))
+    ranges = set(re.findall(r'"(torch|jax|triton)>=([\d.]+),<(\d+)\.(\d+)"', project))
+    assert len(ranges) == 3
+    for name, least, major, minor in ranges:
+        assert f"{name} {least} to {major}.{int(minor) - 1}" in page.lower()
 
 
 def test_the_method_has_the_numbers_of_its_example():

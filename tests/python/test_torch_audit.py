@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import types
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
@@ -63,10 +64,25 @@ def test_a_fault_is_pinned_on_its_op_alone(op, monkeypatch):
 
 @both
 def test_a_block_records_an_apply_that_was_bound_before_it(factor, verdict):
-    fn = sine(factor)
+    class Holder:
+        of_class = sine(factor)
+
+    holder, module, names = Holder(), torch.nn.Module(), {"op": sine(factor)}
+    holder.of_object, module.op = sine(factor), sine(factor)
+    before = Holder.of_class
+    with audit() as found:
+        for op in (Holder.of_class, holder.of_object, module.op, names["op"]):
+            op(leaf(6, 8)).sum().backward()
+    assert [result.verdict for result in found.results] == [verdict] * 4
+    assert Holder.of_class is before
+
+
+def test_an_apply_in_a_local_variable_is_recorded_or_listed():
+    fn = sine(1.1)
     with audit() as found:
         fn(leaf(6, 8)).sum().backward()
-    assert only(found).verdict == found.verdict == verdict
+    is_native = isinstance(fn, types.BuiltinMethodType)
+    assert only(found).verdict == found.verdict == ("inconclusive" if is_native else "fail")
 
 
 def test_a_step_that_raises_leaves_nothing_patched():

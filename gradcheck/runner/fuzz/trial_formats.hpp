@@ -10,7 +10,7 @@ inline constexpr std::string_view kReplaySuffix = ".safetensors";
 std::string encode(const Trial& trial);
 Trial decode_trial(std::string_view bytes);
 
-/// The trial must have its inputs. docs/fuzzing.md describes the file.
+/// The trial must have its inputs. docs/reference/files.md describes the file.
 void write_replay(const std::string& path, const Trial& trial, const Registry& registry);
 /// Throws if a built-in would run in place of the op or a property that a file was saved for.
 void require_own_names(const Trial& trial, const Registry& registry);

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from gradcheck.torch import _versions
+
 _NO_LIMIT = 2**30
 
 
@@ -91,6 +93,7 @@ class Compiler:
         return compile_frame
 
     def _prepare(self) -> None:
+        _versions.require_compiler_hooks("checking a compiled function")
         self._has_compiled = True
         # What a check compiles is taken back, so it must not run into the caller's limits.
         self._stack.enter_context(
@@ -141,9 +144,15 @@ def _undoing(code: CodeType, frame_id: int | None) -> Callable[[], None]:
         # frame has does not count as a recompilation.
         for entry in _cache_of(code):
             guard = entry.guard_manager
-            if guard.extra_state is not None and all(guard is not each for each in known):
-                void = guards.DeletedGuardManagerWrapper("it was compiled for a gradient check")
-                void.id_matched_objs = {"<gradcheck>": weakref.ref(Compiler)}
+            if isinstance(guard, guards.DeletedGuardManagerWrapper) or any(
+                guard is each for each in known
+            ):
+                continue
+            void = guards.DeletedGuardManagerWrapper("it was compiled for a gradient check")
+            void.id_matched_objs = {"<gradcheck>": weakref.ref(Compiler)}
+            if invalidate := getattr(torch._C._dynamo.eval_frame, "_invalidate_cache_entry", None):
+                invalidate(guard, void)
+            elif guard.extra_state is not None:
                 guard.extra_state.invalidate(entry, void)
 
     return undo

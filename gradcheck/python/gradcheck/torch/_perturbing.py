@@ -95,6 +95,8 @@ class _Perturbing(TorchDispatchMode):
             if _is_narrow(result):
                 self._opaque[result.untyped_storage().data_ptr()] = result
             return result
+        if _only_draws(func, args):
+            return call()
         unrounded = _in_f64(func, args, kwargs or {})
         result = call()
         for k, tensor in enumerate(pytree.tree_leaves(result)):
@@ -111,6 +113,15 @@ class _Perturbing(TorchDispatchMode):
         if not _is_narrow(saved) or saved.untyped_storage().data_ptr() not in self._opaque:
             return saved
         return _moved(self._perturber, saved)
+
+
+def _only_draws(func: Any, args: Sequence[Any]) -> bool:
+    """The f64 run is given the same random numbers, so they have no rounding error."""
+    return (
+        torch.Tag.nondeterministic_seeded in func.tags
+        and len(func._schema.returns) == 1
+        and not any(isinstance(x, Tensor) and x.requires_grad for x in args)
+    )
 
 
 def _in_f64(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:

@@ -68,7 +68,10 @@ def unclaimed(key: object, nodes: Iterable[Any]) -> Iterator[tuple[str, str]]:
         if not is_custom or key in node.metadata:
             continue
         if function:
-            yield function.__name__, "it was called before the audit began"
+            yield (
+                function.__name__,
+                "it was called, or its `apply` was bound, before the audit began",
+            )
         elif "NotImplemented" in name:
             yield name, "an op has no backward registered"
         else:

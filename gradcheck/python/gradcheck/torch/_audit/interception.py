@@ -12,6 +12,9 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
+from gradcheck.torch import _versions
+from gradcheck.torch._audit import bound_applies
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OWN_NAMESPACES = ("aten", "prims", "prim", "profiler", "c10d", "_c10d_functional", "inductor")
 Finish = Callable[[Any], None]
@@ -30,6 +33,8 @@ def _left_by_compiler(and_callees: bool) -> Callable[[_Function], _Function]:
     """After a graph break, the compiler would take the audit's code for the user's."""
 
     def mark(function: _Function) -> _Function:
+        if not _versions.HAS_COMPILER_HOOKS:
+            return function
         action: Any = eval_frame._FrameAction
         strategy: Any = eval_frame._FrameExecStrategy
         inner = action.SKIP if and_callees else action.DEFAULT
@@ -64,9 +69,13 @@ def _observed(observer: Observer, op: Any, run: Any, args: Any, kwargs: Any) -> 
     return outputs
 
 
+_left_by_compiler(and_callees=False)(bound_applies.apply)
+
+
 @contextmanager
 def intercepting(observer: Observer, builtin: bool) -> Iterator[None]:
-    # Function.apply looks this one up in each call, even if it was bound long ago.
+    _versions.require_compiler_hooks("an audit")
+    # Function.apply looks this one up in each call.
     apply = inspect.getattr_static(_SingleLevelFunction, "apply")
 
     @_left_by_compiler(and_callees=False)
@@ -85,6 +94,7 @@ def intercepting(observer: Observer, builtin: bool) -> Iterator[None]:
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(_SingleLevelFunction, "apply", classmethod(applying)))
+        stack.enter_context(bound_applies.looked_up_late())
         for kind in (torch._ops.OpOverload, torch._ops.OpOverloadPacket):
             stack.enter_context(patch.object(kind, "__call__", calling(kind.__call__)))
         stack.enter_context(backward_passes(lambda r, graph, _: observer.around_backward(r, graph)))

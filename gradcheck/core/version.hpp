@@ -5,7 +5,7 @@
 
 namespace gradcheck {
 
-/// Such as "0.1.0".
+/// Such as "0.2.0".
 std::string version();
 
 }  // namespace gradcheck

@@ -19,8 +19,8 @@ gradcheck check --plugin build/libmy_ops.so --property Linearity --baseline last
 for shard in 1 2; do
   gradcheck check --device cpu --shard $shard/2 --json shard-$shard.json >/dev/null
 done
-gradcheck check --device cpu --json last-night.json >/dev/null
-gradcheck merge shard-*.json --baseline last-night.json --json report.json --html report.html
+gradcheck check --device cpu --json merged.json >/dev/null
+gradcheck merge shard-*.json --baseline merged.json --json merged.json --html report.html
 
 # With a fault planted, these must fail.
 sed -i 's/std::exp(-x/std::exp(x/' my_ops.cpp && cmake --build build

@@ -32,6 +32,7 @@ const Op rms_norm =
         .with_input("x")
         .with_input("weight", Domain::normal(1, 0.25), DType::F32)
         .with_attr("eps", 1e-6)
+        .with_example({{32, 512}, {512}})
         .with_shape_rule([](const std::vector<Shape>& in, const Attrs&) {
           if (in[0].rank() != 2 || in[1] != Shape{in[0][1]})
             throw Error("expected shapes [rows, width] and [width]");

@@ -64,6 +64,7 @@ ExitStatus replay(const Library& library, const std::vector<std::string>& paths,
     listing.jobs.push_back(detail::job_of(detail::Task::Replay, trial));
   }
   Reporter reporter(options, files);
+  if (files.empty()) reporter.console().show_text("There is no replay file there.\n");
   detail::Report report = run_listing(listing, options, reporter.console());
   report.selection.origin = "replay";
   for (const std::string& path : paths)

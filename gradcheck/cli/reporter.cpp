@@ -61,7 +61,10 @@ Reporter::Reporter(const ReportOptions& options, const std::vector<std::string>&
                options.verbose) {
   require_harmless_paths(inputs);
   if (!options.baseline) return;
-  if ((is_rolling() || options.accept) && !std::filesystem::exists(*options.baseline)) {
+  if (!std::filesystem::exists(*options.baseline)) {
+    if (!is_rolling() && !options.accept)
+      detail::throw_error("{}: No such file or directory; --accept starts a baseline",
+                          *options.baseline);
     console_.show_text(
         fmt::format("There is no {} yet, so this run starts the baseline.\n", *options.baseline));
   } else {

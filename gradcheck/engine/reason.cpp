@@ -53,7 +53,9 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"random_forward", "the forward function gave two values of {} for one input; fix its seed"},
     {"no_truth", "there is nothing {}"},
     {"unsound_reference", "{}"},
-    {"evaluations_spent", "the evaluation budget ended after {}; raise max_evaluations"},
+    {"evaluations_spent",
+     "the evaluation budget ended after {}; raise max_evaluations in the config, or give a "
+     "reference if there is none"},
     {"time_spent", "the time limit ended after {}; raise time_limit"},
     {"too_large", "{}; use smaller shapes"},
     {"same_for_each_seed",
@@ -63,7 +65,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "{} cannot hold the smallest values beside the largest, and the errors go when those are set "
      "to "
      "zero; use inputs of a narrower range"},
-    {"max_resolution", "{}; use a wider dtype"},
+    {"max_resolution", "{}; allow a coarser one, or check the kernel in a wider dtype"},
     {"another_function", "most outputs are unrelated to the true ones"},
     {"sparse_upstream",
      "it shows with an upstream gradient that has {}; look for a term that a sum drops, doubles or "
@@ -77,7 +79,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "it shows at values that are spread between the levels, where rounding has little bias; look "
      "at how values are scaled and rounded"},
     {"mean_over_seeds", "it shows in the mean over {}"},
-    {"undeclared_quantisation", "the errors are those of a kernel that quantises {}"},
+    {"undeclared_quantisation", "the errors are those of a kernel that {}"},
     {"matches_own_forward",
      "the backward kernel is right for the forward kernel, and both differ from the reference; "
      "mend the forward kernel first, or the reference"},

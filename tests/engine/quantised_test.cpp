@@ -87,6 +87,10 @@ TEST_CASE("only a kernel that a declaration would pass is told of it") {
     for (Index i = 0; i < std::ssize(gradient); ++i) gradient[i] *= 1 + 0.05 * Random(1).normal(i);
   });
   CHECK_THAT(run(smooth), Fails() && !Fails("declare"));
+  const Rounding with_other_scale = [](double value, Random random, Index i) {
+    return to_nearest(value / 1.3, random, i) * 1.3;
+  };
+  CHECK_THAT(run(linear(with_other_scale)), Fails("as with a long sum in 16 bits; only if"));
 }
 
 TEST_CASE("where intermediates are quantised, a bias fails, and a small case is undecided") {

@@ -20,7 +20,7 @@ FLOAT8 = {
     "f8_e5m2": torch.float8_e5m2,
     "f8_e4m3fnuz": torch.float8_e4m3fnuz,
     "f8_e5m2fnuz": torch.float8_e5m2fnuz,
-    **({"f8_e8m0": torch.float8_e8m0fnu} if hasattr(torch, "float8_e8m0fnu") else {}),
+    "f8_e8m0": torch.float8_e8m0fnu,
 }
 COMPUTED = {
     "f64": torch.float64,

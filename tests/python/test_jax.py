@@ -255,3 +255,20 @@ def test_tolerances_by_dtype_and_a_step_of_zero(module):
     for keywords in ({"rtol": {np.dtype("float16"): 9.0}}, {"atol": {}}, {"eps": 0}):
         with pytest.raises(AssertionError):
             module.check_grads(sine(1.5), (x,), 1, **keywords)
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(1, "pass"), (0, "fail")])
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float32])
+def test_casts_to_f32_are_widened(dtype, power, verdict):
+    @jax.custom_vjp
+    def gelu(x):
+        return jax.nn.gelu(x.astype(jnp.float32), approximate=False).astype(x.dtype)
+
+    def backward(x, upstream):
+        x, normal_law = x.astype(jnp.float32), jax.scipy.stats.norm
+        return ((upstream * (normal_law.cdf(x) + x**power * normal_law.pdf(x))).astype(dtype),)
+
+    gelu.defvjp(lambda x: (gelu(x), x), backward)
+    result = check(gelu, normal(32, 256).astype(dtype))
+    expect(result, verdict)
+    assert dtype == jnp.bfloat16 or verdict == "fail" or result.resolution < 5e-5

@@ -8,9 +8,14 @@ from pathlib import Path
 import pytest
 
 
-def output_of(program):
+def output_of(program, interprets="1"):
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
-    environment = {**os.environ, "TRITON_INTERPRET": "1", "PYTHONPATH": path}
+    environment = {
+        **os.environ,
+        "TRITON_INTERPRET": interprets,
+        "CUDA_VISIBLE_DEVICES": "",
+        "PYTHONPATH": path,
+    }
     done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
     return (done.stdout + done.stderr).decode()
 
@@ -59,3 +64,12 @@ def test_without_triton_the_extra_is_named():
         "import gradcheck, sys\nsys.modules['triton'] = None\ngradcheck.triton.use_interpreter()"
     )
     assert "install gradcheck[triton]" in printed
+
+
+def test_with_no_gpu_the_interpreter_is_named():
+    program = """
+import gradcheck, torch, triton
+launch = lambda x: triton.runtime.driver.active.get_current_device()
+print(gradcheck.torch.check(launch, torch.ones(3)))
+"""
+    assert "no GPU; call gradcheck.triton.use_interpreter()" in output_of(program, interprets="0")

@@ -1,5 +1,6 @@
 # .github/workflows/gradients.yml: four shards each night, merged and compared with a baseline that is
-# kept in the repository.
+# kept in the repository. Start or renew that with the same check, no --shard, and
+# `--baseline ci/gradients.json --accept`.
 name: gradients
 on:
   schedule:

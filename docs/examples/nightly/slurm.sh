@@ -7,7 +7,7 @@
 # and the logs. The merge job, whose id is printed, has the exit status of the run.
 #
 #   GRADCHECK     the command; by default gradcheck
-#   BASELINE      an earlier report.json
+#   BASELINE      a report.json that you have accepted, not simply the last one
 #   SHARD_OPTIONS more options of sbatch for the shards, such as "--gpus 1 --time 2:00:00"
 set -euo pipefail
 

@@ -172,10 +172,12 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
     if (verdict_of(judge_at_fitted_values(first, point, judge_dense, judge_dense)) != Verdict::Pass)
       continue;
     if (quantised == Quantised::Operands)
-      return fmt::format("its operands; if that is meant, declare the arithmetic {}", names);
+      return fmt::format("quantises its operands; if that is meant, declare the arithmetic {}",
+                         names);
     return fmt::format(
-        "to {}, but it is not exact where those are; if it rotates its operands or quantises "
-        "intermediates, declare that and the arithmetic",
+        "rounds far more than its dtype does, as with a long sum in 16 bits; only if it is meant "
+        "to "
+        "quantise intermediates to {}, declare that and the arithmetic",
         names);
   }
   return std::nullopt;

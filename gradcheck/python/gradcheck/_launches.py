@@ -90,9 +90,11 @@ def watched() -> Iterator[Launches]:
 
 def with_interpreter_in_mind(result: Result, launches: Launches) -> Result:
     """Triton's own interpreter does arithmetic on the bits of bf16 values, and truncates casts."""
+    advice = "call gradcheck.triton.use_interpreter() before any kernel is defined"
+    if "0 active drivers" in str(result.exception):
+        return _result.with_remark(result, f"Triton has found no GPU; {advice}")
     if result.passed or not launches.unrepaired_dtypes:
         return result
-    advice = "call gradcheck.triton.use_interpreter() before any kernel is defined"
     if "torch.bfloat16" not in launches.unrepaired_dtypes:
         return _result.with_remark(result, f"Triton's own interpreter may be the cause; {advice}")
     return _result.in_place_of(result, f"Triton's own interpreter is wrong in bf16; {advice}")

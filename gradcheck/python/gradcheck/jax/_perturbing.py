@@ -18,6 +18,7 @@ from jax.extend import core
 from gradcheck._core import Perturber
 from gradcheck.jax import _host
 from gradcheck.jax._flat import is_inexact, widened
+from gradcheck.jax._widening import alone
 
 _NARROW = ("float32", "float16", "bfloat16", "complex64")
 
@@ -99,15 +100,7 @@ class _Step:
 
     def __init__(self, program: "_Program", jaxpr: Any, equation: Any, cells: list[_Cell]) -> None:
         self._program, self._cells, self._primitive = program, cells, equation.primitive
-        variables = [core.Var(atom.aval) for atom in equation.invars]
-        alone = jaxpr.replace(
-            constvars=[],
-            invars=variables,
-            outvars=equation.outvars,
-            eqns=[equation.replace(invars=variables)],
-            debug_info=jaxpr.debug_info._replace(arg_names=None, result_paths=None),
-        )
-        self._run = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))
+        self._run = alone(jaxpr, equation)
         self.is_custom = "custom_vjp" in self._primitive.name
         stops = self._primitive.name == "stop_gradient" or not any(
             is_inexact(v.aval) for v in equation.outvars

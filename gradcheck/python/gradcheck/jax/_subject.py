@@ -16,7 +16,7 @@ from gradcheck._arithmetic import Arithmetic, coarsest
 from gradcheck._kernels import Arrays, Kernels
 from gradcheck._request import Input, Output
 from gradcheck._subject import FunctionRaised, NoOutput, Subject
-from gradcheck.jax import _arithmetic, _flat, _holding, _host
+from gradcheck.jax import _arithmetic, _flat, _holding, _host, _widening
 from gradcheck.jax._flat import Call, Flat
 from gradcheck.jax._kernels import JaxKernels
 
@@ -78,11 +78,21 @@ class JaxSubject(Subject):
     def widened(self) -> Kernels:
         kernels = self._tried(self._staying_wide)
         with jax.enable_x64(True):
-            program = self._program([_flat.widened(leaf.array) for leaf in self._flat.leaves])
-        kernels.is_f64_inside = bool(program) and not re.search(
-            r"(f16|f32|c64)\[|callback|ffi|pallas", program
+            arrays = [_flat.widened(leaf.array) for leaf in self._flat.leaves]
+            program = self._program(arrays)
+            casts = re.search(r"(f16|f32|c64)\[", program)
+            # An f64 function that casts down is what ships, so it is its own truth as it is.
+            if casts and not self._is_wide() and not self._draws_globally:
+                with suppress(Exception):
+                    kernels = self._tried(_widening.without_casts(self._flat.call, arrays))
+        kernels.is_f64_inside = bool(program) and not (
+            casts or re.search("callback|ffi|pallas", program)
         )
         return kernels
+
+    def _is_wide(self) -> bool:
+        leaves = (leaf for leaf in self._flat.leaves if leaf.differentiable)
+        return all(str(leaf.array.dtype) in _IN_F32 for leaf in leaves)
 
     def in_f32(self) -> Kernels:
         has_x64 = jax.enable_x64.value

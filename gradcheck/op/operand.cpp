@@ -87,7 +87,9 @@ Operand::Operand(const Placement& placement, const Slot& slot, const void* conte
               contents) {}
 
 Operand Operand::laid_out(const Placement& placement, const Slot& slot, const Tensor& contents) {
-  if (contents.dtype() != slot.dtype && (placement.layout || !placement.device.is_cpu()))
+  const bool widens_in_place =
+      slot.dtype == DType::F64 && !placement.layout && placement.device.is_cpu();
+  if (contents.dtype() != slot.dtype && !widens_in_place)
     return laid_out(placement, slot, contents.to(slot.dtype));
   if (contents.dtype() != slot.dtype) {
     const Operand operand(placement, slot, Buffer::unwritten());

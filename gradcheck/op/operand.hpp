@@ -24,7 +24,7 @@ class Operand {
   Operand(const Placement& placement, const Slot& slot, const Tensor& contents);
   /// The same from the host's memory, in the slot's dtype.
   Operand(const Placement& placement, const Slot& slot, const void* contents);
-  /// To be read, in the placement's layout. A slot in f64 takes narrower contents too.
+  /// To be read, in the placement's layout. Contents of another dtype are converted.
   static Operand laid_out(const Placement& placement, const Slot& slot, const Tensor& contents);
 
   const TensorView& view() const { return view_; }

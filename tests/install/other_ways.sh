@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit in the ways that CI leaves out, outside the checkout, and runs a check
-# with each. Arguments: some of cpack, fetchcontent and pip. CPack packs build/.
+# with each. Arguments: some of cpack, fetchcontent, pip and wheel. CPack packs build/, and the wheel
+# is that of `./dev wheel`.
 set -euo pipefail
 root=$(dirname "$(realpath "$0")")/../..
 root=$(realpath "$root")
@@ -14,7 +15,21 @@ build_and_test() {
   ctest --test-dir "$2" --output-on-failure --no-tests=error
 }
 
-(($# > 0)) || set -- cpack fetchcontent pip
+# A check, an audit and a C++ plug-in, in a new environment that has this requirement.
+try_package() {
+  python3 -m venv "$way"
+  (
+    cd "$way"
+    PATH=$PWD/bin:$PATH
+    pip install --quiet "$1" torch numpy
+    python "$root/docs/examples/leaky.py" | grep 'scaled by 0.5'
+    "$root/docs/examples/python_commands.sh" >/dev/null
+    "$root/docs/examples/commands.sh" "$(python -c 'import gradcheck; print(gradcheck.cmake_prefix_path)')" >/dev/null
+  )
+  echo "$way: a check, an audit and a plug-in ran"
+}
+
+(($# > 0)) || set -- cpack fetchcontent pip wheel
 for way in "$@"; do
   case $way in
     cpack)
@@ -26,12 +41,8 @@ for way in "$@"; do
     fetchcontent)
       build_and_test "$root/tests/install/parent" parent -D "URL=file://$root" -D "TAG=$(git -C "$root" rev-parse HEAD)"
       ;;
-    pip)
-      python3 -m venv environment
-      environment/bin/pip install --quiet "git+file://$root"
-      environment/bin/python -c 'import gradcheck; print(gradcheck.__version__)'
-      environment/bin/gradcheck check softmax --device cpu
-      ;;
+    pip) try_package "git+file://$root" ;;
+    wheel) try_package "$root"/dist/gradcheck-*.whl ;;
     *)
       echo "unknown way: $way" >&2
       exit 2

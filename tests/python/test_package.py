@@ -1,5 +1,6 @@
 """The installed package, from fresh processes."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,18 @@ def test_it_imports_neither_framework_and_is_typed(tmp_path):
     script = "import sys, gradcheck; sys.exit('torch' in sys.modules or 'jax' in sys.modules)"
     assert run(sys.executable, "-c", script, cwd=tmp_path).returncode == 0
     assert Path(gradcheck.__file__).with_name("py.typed").exists()
+
+
+def test_it_holds_each_library_but_those_of_c_and_cpp():
+    package = Path(gradcheck.__file__).parent
+    for binary in ("_core.abi3.so", "bin/gradcheck"):
+        needed = re.findall(r"(lib[\w+]+)\.so\S* => (\S+)", run("ldd", binary, cwd=package).stdout)
+        outside = {
+            name
+            for name, path in needed
+            if not (package / path).resolve().is_relative_to(package.resolve())
+        }
+        assert outside == {"libc", "libm", "libstdc++", "libgcc_s"}
 
 
 @pytest.mark.parametrize("imports", ["gradcheck, torch", "torch, gradcheck"])

@@ -1,4 +1,4 @@
-"""Makes each Function's `apply` look up the one that an audit patches, where it is C++ throughout."""
+"""Makes a Function's `apply` look up the one that an audit patches, even if it is all C++."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """It holds no audit, so one that is bound during an audit can outlive it."""
     if torch._C._are_functorch_transforms_active():
         return _OWN_APPLY.__get__(None, cls)(*args, **kwargs)
-    return super(Function, cls).apply(*args, **kwargs)  # type: ignore[misc]
+    return super(Function, cls).apply(*args, **kwargs)
 
 
 @contextmanager

@@ -9,8 +9,9 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 gradcheck_group(python_sources python LEVEL -Og FILES gradcheck/python/*.cpp)
 # nanobind's own code comes from the package nanobind-backend, so one module serves every Python.
-nanobind_add_module(_core BACKEND_MODULE nanobind_backend NB_DOMAIN gradcheck NB_SUPPRESS_WARNINGS
-  ${python_sources})
+# Its name goes into a macro, where clang-tidy takes a hyphen for a subtraction.
+nanobind_add_module(_core BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+  NB_DOMAIN gradcheck NB_SUPPRESS_WARNINGS ${python_sources})
 target_link_libraries(_core PRIVATE gradcheck_commands gradcheck fmt::fmt)
 # A RUNPATH would hide the interpreter's own folders. Under conda, the system's older libstdc++ would
 # then load first, and a later `import torch` would fail.

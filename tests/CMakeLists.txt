@@ -62,6 +62,8 @@ if(TARGET onednn_ops)
   add_dependencies(gradcheck_tests onednn_ops)
 endif()
 add_tests_of("gradcheck_tests;--warn;NoAssertions" "" ${test_sources})
+# The longest starts first, so that no core idles at the end.
+set_tests_properties(known_faults_test PROPERTIES COST 1000)
 
 file(GLOB plugin_sources CONFIGURE_DEPENDS plugins/*.cpp)
 foreach(source IN LISTS plugin_sources)

@@ -4,7 +4,6 @@ target_link_libraries(swiglu_ops PRIVATE gradcheck::gradcheck)
 add_executable(example_tests add_rms_norm_test.cpp first_test.cpp fuzz_test.cpp golden_test.cpp
   manual_test.cpp own_property_test.cpp quantised_test.cpp rms_norm_test.cpp)
 target_link_libraries(example_tests PRIVATE gradcheck::gradcheck gradcheck_catch2_main)
-target_compile_options(example_tests PRIVATE -O0)
 add_test(NAME examples COMMAND example_tests)
 
 add_executable(example_device_test each_device_test.cpp)

@@ -1,5 +1,5 @@
 // The names of release 0.2 that need GoogleTest or Ceres.
-#include <ceres/normal_prior.h>
+#include <ceres/autodiff_cost_function.h>
 
 #include <gradcheck/ceres.hpp>
 #include <gradcheck/gtest.hpp>
@@ -23,8 +23,16 @@ TEST(Release, HasTheMatchers) {
   EXPECT_THAT(x, IsCloseTo(x, {.rtol = 0}));
 }
 
+struct Product {
+  template <class T>
+  bool operator()(const T* x, T* residual) const {
+    *residual = x[0] * x[1];
+    return true;
+  }
+};
+
 TEST(Release, ChecksACostFunction) {
-  const ceres::NormalPrior cost(ceres::Matrix::Identity(2, 2), ceres::Vector::Ones(2));
+  const ceres::AutoDiffCostFunction<Product, 1, 2> cost(new Product);
   const ceres::EuclideanManifold<2> plane;
   EXPECT_THAT(jacobian_case(cost, {{3, 4}}), PassesGradcheck());
   EXPECT_THAT(jacobian_case(cost, {{3, 4}}, {&plane}), PassesGradcheck());

@@ -24,6 +24,7 @@ try_package() {
     pip install --quiet "$1" torch numpy
     python "$root/docs/examples/leaky.py" | grep 'scaled by 0.5'
     "$root/docs/examples/python_commands.sh" >/dev/null
+    mkdir cpp && cd cpp
     "$root/docs/examples/commands.sh" "$(python -c 'import gradcheck; print(gradcheck.cmake_prefix_path)')" >/dev/null
   )
   echo "$way: a check, an audit and a plug-in ran"

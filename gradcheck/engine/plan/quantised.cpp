@@ -176,8 +176,7 @@ std::optional<std::string> fitting_declaration(Experiment& first) {
                          names);
     return fmt::format(
         "rounds far more than its dtype does, as with a long sum in 16 bits; only if it is meant "
-        "to "
-        "quantise intermediates to {}, declare that and the arithmetic",
+        "to quantise intermediates to {}, declare that and the arithmetic",
         names);
   }
   return std::nullopt;

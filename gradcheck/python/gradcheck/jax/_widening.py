@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
-from gradcheck.jax._flat import Call, is_inexact, of_inexact
+from gradcheck.jax._flat import Call, is_inexact, of_inexact, widened
 
 _WIDER = {
     "float32": jnp.float64,
@@ -31,18 +31,13 @@ def without_casts(call: Call, arrays: Sequence[Array]) -> Call:
     return lambda moved: {str(k): y for k, y in enumerate(run(*filter(is_inexact, moved)))}
 
 
-def _widened(value: Any) -> Any:
-    wider = _WIDER.get(str(getattr(value, "dtype", None)))
-    return value if wider is None else jnp.asarray(value).astype(wider)
-
-
 def _evaluate(closed: Any, inputs: Sequence[Any]) -> list[Any]:
     jaxpr = closed.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *inputs], strict=True))
 
     def read(atom: Any) -> Any:
         is_literal = isinstance(atom, core.Literal)
-        return _widened(jnp.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom])
+        return widened(jnp.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom])
 
     for equation in jaxpr.eqns:
         results = _apply(jaxpr, equation, [read(atom) for atom in equation.invars])

@@ -92,6 +92,7 @@ function(gradcheck_find_catch2)
     CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
   add_library(gradcheck_catch2_main STATIC ${PROJECT_BINARY_DIR}/catch2_main.cpp)
   target_compile_options(gradcheck_catch2_main PRIVATE -O0)
+  target_compile_definitions(gradcheck_catch2_main INTERFACE GRADCHECK_CATCH2_V2)
   target_link_libraries(gradcheck_catch2_main PUBLIC Catch2::Catch2)
 endfunction()
 

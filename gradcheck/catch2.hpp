@@ -1,7 +1,10 @@
 // Opt-in: matchers and the device loop for Catch2 v2 and v3. It brings Catch2's test macros too.
 #pragma once
 
-#if __has_include(<catch2/catch_test_macros.hpp>) && !defined(TWOBLUECUBES_SINGLE_INCLUDE_CATCH_HPP_INCLUDED)
+// Where both are on the include path, it takes v3, unless v2 is included or GRADCHECK_CATCH2_V2
+// defined.
+#if __has_include(<catch2/catch_test_macros.hpp>) && !defined(GRADCHECK_CATCH2_V2) && \
+    !defined(TWOBLUECUBES_SINGLE_INCLUDE_CATCH_HPP_INCLUDED)
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers.hpp>
 #else

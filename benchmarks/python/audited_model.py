@@ -89,7 +89,7 @@ def _at_least_f32(x: Tensor) -> Tensor:
 
 def _scores(q: Tensor, k: Tensor, reach: int = 0) -> Tensor:
     scores: Tensor = _at_least_f32(q) @ _at_least_f32(k).mT * q.shape[-1] ** -0.5
-    is_later = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1 + reach)
+    is_later = scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1 + reach)
     return scores.masked_fill(is_later, -torch.inf)
 
 

@@ -20,19 +20,20 @@ Cases = dict[str, Callable[[], Result]]
 class Draw:
     """Tensors of one dtype. Those that get a gradient say so."""
 
-    def __init__(self, dtype: torch.dtype, seed: int) -> None:
-        self._dtype, self._generator = dtype, torch.Generator().manual_seed(seed)
+    def __init__(self, dtype: torch.dtype, device: str, seed: int) -> None:
+        self._dtype, self._device = dtype, device
+        self._generator = torch.Generator().manual_seed(seed)
 
     def __call__(self, *shape: int, then: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
         return self.fixed(*shape, then=then).requires_grad_()
 
     def fixed(self, *shape: int, then: Callable[[Tensor], Tensor] = torch.clone) -> Tensor:
-        return then(torch.randn(shape, generator=self._generator)).to(self._dtype)
+        return then(torch.randn(shape, generator=self._generator)).to(self._device, self._dtype)
 
     def labels(self, count: int, classes: int) -> Tensor:
         """The second is ignored."""
         labels = torch.randint(classes, (count,), generator=self._generator)
-        return labels.index_fill(0, torch.tensor(1), -100)
+        return labels.index_fill(0, torch.tensor(1), -100).to(self._device)
 
 
 def _case(fn: Callable[..., Any], *inputs: Any, overwrites: Any = (), **keywords: Any) -> Any:

@@ -93,12 +93,12 @@ def _has_graph(value: Any) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def samples_of(op: Any, dtype: torch.dtype, most: int) -> Iterator[Sample]:
+def samples_of(op: Any, dtype: torch.dtype, most: int, device: str = "cpu") -> Iterator[Sample]:
     """Up to `most`, spread evenly over the usable ones."""
-    if not op.supports_autograd or dtype not in op.supported_backward_dtypes("cpu"):
+    if not op.supports_autograd or dtype not in op.supported_backward_dtypes(device):
         return
     torch.manual_seed(0)
-    given = op.sample_inputs("cpu", dtype, requires_grad=True)
+    given = op.sample_inputs(device, dtype, requires_grad=True)
     samples = [Sample(op, number, each) for number, each in enumerate(given)]
     parts = min(most, len(samples))
     for part in range(parts):
@@ -120,10 +120,15 @@ def verdict_of(result: Result) -> str:
 
 
 def judge(
-    op: Any, dtype: str, most: int, report: Callable[[str, Result], None], by_sample: Counter[str]
+    op: Any,
+    dtype: str,
+    most: int,
+    report: Callable[[str, Result], None],
+    by_sample: Counter[str],
+    device: str = "cpu",
 ) -> list[str]:
     """The op's worst verdict, and then what became of its scaled gradient."""
-    samples = list(samples_of(op, DTYPES[dtype], most))
+    samples = list(samples_of(op, DTYPES[dtype], most, device))
     results: list[Result] = []
     for sample in samples:
         if sum(result.verdict == "fail" for result in results) < MOST_FAILURES:
@@ -157,6 +162,7 @@ def main() -> None:
     parser.add_argument(
         "--samples", type=int, default=sys.maxsize, help="the most per op (default: all)"
     )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--shard", nargs=2, type=int, default=(1, 1), metavar=("I", "N"))
     parser.add_argument("-v", "--verbose", action="store_true", help="print whole reports")
     options = parser.parse_args()
@@ -173,7 +179,7 @@ def main() -> None:
     for op in ops[options.shard[0] - 1 :: options.shard[1]]:
         for dtype in options.dtype:
             by_op, by_sample = counts[f"{dtype} ops"], counts[f"{dtype} samples"]
-            by_op.update(judge(op, dtype, options.samples, report, by_sample))
+            by_op.update(judge(op, dtype, options.samples, report, by_sample, options.device))
     columns = (*VERDICTS[1:], "skipped", "scaled, caught", "scaled, missed")
     print("\n" + " " * 13 + "".join(f"{column:>16}" for column in columns))
     for label, count in counts.items():

@@ -37,7 +37,7 @@ def run(
     """In a process of its own, since it can import one release only."""
     path = os.pathsep.join([str(installed(release)), os.environ.get("PYTHONPATH", "")])
     command = [sys.executable, __file__, *ops, "--table", table, "--seed", str(given.seed)]
-    command += ["--dtype", *given.dtype]
+    command += ["--device", given.device, "--dtype", *given.dtype]
     environment = {**os.environ, "PYTHONPATH": path}
     rows = []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
@@ -59,14 +59,16 @@ def check_table(given: argparse.Namespace) -> None:
     """Prints a line of JSON for each case."""
     import gradcheck
 
-    gradcheck.triton.use_interpreter()
+    if given.device == "cpu":
+        gradcheck.triton.use_interpreter()
     import torch
 
     import kernel_cases
 
     warnings.simplefilter("ignore")
     for dtype in given.dtype:
-        draw = kernel_cases.Draw({"f32": torch.float32, "bf16": torch.bfloat16}[dtype], given.seed)
+        torch_dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
+        draw = kernel_cases.Draw(torch_dtype, given.device, given.seed)
         for op, check in getattr(kernel_cases, given.table)(draw).items():
             if not given.ops or op in given.ops:
                 start = time.perf_counter()
@@ -81,6 +83,7 @@ def main() -> None:
     parser.add_argument("ops", nargs="*", metavar="OP", help="default: every op")
     parser.add_argument("--dtype", nargs="+", choices=["f32", "bf16"], default=["f32", "bf16"])
     parser.add_argument("--part", nargs="+", choices=[*CURRENT, "bugs"], default=[*CURRENT, "bugs"])
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-v", "--verbose", action="store_true", help="print whole reports")
     parser.add_argument("--table", help=argparse.SUPPRESS)

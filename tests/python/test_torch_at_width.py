@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from gradcheck.torch import check
+from support import custom, expect, scaled_gradient
 
 
 def normal(*shape, dtype=torch.bfloat16, seed=0):
@@ -205,3 +206,26 @@ def test_an_output_that_is_masked_with_minus_infinity_has_no_slope():
     assert check(lambda x: x.masked_fill(mask, -torch.inf), x).verdict == "pass"
     assert check(lambda x: summing_masked(x).masked_fill(mask, -torch.inf), x).verdict == "pass"
     assert check(summing_masked, x).verdict == "fail"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.05, "fail")])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_steps_of_a_fused_lstm_may_cancel_in_one_weight(seed, factor, verdict):
+    torch.manual_seed(seed)
+    lstm = torch.nn.LSTM(32, 48).bfloat16()
+    lstm.register_forward_pre_hook(lambda _, x: scaled_gradient(factor)(*x))
+    expect(check(lstm, normal(12, 4, 32, seed=seed)), verdict)
+
+
+def test_atomic_adds_in_16_bits_are_named():
+    rows, order = torch.arange(4096) % 64, torch.Generator().manual_seed(0)
+
+    def backward(g, table):
+        gradient = torch.zeros_like(table)
+        for turn in torch.randperm(64, generator=order):
+            gradient += g.view(64, 64, -1)[turn]
+        return gradient
+
+    result = check(custom(lambda table: table[rows], backward), normal(64, 64))
+    expect(result, "fail", "atomic adds that round each partial sum to 16 bits")
+    assert "quantises" not in str(result)

@@ -32,6 +32,9 @@ auto attempt(const Step& step) {
   }
 }
 
+// In budgets. A sum of a few thousand terms that is kept in 16 bits stays below it.
+constexpr double kSlightError = 16;
+
 class Diagnoser {
  public:
   Diagnoser(Evidence& evidence, const Fault& fault)
@@ -39,6 +42,7 @@ class Diagnoser {
         failed_(evidence.failed()),
         has_worst_at_zero_(fault.count > 0 &&
                            std::ranges::none_of(fault.worst, &WrongElement::actual)),
+        is_slight_(!fault.worst.empty() && fault.worst.front().budget_used < kSlightError),
         plotted_(&evidence.features().front()) {}
 
   std::optional<Diagnosis> run() {
@@ -48,9 +52,12 @@ class Diagnoser {
                              [&](Index i) { return gradient.at(i) != 0; }))
       return Diagnosis{Pattern::AllZero, "all zero"};
     if (can_rerun() && attempt([&] { return varies_between_runs(evidence_); })) {
+      const bool may_be_order = is_slight_ && size_of(gradient.dtype()) == 2;
       return Diagnosis{
           Pattern::Race,
-          "it changes from run to run: a race, or memory that is read before it is written"};
+          std::string("it changes from run to run: ") +
+              (may_be_order ? "atomic adds that round each partial sum to 16 bits, or a race"
+                            : "a race, or memory that is read before it is written")};
     }
     if (can_rerun() && attempt([&] { return ignores_upstream(evidence_); }))
       return Diagnosis{Pattern::IgnoresUpstream, "independent of the upstream gradient"};
@@ -164,6 +171,7 @@ class Diagnoser {
   Evidence& evidence_;
   const FailedGradient& failed_;
   bool has_worst_at_zero_;
+  bool is_slight_;
   const Feature* plotted_;
   std::optional<Place> place_;
 };

@@ -9,6 +9,29 @@
 #include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
+namespace {
+
+// Per element: the largest median magnitude among the lanes that it lies in, one along each axis.
+std::vector<double> lane_medians(const Tensor& tensor) {
+  constexpr Index kShortestLane = 8;
+  const std::vector<double> values = tensor.values();
+  std::vector<double> medians(values.size());
+  for (int axis = 0; axis < tensor.shape().rank(); ++axis) {
+    const Index extent = tensor.shape()[axis];
+    const Index stride = tensor.shape().strides()[axis];
+    std::vector<double> lane(extent);
+    for (Index n = 0; extent >= kShortestLane && n < tensor.size() / extent; ++n) {
+      const Index first = n / stride * stride * extent + n % stride;
+      for (Index k = 0; k < extent; ++k) lane[k] = values[first + k * stride];
+      const double median = quantile(lane, 0.5);
+      for (Index i = first; i < first + extent * stride; i += stride)
+        medians[i] = std::max(medians[i], median);
+    }
+  }
+  return medians;
+}
+
+}  // namespace
 
 Roundings::Roundings(const CaseKernels& kernels, Rerun rerun, double scale, Random random)
     : kernels_(kernels), rerun_(std::move(rerun)), scale_(scale), random_(random.stream("jitter")) {
@@ -43,6 +66,7 @@ std::optional<Effect> Roundings::effect(Source source, int tensor, const Tensor&
                                         std::span<const WrongElement> wrong, double typical) {
   if (source == Source::Cancellation) return of_cancellation(tensor, result, wrong);
   if (source == Source::Jitter) return of_jitter(tensor, result, wrong);
+  if (source == Source::NarrowTerms) return of_narrow_terms(result, wrong);
   if (source == Source::StoredValues)
     return stored_ ? stored_->effect(tensor, wrong, typical) : std::nullopt;
   if (!intermediates_) return std::nullopt;
@@ -115,6 +139,20 @@ std::optional<Effect> Roundings::of_cancellation(int tensor, const Tensor& resul
   if (!may_explain(errors, result.shape(), wrong)) return std::nullopt;
   effect.remark = "the rounding of terms that cancel was allowed for";
   return effect;
+}
+
+// One upstream element reaches a row of an LSTM's weights through every step, and tensor cores take
+// those terms in the narrow dtype. Where they cancel, the rest of the row shows their size.
+std::optional<Effect> Roundings::of_narrow_terms(const Tensor& result,
+                                                 std::span<const WrongElement> wrong) const {
+  const double unit = std::max(std::min(float_format(result.dtype()).unit_roundoff, kBF16Unit),
+                               arithmetic_unit(kernels_.signature().op));
+  if (!allows_narrow_terms_ || unit <= kF32Unit) return std::nullopt;
+  std::vector<double> errors = lane_medians(result);
+  for (double& error : errors) error *= kPolicy.narrow_budget * unit;
+  if (!may_explain(errors, result.shape(), wrong)) return std::nullopt;
+  return Effect{.allowance = {std::move(errors)},
+                .remark = "the rounding of terms that cancel was allowed for"};
 }
 
 // Moves of a few steps change how such terms round, and hardly a fault or a coarser arithmetic. But

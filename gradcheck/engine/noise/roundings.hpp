@@ -18,12 +18,14 @@ class Roundings {
   enum class Source : std::uint8_t {
     Cancellation,   ///< Terms that nearly cancel, as in p - 1, leave their own rounding.
     Jitter,         ///< So do those that cancel at any inputs, as in a norm over two elements.
+    NarrowTerms,    ///< A fused kernel sums rounded terms, which may cancel in one element.
     StoredValues,   ///< A backward kernel reads rounded outputs and saved values.
     Intermediates,  ///< A composite op rounds what it passes between its kernels.
     CrossedKinks,   ///< That rounding may move a value across a kink.
   };
   /// From the cheapest to measure.
-  static constexpr std::array kSources{Source::Cancellation, Source::Jitter, Source::StoredValues,
+  static constexpr std::array kSources{Source::Cancellation,  Source::Jitter,
+                                       Source::NarrowTerms,   Source::StoredValues,
                                        Source::Intermediates, Source::CrossedKinks};
 
   /// For the tensors that `rerun` gives, which are about as large as `scale` where nothing cancels.
@@ -39,6 +41,9 @@ class Roundings {
   std::optional<Effect> effect(Source source, int tensor, const Tensor& result,
                                std::span<const WrongElement> wrong, double typical);
 
+  /// For a sparse upstream gradient, which serves to find wrong terms, and not to measure accuracy.
+  void allow_for_narrow_terms() { allows_narrow_terms_ = true; }
+
   double scale() const { return scale_; }
 
  private:
@@ -52,6 +57,8 @@ class Roundings {
                                         std::span<const WrongElement> wrong);
   std::optional<Effect> of_jitter(int tensor, const Tensor& result,
                                   std::span<const WrongElement> wrong);
+  std::optional<Effect> of_narrow_terms(const Tensor& result,
+                                        std::span<const WrongElement> wrong) const;
   double gain_of(int input) const;
   /// Fills `runs`, once, with the results at the inputs that each draw gives.
   void run_at(Index draws, const Move& move, std::optional<Runs>& runs) const;
@@ -60,6 +67,7 @@ class Roundings {
   Rerun rerun_;
   double scale_;
   Tensors tensors_ = Tensors::Others;
+  bool allows_narrow_terms_ = false;
   Random random_;
   /// The results with each input's elements in other places, and with each a few steps off.
   std::optional<Runs> elsewhere_;

@@ -87,7 +87,7 @@ struct RateSurveyLines {
 
 struct CompareSlopes {
   GRADCHECK_HOST_DEVICE void operator()(Index /*segment*/, Index t) const {
-    disagreement[t] = fine[t] * ratio - coarse[t];
+    disagreement[t] = fine[t] == 0 && coarse[t] == 0 ? kLeftOut : fine[t] * ratio - coarse[t];
   }
 
   const double* fine;

@@ -140,6 +140,7 @@ Judgements Experiment::following_choices(const std::function<Judgements()>& judg
 Judgements Experiment::judge(const Gradients& gradients, const Focus& focus) {
   return following_choices([&] {
     Roundings roundings(kernels_, upstream(), point_.random);
+    if (!focus.empty()) roundings.allow_for_narrow_terms();
     KernelAnswers answers(kernels_, upstream(), point_.random);
     return check().check(gradients, &roundings, &answers, focus);
   });

@@ -74,6 +74,9 @@ bool matches_own_forward(Experiment& first, const Judgements& judgements) {
 // A declaration's budget covers any smaller error too, but 8 bits leave one of 2^-8 somewhere.
 bool looks_quantised(const Judgement& judgement) {
   if (!judgement.fault) return judgement.verdict > Verdict::Pass;
+  // What changes from run to run is rough too.
+  if (judgement.fault->diagnosis && judgement.fault->diagnosis->pattern == Pattern::Race)
+    return false;
   return std::ranges::any_of(judgement.fault->worst, [&](const WrongElement& each) {
     return std::abs(each.actual - each.expected) > 0x1p-8 * judgement.typical;
   });

@@ -8,6 +8,8 @@ namespace {
 
 // Nearby points lie one to two distances away, so this many cross every tie from any of them.
 constexpr double kCrossingStep = 5;
+// Slopes are taken over about 9 distances, and a smooth one may change by a few times that share.
+constexpr double kBend = 32;
 
 // Each of two outputs, such as a maximum and a minimum, may break a tie in its own way.
 bool has_one_float_output(const Problem& problem) {
@@ -104,7 +106,7 @@ SlopeRanges::SlopeRanges(Oracle& oracle, const Displacement& direction, const No
     short_.widen({});
     is_singular_.assign(upstream_.size(), true);
   }
-  long_ = short_;
+  long_ = one_sided_ = short_;
 }
 
 DeviceArray<double> SlopeRanges::outputs_at(const Evaluator::Point& point) const {
@@ -231,16 +233,26 @@ bool SlopeRanges::differ(double a, double b, Index output) const {
          std::max(std::abs(a), std::abs(b)) / 64 + 8 * noise_.data()[output] / short_step_;
 }
 
+// Under the noise of f32, nearby points lie far enough off for curvature to change a slope.
+bool SlopeRanges::differ_beyond_curvature(double a, double b, Index output) const {
+  const double size = std::max({std::abs(a), std::abs(b), noise_.data()[output] / relative_noise_});
+  return differ(a, b, output) && std::abs(a - b) > kBend * distance_ * size;
+}
+
 SlopeRange SlopeRanges::of_output(Index output) const {
   const auto [j, lowest, highest] = long_.of(output);
   const Bounds::Entry near = short_.of(j);
   const double noise = lowest == 0 && highest == 0 ? 0 : noise_.data()[j] / short_step_;
+  const Bounds::Entry sides = one_sided_.of(j);
+  const bool is_kink =
+      differ(sides.lowest, sides.highest, j) || differ_beyond_curvature(lowest, highest, j);
   return {lowest,
           highest,
           noise * noise,
-          differ(lowest, highest, j) ? highest - lowest : 0,
+          is_kink ? highest - lowest : 0,
           is_singular_[j],
-          jumps_nearby_[j] || differ(lowest, near.lowest, j) || differ(highest, near.highest, j)};
+          jumps_nearby_[j] || differ_beyond_curvature(lowest, near.lowest, j) ||
+              differ_beyond_curvature(highest, near.highest, j)};
 }
 
 void SlopeRanges::add_piece(const Sparse& slopes) {

@@ -103,6 +103,7 @@ class SlopeRanges {
   bool is_on_one_piece(const Place& from, const Sparse& found) const;
   void add_piece(const Sparse& slopes);
   bool differ(double a, double b, Index output) const;
+  bool differ_beyond_curvature(double a, double b, Index output) const;
 
   Oracle& oracle_;
   /// Per input.
@@ -114,6 +115,7 @@ class SlopeRanges {
   double short_step_;
   /// How far the nearby points lie.
   double distance_;
+  Bounds one_sided_;
   Bounds short_;
   Bounds long_;
   /// Per short step: the outputs' slopes.

@@ -27,6 +27,7 @@ StepPlanner::StepPlanner(const Variable& variable, double unit, const GradientCh
                          const Survey& survey)
     : typical_value_(variable.coordinates.typical),
       unit_(unit),
+      absorbs_(unit > kF64Unit || survey.is_noisy()),
       config_(config),
       longest_step_(survey.longest_step) {}
 
@@ -47,7 +48,7 @@ Extrapolation::Plan StepPlanner::plan(const pass::Total& noises, const pass::Ext
       (extent.members == 1 ? 1 : std::clamp(std::sqrt(extent.squared_norm) / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
   // An output that did not move may have absorbed its change. In a narrow kernel most do.
-  const double absorbed = unit_ > kF64Unit ? std::sqrt(noises.sum) / 2 : 0;
+  const double absorbed = absorbs_ ? std::sqrt(noises.sum) / 2 : 0;
   plan.least_noise = noise_unit * (std::max(noises.largest, absorbed) + input_noise);
 
   const double noise = noise_unit * std::sqrt(noises.sum) + plan.least_noise;

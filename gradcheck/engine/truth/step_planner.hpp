@@ -42,6 +42,7 @@ class StepPlanner {
  private:
   double typical_value_;
   double unit_;
+  bool absorbs_;
   const GradientCheckConfig& config_;
   double longest_step_;
 };

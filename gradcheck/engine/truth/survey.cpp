@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include <gradcheck/engine/statistics.hpp>
 #include <gradcheck/engine/truth/survey.hpp>
+#include <gradcheck/op/guarded_call.hpp>
 
 namespace gradcheck::detail {
 namespace {
@@ -13,6 +15,10 @@ constexpr double kFirstSpacing = 0x1p-18;
 constexpr double kFineSpacing = 0x1p-32;
 // Noise above 128 roundings of double may be kinks or curvature, which a finer look removes.
 constexpr double kPlainNoise = 0x1p-46;
+// Over this, even the statistics of a long row move by many roundings of f32.
+constexpr double kWideSpacing = 0x1p-7;
+// More noise than this is no rounding of f32, even of a value that is 256 times the result.
+constexpr double kMostF32Noise = 0x1p-16;
 // Large enough to stand clear of noise, and small enough for the gradient to change linearly.
 constexpr double kConditionShift = 0x1p-12;
 
@@ -50,12 +56,13 @@ std::vector<DeviceArray<double>> sample(const Problem& problem, Evaluator& evalu
   return samples;
 }
 
-SurveyLines walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing) {
+SurveyLines walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing,
+                 bool is_thorough) {
   const Problem& problem = oracle.problem();
   const Executor& executor = problem.executor;
   const Variable& x = problem.inputs[input];
   const Index outputs = problem.output_count();
-  const Index count = problem.weighted_outputs < 16 ? 3 : 1;
+  const Index count = problem.weighted_outputs < 16 || is_thorough ? 3 : 1;
   SurveyLines lines{count,
                     executor.make(count * x.size()),
                     executor.make(count * outputs),
@@ -76,10 +83,11 @@ SurveyLines walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing
   return lines;
 }
 
-Look look(Oracle& oracle, Evaluator& evaluator, int input, double spacing) {
+Look look(Oracle& oracle, Evaluator& evaluator, int input, double spacing,
+          bool is_thorough = false) {
   const Executor& executor = oracle.problem().executor;
   const pass::WeightedOutputs outputs = weighted_outputs(oracle);
-  Look look{walk(oracle, evaluator, input, spacing), spacing};
+  Look look{walk(oracle, evaluator, input, spacing, is_thorough), spacing};
   const SurveyLines& lines = look.lines;
 
   const DeviceArray<double> sizes = executor.make(outputs.count);
@@ -102,6 +110,21 @@ Look look(Oracle& oracle, Evaluator& evaluator, int input, double spacing) {
   return look;
 }
 
+// How far the changes of most outputs at the coarse spacing are from what the fine one predicts.
+double disagreement(const Look& fine, const Look& coarse) {
+  const DeviceArray<double>& change = fine.lines.change;
+  const DeviceArray<double> differences = change.executor().make(change.size());
+  change.executor().for_each(
+      change.size(), pass::CompareSlopes{change.data(), coarse.lines.change.data(),
+                                         coarse.spacing / fine.spacing, differences.data()});
+  return quantile(differences, 0.9);
+}
+
+// What the noise of both makes of that.
+double roughness_of_both(const Look& fine, const Look& coarse) {
+  return coarse.roughness + coarse.spacing / fine.spacing * fine.roughness;
+}
+
 // Rounding inside the function also vanishes at a fine spacing, where it absorbs the move. Then
 // the slopes differ.
 bool shows_same_function_better(const Look& fine, const Look& coarse) {
@@ -109,13 +132,24 @@ bool shows_same_function_better(const Look& fine, const Look& coarse) {
   if (fine.is_garbled() || fine.change * ratio < coarse.change / 2) return false;
   if (fine.roughness > coarse.roughness / 16) return false;
   if (coarse.is_garbled()) return true;
-  const DeviceArray<double>& change = fine.lines.change;
-  const DeviceArray<double> disagreement = change.executor().make(change.size());
-  change.executor().for_each(
-      change.size(),
-      pass::CompareSlopes{change.data(), coarse.lines.change.data(), ratio, disagreement.data()});
-  return quantile(disagreement, 0.9) <=
-         16 * (coarse.roughness + ratio * fine.roughness) + coarse.change / 256;
+  return disagreement(fine, coarse) <= 16 * roughness_of_both(fine, coarse) + coarse.change / 256;
+}
+
+// A kernel may compute only a part in f32, as a norm does its statistics. That part absorbs a short
+// move, and leaves a smooth function that lacks its slope. Gives a look that shows its noise.
+std::optional<Look> look_past_f32_part(Oracle& oracle, int input, const Look& finest) {
+  try {
+    const Look wide = look(oracle, oracle.in_double(), input, kWideSpacing);
+    const bool has_other_slopes =
+        !wide.is_garbled() && wide.relative_noise <= kMostF32Noise &&
+        disagreement(finest, wide) >
+            8 * roughness_of_both(finest, wide) + quantile_of_nonzero(wide.lines.skew, 0.9);
+    // All outputs of a row share the rounding of its statistics, so one line has few samples of it.
+    if (has_other_slopes) return look(oracle, oracle.in_double(), input, kWideSpacing, true);
+  } catch (const OpFailure&) {
+    return std::nullopt;  // The op may refuse inputs so far off.
+  }
+  return std::nullopt;
 }
 
 // Where kinks lie close together, as in a long sort, the finer look crosses fewer.
@@ -160,6 +194,7 @@ Survey::Survey(Oracle& oracle, int input) {
 
   const bool may_be_flat = oracle.problem().forward.may_be_flat;
   bool may_be_kinks = best.is_garbled();
+  std::optional<Look> rejected;
   for (const double finer : {kFineSpacing, 0x1p-46}) {
     if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
     Look fine = look(oracle, oracle.in_double(), input, finer);
@@ -175,6 +210,7 @@ Survey::Survey(Oracle& oracle, int input) {
     }
     // At a kink, the roughness is in proportion to the spacing, however fine that is.
     const double proportion = (fine.roughness / best.roughness) / (fine.spacing / best.spacing);
+    if (!best.is_garbled() && fine.responds) rejected = std::move(fine);
     if (!best.is_garbled() || (proportion > 0.5 && proportion < 2)) break;
   }
   // Kinks and jumps at the inputs pass for noise at any spacing. They are gone a little way off.
@@ -183,6 +219,16 @@ Survey::Survey(Oracle& oracle, int input) {
     const double aside = noise_aside(oracle, input, best.spacing);
     if (aside < best.relative_noise / 16) best.relative_noise = 4 * aside;
   }
+  const bool may_have_f32_part = !oracle.problem().forward.in_real && !may_be_flat &&
+                                 rounding < kF32Unit && best.responds &&
+                                 best.spacing <= kFirstSpacing;
+  if (auto wide = may_have_f32_part ? look_past_f32_part(oracle, input, rejected ? *rejected : best)
+                                    : std::nullopt) {
+    wide->relative_noise = std::max({wide->relative_noise, best.relative_noise, kF32Unit});
+    best = std::move(*wide);
+    longest_step = kLongestStep;
+  }
+  rejected.reset();
   const bool is_quiet = best.spacing == kFirstSpacing && best.relative_noise <= kPlainNoise;
   is_straight =
       is_quiet && root_mean_square(best.lines.bend) <= 8 * root_mean_square(best.lines.roughness);

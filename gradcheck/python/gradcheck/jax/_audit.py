@@ -239,9 +239,14 @@ def _check_group(group: _Group, settings: Settings) -> OpResult:
     return _saved_failures.with_test_file(result, settings.out, "jax", ".pkl", address, serialised)
 
 
+def _on_default_device(array: Any) -> Any:
+    """A callback gets its arrays on the CPU, where a rule would run other kernels."""
+    return jax.device_put(array, jnp.zeros(()).device)
+
+
 def _check_call(op: Any, call: _Call, options: Options) -> Result:
     paths, structure = jax.tree.flatten_with_path(call.arguments)
-    leaves = [jnp.asarray(x) if i in call.traced else x for i, (_, x) in enumerate(paths)]
+    leaves = [_on_default_device(x) if i in call.traced else x for i, (_, x) in enumerate(paths)]
     used = [k for k, v in enumerate(call.upstream) if v is not None]
 
     def run(*moving: Any) -> Any:

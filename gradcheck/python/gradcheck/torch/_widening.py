@@ -1,10 +1,12 @@
 """Keeps a function in f64, although it casts, or reads narrower tensors that are not its inputs."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -60,13 +62,21 @@ class Widening(TorchFunctionMode):
         if func in _EPS_FROM_DTYPE and (self._had_narrow_inputs or self._casts):
             args, kwargs = self._with_narrow_eps(*args, **kwargs or {})
         args, kwargs = pytree.tree_map(self._widened, (args, kwargs or {}))
-        result = func(*args, **kwargs or {})
+        with self._allowing_plain_attention():
+            result = func(*args, **kwargs or {})
         if self._shown and result is torch.float64:
             return self._shown
         return self._widened(result) if isinstance(result, Tensor) else result
 
     def removed_cast(self) -> str | None:
         return next((name for dtype, name in _ARITHMETIC.items() if dtype in self._casts), None)
+
+    def _allowing_plain_attention(self) -> AbstractContextManager[object]:
+        """The function may hold attention to a fused kernel, and on a GPU none takes f64."""
+        if torch.backends.cuda.math_sdp_enabled():
+            return nullcontext()
+        self.was_needed = True
+        return sdpa_kernel(SDPBackend.MATH)
 
     def _with_narrow_eps(
         self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None

@@ -26,6 +26,8 @@ struct PreciseForward {
 
   /// Whether it is only a kernel in a dtype narrower than f64.
   bool is_coarse() const { return unit > kF64Unit; }
+  /// Whether it is in f64, and may yet compute a part in f32.
+  bool may_round_inside() const { return !in_real && !may_be_flat && !is_coarse(); }
 
   Evaluation<double> in_double;
   /// Empty for a kernel.

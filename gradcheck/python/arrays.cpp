@@ -44,6 +44,7 @@ Contiguous read(nb::handle object, const Device& device) {
   Contiguous array;
   if (!nb::try_cast(object, array, false) || array.device_type() != device_type(device))
     detail::throw_error("expected a contiguous array on {}", to_string(device));
+  if (array.data() == nullptr && array.size() > 0) throw Error("the array has no values");
   return array;
 }
 

@@ -115,8 +115,15 @@ bool CheckContext::is_unwritten(int input, Index position) const {
   if (!state_->input(input).differentiable || !detail::is_poison(gradients()[input], position))
     return false;
   // In 8 bits, a right kernel's own NaN may have the same bits, as where e4m3 overflows.
-  return size_of(gradients()[input].dtype()) > 1 ||
-         std::ranges::count(state_->consistency().faults, input_name(input), &Fault::tensor) > 0;
+  if (size_of(gradients()[input].dtype()) > 1) return true;
+  std::vector<Tensor>& over_zeros = state_->gradients_over_zeros;
+  if (over_zeros.empty()) {
+    KernelOptions options;
+    for (const Tensor& gradient : gradients())
+      options.initial_gradients.emplace_back(gradient.dtype(), gradient.shape());
+    over_zeros = state_->kernels.run(upstream(), options).gradients;
+  }
+  return !detail::is_poison(over_zeros[input], position);
 }
 
 std::vector<Tensor> CheckContext::backward(const std::vector<Tensor>& upstream) {

@@ -47,6 +47,8 @@ struct CheckContext::State {
   const detail::CaseKernels& kernels;
   detail::Agreement agreement{experiment};
   std::optional<PropertyResult> consistency_result;
+  /// From buffers that start as zeros, once that is asked for.
+  std::vector<Tensor> gradients_over_zeros;
 };
 
 namespace detail {

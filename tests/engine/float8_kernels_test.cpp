@@ -65,6 +65,8 @@ TEST_CASE("an overflow of e4m3 is not taken for memory that was never written") 
   const Result unwritten = with_upstream(doubling(1), -1);
   CHECK_THAT(unwritten, Fails("1 of 2 never written"));
   CHECK_THAT(unwritten.replay, Mentions("DType::F8E4M3"));
+  // Here the true gradient of that element overflows, so no comparison can blame it.
+  CHECK_THAT(with_upstream(doubling(1), -320), Fails("1 of 2 never written"));
 }
 
 TEST_CASE("the rounding of an 8-bit saved value is taken out, and hides no fault") {

@@ -64,8 +64,17 @@ def test_atomic_adds_are_accurate_enough_in_f32_only():
         expect(check(select, normal(100, 256, dtype=dtype)), "fail", "atomic adds")
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@right_and_wrong
+@pytest.mark.parametrize(
+    ("dtype", "factor", "verdict"),
+    [
+        (torch.float32, 1, "pass"),
+        (torch.float32, 1.05, "fail"),
+        # With a sparse upstream gradient, rounding and a fault cannot be told apart in one weight.
+        (torch.bfloat16, 1, "inconclusive"),
+        (torch.bfloat16, 1.05, "fail"),
+    ],
+    ids=str,
+)
 def test_a_cudnn_lstm(dtype, factor, verdict):
     torch.manual_seed(0)
     lstm = nn.LSTM(32, 48).to(GPU, dtype)

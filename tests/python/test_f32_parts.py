@@ -40,5 +40,15 @@ def test_the_slope_of_that_part_is_in_the_truth(name, shape, dtype):
 
 
 def test_so_it_is_where_a_short_move_does_not_change_the_statistic_at_all():
-    x = normal(1, 16384, dtype=torch.bfloat16)
-    expect(check(kernel(FORMULAS["softmax"], False), x), "fail")
+    x = normal(2, 65536, dtype=torch.bfloat16, seed=7)
+    expect(check(kernel(FORMULAS["softmax"], False), x, seed=7), "fail")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 8), (64, 96)], ids=str)
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_linear_function_of_short_values_has_no_such_part(shape, offset):
+    weight = normal(shape[1], shape[0], dtype=torch.bfloat16, seed=1).double()
+    linear = custom(lambda x: x @ weight + offset, lambda g, x: g @ weight.T)
+    result = check(linear, normal(*shape, dtype=torch.bfloat16).double())
+    expect(result, "pass")
+    assert result.resolution < 1e-6

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.attention import flex_attention
 
 import gradcheck
 from gradcheck.jax import _arithmetic as jax_arithmetic
@@ -245,3 +246,27 @@ OPS = [Op("wrong", lambda x: x * x.detach(), devices="cuda", examples=[[(3,)]])]
 
     assert run("1").startswith(b"fail    wrong f32 cuda")
     assert b"PyTorch finds no cuda device" in run("0")
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.05, "fail")])
+def test_flex_attention(monkeypatch, factor, verdict):
+    # Its unfused backward pass runs anywhere, but is refused on the CPU.
+    monkeypatch.setattr(flex_attention, "_validate_device", lambda *_, **__: None)
+
+    def with_distance(score, batch, head, query, key):
+        return score - (query - key).abs() / 64
+
+    def attention(q, k, v):
+        return flex_attention.flex_attention(scaled_gradient(factor)(q), k, v, with_distance)
+
+    heads = tuple(normal(1, 2, 40, 16, dtype=torch.bfloat16, seed=seed) for seed in range(3))
+    expect(check(attention, heads), verdict)
+
+
+def test_a_function_that_breaks_under_watch_is_allowed_nothing_for_it():
+    def function(x):
+        is_watched = torch._C._len_torch_dispatch_stack() > 0
+        return scaled_gradient(1e3 if is_watched else 1.05)(x.sin()).tanh()
+
+    expect(check(function, normal(8, 64, dtype=torch.bfloat16)), "fail", "scaled by 1.05")

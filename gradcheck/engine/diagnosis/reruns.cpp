@@ -111,10 +111,11 @@ bool varies_between_runs(const Evidence& evidence) {
   const Knowns witnesses = witnesses_of(evidence);
   for (int run = failed.gradient.size() > (1 << 20) ? 1 : 3; run > 0; --run) {
     const Tensor again = failed.rerun(nullptr, failed.upstream);
-    // Sums in another order differ too, but by far less than a fault.
+    // Sums in another order differ too, but by far less than a fault. One step of a narrow
+    // result is a quarter of its budget.
     const Index moved = std::ranges::count_if(witnesses, [&](const Known& each) {
       return std::abs(again.at(each.element) - failed.gradient.at(each.element)) >
-             std::max(each.allowed, std::abs(each.error()) / 4);
+             std::max(each.allowed / 3, std::abs(each.error()) / 4);
     });
     if (moved > 0 && 4 * moved >= std::ssize(witnesses)) return true;
   }

@@ -38,6 +38,14 @@ void raise(Sizes& sizes, const Sizes& changes, double overflow) {
   }
 }
 
+// Up to `lost`, a tensor may be all rounding.
+bool are_alike_in_size(double lost, const Tensor& a, const Tensor& b) {
+  constexpr double kMostRatio = 4;
+  const auto [smaller, larger] =
+      std::minmax({root_mean_square(a.values()), root_mean_square(b.values())});
+  return larger <= std::max(kMostRatio * smaller, lost);
+}
+
 double slope_of(const std::vector<double>& changes, const std::vector<double>& values) {
   const double unit = quantile(values, 1);
   double product = 0;
@@ -95,10 +103,14 @@ bool IntermediateRounding::measure() {
   const Perturbation none{random_, 0, 0};
   try {
     base_ = rerun_(kernels_.point(none));
+    if (*none.coarsest_unit == 0) return false;
+    plain_ = rerun_(kernels_.point());
   } catch (const OpFailure&) {
     return false;
   }
-  if (*none.coarsest_unit == 0) return false;
+  // Watching a function may break it, and what it then gives would excuse any fault.
+  const double lost = kPolicy.narrow_budget * *none.coarsest_unit * scale_;
+  if (!std::ranges::equal(base_, plain_, std::bind_front(are_alike_in_size, lost))) return false;
   has_narrow_values_ = *none.coarsest_unit > kF32Unit;
   measure_long_moves();
   for (const Allowance& allowance : allowances_)
@@ -133,8 +145,7 @@ void IntermediateRounding::measure_long_moves() {
 bool IntermediateRounding::varies_by_itself() {
   if (varies_) return *varies_;
   Sizes own = zeros();
-  const std::vector<Tensor> plain = rerun_(kernels_.point());
-  for (int draw = 0; draw < 2; ++draw) raise(own, changes_by(std::nullopt, plain), 0);
+  for (int draw = 0; draw < 2; ++draw) raise(own, changes_by(std::nullopt, plain_), 0);
   varies_ = !std::ranges::equal(own, spreads_, [](const auto& sizes, double spread) {
     return 2 * root_mean_square(sizes) <= spread;
   });

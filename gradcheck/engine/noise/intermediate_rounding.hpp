@@ -48,6 +48,7 @@ class IntermediateRounding {
   /// From a run that moves nothing. A plain run may be other code, as a compiled function is, and
   /// its faults would then pass for effects of the moves.
   std::vector<Tensor> base_;
+  std::vector<Tensor> plain_;
   bool has_narrow_values_ = false;
   std::vector<Allowance> allowances_;
   /// Per tensor: the rms of its allowance, before any limit.

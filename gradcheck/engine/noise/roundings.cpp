@@ -66,7 +66,7 @@ std::optional<Effect> Roundings::effect(Source source, int tensor, const Tensor&
                                         std::span<const WrongElement> wrong, double typical) {
   if (source == Source::Cancellation) return of_cancellation(tensor, result, wrong);
   if (source == Source::Jitter) return of_jitter(tensor, result, wrong);
-  if (source == Source::NarrowTerms) return of_narrow_terms(result, wrong);
+  if (source == Source::NarrowTerms) return of_narrow_terms(result, wrong, typical);
   if (source == Source::StoredValues)
     return stored_ ? stored_->effect(tensor, wrong, typical) : std::nullopt;
   if (!intermediates_) return std::nullopt;
@@ -144,12 +144,14 @@ std::optional<Effect> Roundings::of_cancellation(int tensor, const Tensor& resul
 // One upstream element reaches a row of an LSTM's weights through every step, and tensor cores take
 // those terms in the narrow dtype. Where they cancel, the rest of the row shows their size.
 std::optional<Effect> Roundings::of_narrow_terms(const Tensor& result,
-                                                 std::span<const WrongElement> wrong) const {
-  const double unit = std::max(std::min(float_format(result.dtype()).unit_roundoff, kBF16Unit),
+                                                 std::span<const WrongElement> wrong,
+                                                 double typical) const {
+  const double unit = std::max(float_format(result.dtype()).unit_roundoff,
                                arithmetic_unit(kernels_.signature().op));
-  if (!allows_narrow_terms_ || unit <= kF32Unit) return std::nullopt;
+  if (!allows_narrow_terms_ || unit <= kF32Unit || unit > kBF16Unit) return std::nullopt;
   std::vector<double> errors = lane_medians(result);
-  for (double& error : errors) error *= kPolicy.narrow_budget * unit;
+  // Only lanes that stand out get any, so that small ones are still held to their own size.
+  for (double& size : errors) size = size > typical ? kPolicy.narrow_budget * unit * size : 0;
   if (!may_explain(errors, result.shape(), wrong)) return std::nullopt;
   return Effect{.allowance = {std::move(errors)},
                 .remark = "the rounding of terms that cancel was allowed for"};

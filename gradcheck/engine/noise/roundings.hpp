@@ -57,8 +57,8 @@ class Roundings {
                                         std::span<const WrongElement> wrong);
   std::optional<Effect> of_jitter(int tensor, const Tensor& result,
                                   std::span<const WrongElement> wrong);
-  std::optional<Effect> of_narrow_terms(const Tensor& result,
-                                        std::span<const WrongElement> wrong) const;
+  std::optional<Effect> of_narrow_terms(const Tensor& result, std::span<const WrongElement> wrong,
+                                        double typical) const;
   double gain_of(int input) const;
   /// Fills `runs`, once, with the results at the inputs that each draw gives.
   void run_at(Index draws, const Move& move, std::optional<Runs>& runs) const;

@@ -18,6 +18,8 @@ constexpr double kLongStep = 0x1p-11;
 constexpr double kLongestStep = 0x1p-5;
 // A step below this share of an element is mostly lost in its rounding.
 constexpr double kLeastStep = 0x1p-40;
+// An f32 statistic of so many elements may absorb the whole short line, and show no noise.
+constexpr Index kAbsorbingSize = Index{1} << 12;
 // In deviations. That of fewer outputs may be small by chance, and is taken to be that much larger.
 constexpr double kNoiseBound = 4;
 constexpr Index kFewNoiseSamples = 64;
@@ -60,8 +62,11 @@ JointLines::JointLines(Oracle& oracle, const JointClaims& claims, double toleran
   for (auto& [input, step] : long_.steps) {
     const JointClaim& claim = claims.at(input);
     // The noise should be half of the tolerance, and must be within the coarsest error.
-    const double usual = std::min(4 * reading.noise / (tolerance * claim.typical),
-                                  kLongStep * problem.inputs[input].coordinates.least_reach);
+    const double longest_usual = kLongStep * problem.inputs[input].coordinates.least_reach;
+    const double for_noise = 4 * reading.noise / (tolerance * claim.typical);
+    const bool may_hide_noise =
+        problem.forward.may_round_inside() && problem.inputs[input].size() >= kAbsorbingSize;
+    const double usual = may_hide_noise ? longest_usual : std::min(for_noise, longest_usual);
     const double needed =
         std::max(usual, 2 * reading.noise / (claim.coarsest_error * claim.typical));
     if (needed < step) step = std::max(short_.steps[input], power_of_two_below(needed));

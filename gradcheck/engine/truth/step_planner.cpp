@@ -47,7 +47,8 @@ Extrapolation::Plan StepPlanner::plan(const pass::Total& noises, const pass::Ext
       accuracy.relative * accuracy.typical *
       (extent.members == 1 ? 1 : std::clamp(std::sqrt(extent.squared_norm) / 2, 4.0, 8.0));
   plan.accepted_relative_error = accuracy.relative / 2;
-  // An output that did not move may have absorbed its change. In a narrow kernel most do.
+  // An output that did not move may have absorbed its change. In a narrow kernel most do,
+  // and so do all that depend on an f32 statistic.
   const double absorbed = absorbs_ ? std::sqrt(noises.sum) / 2 : 0;
   plan.least_noise = noise_unit * (std::max(noises.largest, absorbed) + input_noise);
 

@@ -19,8 +19,11 @@ constexpr double kPlainNoise = 0x1p-46;
 constexpr double kWideSpacing = 0x1p-7;
 // More noise than this is no rounding of f32, even of a value that is 256 times the result.
 constexpr double kMostF32Noise = 0x1p-16;
+// A smaller share of the slope is lost in that noise, even over the wide spacing.
+constexpr double kLeastF32Share = 0x1p-16;
 // Large enough to stand clear of noise, and small enough for the gradient to change linearly.
 constexpr double kConditionShift = 0x1p-12;
+constexpr Index kThoroughLines = 3;
 
 struct Look {
   SurveyLines lines;
@@ -62,7 +65,7 @@ SurveyLines walk(Oracle& oracle, Evaluator& evaluator, int input, double spacing
   const Executor& executor = problem.executor;
   const Variable& x = problem.inputs[input];
   const Index outputs = problem.output_count();
-  const Index count = problem.weighted_outputs < 16 || is_thorough ? 3 : 1;
+  const Index count = problem.weighted_outputs < 16 || is_thorough ? kThoroughLines : 1;
   SurveyLines lines{count,
                     executor.make(count * x.size()),
                     executor.make(count * outputs),
@@ -135,21 +138,32 @@ bool shows_same_function_better(const Look& fine, const Look& coarse) {
   return disagreement(fine, coarse) <= 16 * roughness_of_both(fine, coarse) + coarse.change / 256;
 }
 
+// What curvature adds to a change. So does the rounding of a linear function, which is the same on
+// both sides, and leaves no roughness.
+double odd_error(const Look& look) { return quantile_of_nonzero(look.lines.skew, 0.9); }
+
 // A kernel may compute only a part in f32, as a norm does its statistics. That part absorbs a short
 // move, and leaves a smooth function that lacks its slope. Gives a look that shows its noise.
 std::optional<Look> look_past_f32_part(Oracle& oracle, int input, const Look& finest) {
+  if (!oracle.problem().forward.may_round_inside() || !finest.responds ||
+      finest.spacing > kFirstSpacing)
+    return std::nullopt;
   try {
-    const Look wide = look(oracle, oracle.in_double(), input, kWideSpacing);
-    const bool has_other_slopes =
-        !wide.is_garbled() && wide.relative_noise <= kMostF32Noise &&
-        disagreement(finest, wide) >
-            8 * roughness_of_both(finest, wide) + quantile_of_nonzero(wide.lines.skew, 0.9);
+    Look wide = look(oracle, oracle.in_double(), input, kWideSpacing);
+    const double explained = 8 * roughness_of_both(finest, wide) + odd_error(wide) +
+                             8 * kWideSpacing / finest.spacing * odd_error(finest) +
+                             kLeastF32Share * wide.change;
+    if (wide.is_garbled() || wide.relative_noise > kMostF32Noise ||
+        disagreement(finest, wide) <= explained)
+      return std::nullopt;
     // All outputs of a row share the rounding of its statistics, so one line has few samples of it.
-    if (has_other_slopes) return look(oracle, oracle.in_double(), input, kWideSpacing, true);
+    if (wide.lines.count < kThoroughLines)
+      wide = look(oracle, oracle.in_double(), input, kWideSpacing, true);
+    wide.relative_noise = std::max(wide.relative_noise, kF32Unit);
+    return wide;
   } catch (const OpFailure&) {
     return std::nullopt;  // The op may refuse inputs so far off.
   }
-  return std::nullopt;
 }
 
 // Where kinks lie close together, as in a long sort, the finer look crosses fewer.
@@ -194,7 +208,7 @@ Survey::Survey(Oracle& oracle, int input) {
 
   const bool may_be_flat = oracle.problem().forward.may_be_flat;
   bool may_be_kinks = best.is_garbled();
-  std::optional<Look> rejected;
+  std::optional<Look> rejected;  // A finer look that had other slopes, or no less noise.
   for (const double finer : {kFineSpacing, 0x1p-46}) {
     if (best.relative_noise <= kPlainNoise || oracle.problem().forward.is_coarse()) break;
     Look fine = look(oracle, oracle.in_double(), input, finer);
@@ -219,12 +233,8 @@ Survey::Survey(Oracle& oracle, int input) {
     const double aside = noise_aside(oracle, input, best.spacing);
     if (aside < best.relative_noise / 16) best.relative_noise = 4 * aside;
   }
-  const bool may_have_f32_part = !oracle.problem().forward.in_real && !may_be_flat &&
-                                 rounding < kF32Unit && best.responds &&
-                                 best.spacing <= kFirstSpacing;
-  if (auto wide = may_have_f32_part ? look_past_f32_part(oracle, input, rejected ? *rejected : best)
-                                    : std::nullopt) {
-    wide->relative_noise = std::max({wide->relative_noise, best.relative_noise, kF32Unit});
+  if (auto wide = look_past_f32_part(oracle, input, rejected ? *rejected : best)) {
+    wide->relative_noise = std::max(wide->relative_noise, best.relative_noise);
     best = std::move(*wide);
     longest_step = kLongestStep;
   }

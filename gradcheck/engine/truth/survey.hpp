@@ -11,7 +11,7 @@ namespace gradcheck::detail {
 /// The weighted outputs at five evenly spaced points, with the whole input moving. Each array holds
 /// the lines end to end.
 struct SurveyLines {
-  /// Several if the outputs are too few to estimate their noise from one.
+  /// Several if one has too few samples of the noise.
   Index count = 0;
   /// Per input element: the spacing of the points.
   DeviceArray<double> moves;

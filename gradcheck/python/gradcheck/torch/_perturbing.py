@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd.graph import Node
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -75,6 +76,8 @@ def perturb_backward(
 
 
 class _Perturbing(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, perturber: Perturber) -> None:
         super().__init__()
         self._perturber = perturber
@@ -88,6 +91,10 @@ class _Perturbing(TorchDispatchMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         call = partial(func, *args, **kwargs or {})
+        if _is_tracing():
+            return call()
+        if not isinstance(func, torch._ops.OpOverload):
+            return self._with_moved(call(), [])
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return call()
         if allocates(func):
@@ -98,7 +105,9 @@ class _Perturbing(TorchDispatchMode):
         if _only_draws(func, args):
             return call()
         unrounded = _in_f64(func, args, kwargs or {})
-        result = call()
+        return self._with_moved(call(), unrounded)
+
+    def _with_moved(self, result: Any, unrounded: Sequence[Any]) -> Any:
         for k, tensor in enumerate(pytree.tree_leaves(result)):
             if _is_narrow(tensor) and 0 not in tensor.stride():
                 self._opaque.pop(tensor.untyped_storage().data_ptr(), None)
@@ -109,10 +118,18 @@ class _Perturbing(TorchDispatchMode):
 
     def pack(self, saved: Tensor) -> Tensor:
         """A kernel outside PyTorch writes into an empty tensor unseen."""
+        if _is_tracing():
+            return saved
         saved = saved.detach()
         if not _is_narrow(saved) or saved.untyped_storage().data_ptr() not in self._opaque:
             return saved
         return _moved(self._perturber, saved)
+
+
+def _is_tracing() -> bool:
+    """As FlexAttention does with its callbacks, on tensors that have no values."""
+    keys = torch._C._TorchDispatchModeKey
+    return any(torch._C._get_dispatch_mode(key) is not None for key in (keys.FAKE, keys.PROXY))
 
 
 def _only_draws(func: Any, args: Sequence[Any]) -> bool:
@@ -146,6 +163,7 @@ def _is_narrow(value: Any) -> bool:
     return (
         isinstance(value, Tensor)
         and value.dtype in WIDER
+        and not is_fake(value)
         and value.layout == torch.strided
         and value.numel() > 0
         and not value._is_zerotensor()

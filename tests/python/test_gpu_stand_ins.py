@@ -1,4 +1,4 @@
-"""What differs on a GPU, as far as the CPU can stand in for one."""
+"""What differs on a GPU, as far as the CPU can stand in for one. tests/gpu needs a real one."""
 
 import os
 import subprocess

@@ -155,3 +155,13 @@ def test_operators_that_compile_by_themselves():
 
     expect(check(branch, normal(8) + 2), "pass")
     expect(check(lambda x: branch(2 * x - x.detach()), normal(8) + 2), "fail")
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.05, "fail")])
+def test_a_full_graph_is_its_own_truth_in_f64(factor, verdict):
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def compiled(x):
+        y = x.tanh()
+        return factor * y + ((1 - factor) * y).detach()
+
+    expect(check(compiled, normal(8, 64, dtype=torch.bfloat16)), verdict)

@@ -1,11 +1,12 @@
 """Lets a check run what torch.compile makes, or go round it, and then undoes what it compiled."""
 
 import copy
+import importlib
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from types import CodeType
 from typing import Any
 
@@ -26,6 +27,9 @@ class Compiler:
         self._is_attached = self._is_bypassed = self._has_compiled = False
         self._awaits_code = self._has_missed = False
         self._touched: set[int] = set()
+        # It imports the compiler in mid-call, which would trace the modes that watch it, and abort.
+        if "torch.nn.attention.flex_attention" in sys.modules:
+            importlib.import_module("torch._dynamo")
         self._attach()
 
     @property
@@ -38,7 +42,8 @@ class Compiler:
         """Compiled functions run eagerly. Under a mode, they would stay eager for good."""
         before, self._is_bypassed = self._is_bypassed, is_bypassed or self._is_bypassed
         try:
-            yield
+            with _needing_no_compiled_frame() if self._is_bypassed else nullcontext():
+                yield
         finally:
             self._is_bypassed = before
 
@@ -110,6 +115,18 @@ class Compiler:
 
         previous: Any = set_hook(on_lookup)  # type: ignore[arg-type]
         self._stack.callback(set_hook, previous)
+
+
+@contextmanager
+def _needing_no_compiled_frame() -> Iterator[None]:
+    """Newer versions raise if `fullgraph=True` compiled nothing, unless a caller is counting."""
+    frames = torch._C._dynamo.eval_frame
+    set_count = getattr(frames, "set_fullgraph_compiled_frame_count", lambda count: count)
+    before = set_count(0)
+    try:
+        yield
+    finally:
+        set_count(before)
 
 
 def _is_in_backward_pass() -> bool:
